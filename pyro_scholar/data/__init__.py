@@ -1,0 +1,1 @@
+"""Tables, tokens, formulas, corpora and batches."""
