@@ -36,12 +36,16 @@ def parse(
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
         raise InputError(f"sep= must be one character, such as ';', not {sep!r}.")
+    if lines and "\0" in lines[0]:
+        raise InputError(f"{where} has NUL bytes. If it is UTF-16, pass encoding='utf-16-le'.")
     with _long_cells():
         tops = {mark: _top_rows(lines, mark, header) for mark in sep or _SEPARATORS}
         found = max(tops, key=lambda mark: _merit(tops[mark], text))
         line, names = head = find_header(tops[found], text, header, where)
         if not names_column(names, text):
             require_column([name.strip() for name in names], text, "text", where)
+        if header is None and len(names) == 1:
+            _refuse_title(tops, line, text, where)
         if sep is None and len(names) == 1:
             found = _NO_SEPARATOR
         spaced = found != " " and lines[line - 1].count(found + " ") == len(names) - 1 > 0
@@ -76,6 +80,17 @@ def _merit(rows: list[Row], text: str) -> tuple[int, int]:
         if names_column(cells, text):
             return -line, len(cells)
     return -(2**31), min([len(cells) for _, cells in rows if filled(cells)][:2], default=0)
+
+
+def _refuse_title(tops: dict[str, list[Row]], line: int, text: str, where: str) -> None:
+    """Stop a title such as "Text" from turning the table below it into one column."""
+    for rows in tops.values():
+        below, cells = next((row for row in rows if row[0] > line and filled(row[1])), (0, []))
+        if len(cells) > 1 and names_column(cells, text):
+            raise InputError(
+                f"Lines {line} and {below} of {where} could both be the header. "
+                f"Pass header={line} or header={below}."
+            )
 
 
 def _body(lines: list[str], head: Row, where: str, **dialect: Any) -> list[Row]:

@@ -191,8 +191,8 @@ def _read_excel(
         title = (fitting or used)[0]
     else:
         by_position = {str(position): title for position, title in enumerate(titles)}
-        title = find_column(titles, sheet) if isinstance(sheet, str) else None
-        title = title or by_position.get(str(sheet), "")
+        named = find_column(titles, sheet) if isinstance(sheet, str) else None
+        title = named or by_position.get(str(sheet), "")
         if not title:
             raise InputError(f"{where} has no sheet {sheet!r}. Its sheets are {listing(titles)}.")
     width = max((len(cells) for _, cells in sheets[title]), default=0)

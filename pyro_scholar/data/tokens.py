@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 from importlib.metadata import distribution
 from itertools import chain, pairwise
 from math import log
+from sys import intern
 
 import regex
 
@@ -203,9 +204,12 @@ class Tokenizer:
 
     def _find_words(self, chunk: str) -> tuple[str, ...]:
         if chunk.isascii() and chunk.isalpha():
-            return (fold(chunk, self._turkish),)
-        chunk = _ADDRESS.sub(".", _IGNORED.sub("", chunk.translate(_APOSTROPHES)))
-        return tuple(_ELISION.sub("", fold(word, self._turkish)) for word in _WORD.findall(chunk))
+            return (intern(fold(chunk, self._turkish)),)
+        chunk = chunk.translate(_APOSTROPHES)
+        chunk = _ADDRESS.sub(".", chunk if chunk.isascii() else _IGNORED.sub("", chunk))
+        words = [fold(word, self._turkish) for word in _WORD.findall(chunk)]
+        # Interning lets all the cached chunks that hold a word share one string.
+        return tuple(intern(_ELISION.sub("", word) if "'" in word else word) for word in words)
 
     def _apply_rules(self, word: str) -> str:
         """Give the word's token, or "" if it is dropped."""

@@ -1,0 +1,194 @@
+import csv
+import datetime
+import gzip
+import io
+
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.errors import InputError, ScholarWarning
+
+HEADER = ["id", "text", "group"]
+ROWS = [["007", 'café, "tea"; and\nmore', "NA"], ["7", "", "01"], ["NA", "None", ""]]
+
+
+def delimited(rows=(HEADER, *ROWS), sep=",", end="\n", **dialect):
+    out = io.StringIO()
+    csv.writer(out, delimiter=sep, lineterminator=end, **dialect).writerows(rows)
+    return out.getvalue()
+
+
+def workbook(**sheets):
+    book, out = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(out)
+    return out.getvalue()
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="a.csv", **options):
+        data = content.encode() if isinstance(content, str) else content
+        (tmp_path / name).write_bytes(gzip.compress(data) if name.endswith(".gz") else data)
+        return Corpus.read(tmp_path / name, **options)
+
+    return read
+
+
+FRAME = pd.DataFrame(ROWS, columns=HEADER)
+FORMS = {
+    "clean.csv": delimited(),
+    "UPPER.CSV": delimited(),
+    "semicolons.csv": delimited(sep=";"),
+    "sep-line.csv": "sep=;\n" + delimited(sep=";"),
+    "pipes.txt": delimited(sep="|"),
+    "tabs.tsv": delimited(sep="\t"),
+    "quoted.csv": delimited(quoting=csv.QUOTE_ALL),
+    "bom.csv": "\ufeff" + delimited(),
+    "crlf.csv": delimited().replace("\n", "\r\n"),
+    "cr.csv": delimited().replace("\n", "\r"),
+    "title.csv": '"Survey, wave 1\n\n' + delimited(),
+    "padded-title.csv": "Survey;;\n;;\n" + delimited(sep=";"),
+    "empty-rows.csv": delimited([[], HEADER, ROWS[0], ["", "", ""], [], *ROWS[1:], [" "]]),
+    "empty-column.csv": delimited([[*row, ""] for row in (HEADER, *ROWS)]),
+    "headers.csv": delimited([[" ID", "Text ", " group\xa0"], *ROWS]),
+    "a.jsonl": FRAME.to_json(orient="records", lines=True) + "\n",
+    "a.parquet": FRAME.to_parquet(),
+    "index.parquet": FRAME.set_index("id").to_parquet(),
+    "a.xlsx": workbook(notes=[["About"]], data=[["Survey"], [], HEADER, *ROWS]),
+}
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.parametrize("name", FORMS)
+def test_each_form_gives_the_clean_result(read, name, suffix):
+    corpus = read(FORMS[name], name + suffix)
+    assert list(corpus.ids) == ["007", "7", "NA"]
+    assert corpus.texts == [row[1] for row in ROWS]
+    assert list(corpus.metadata) == [corpus.id_column, "group"]
+    assert corpus.metadata["group"].fillna("?").to_dict() == {0: "NA", 1: "01", 2: "?"}
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
+def test_other_encodings_are_named(read, encoding):
+    data = delimited().encode(encoding)
+    with pytest.raises(InputError, match=f"encoding='{encoding}'"):
+        read(data)
+    assert read(data, encoding=encoding).texts[0] == ROWS[0][1]
+
+
+def test_one_column_is_never_split(read):
+    corpus = read('text\none, two; three\n\n""\n"four, five"\n')
+    assert (corpus.texts, list(corpus.ids)) == (["one, two; three", "", "four, five"], [0, 1, 2])
+    assert read("Title\ntext\none\n", header=2).texts == ["one"]
+
+
+def test_quotes_in_an_unquoted_tsv_swallow_nothing(read):
+    texts = ['"one', "two", 'three"']
+    assert read("x\ttext\n" + "".join(f"1\t{text}\n" for text in texts), "a.tsv").texts == texts
+
+
+def test_long_cells_leave_the_csv_module_as_it_was(read):
+    limit = csv.field_size_limit()
+    assert len(read("id,text\n1," + "word " * 100_000).texts[0]) == 500_000
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "message"),
+    [
+        ("id,text\n1,a,b\n", "a.csv", "Line 2 .* 3 fields"),
+        ('id,text\n1,"a\nb"\n2\n', "a.csv", "Line 4 .* 1 fields"),
+        ('id,text\n1,a\n2,"b\n3,c\n', "a.csv", "Line 3 .* unclosed"),
+        ('id,text\n1,"a\n2,"b"\n', "a.csv", "Line 2 .* unclosed"),
+        ("\nx,text,x \n1,a,2\n", "a.csv", "Line 2 .* repeats the column name 'x'"),
+        ("id,text\n1,a\n\n1,b\n", "a.csv", "Line 4 .* repeats the id '1' of line 2"),
+        ("id,text\n,a\n", "a.csv", "Line 2 .* no id"),
+        ("id;body\n1;a, b, c\n", "a.csv", "no column 'text'.*'id', 'body'.*text="),
+        ("kind,body\nimage,a\ntext,b\nvideo,c\n", "a.csv", "'kind', 'body'.*text="),
+        ("Title\ntext\none\n", "a.csv", "header=2"),
+        ("Text\n\nid,text\n1,a\n", "a.csv", "header=3"),
+        ("id,text\n1,a\n".encode("utf-16-le"), "a.csv", "encoding="),
+        ("", "a.csv", "is empty"),
+        ("id,text\n", "a.csv", "no documents"),
+        ('{"text": "a"}\n\n{"text": \n', "a.jsonl", "Line 3"),
+        ('["a"]\n', "a.ndjson", "Line 1 .* object"),
+        ('{"text": "a", "text": "b"}\n', "a.jsonlist", "Line 1 .* repeated"),
+        ("id,text\n", "a.xlsx", "not a readable Excel"),
+        ("id,text\n", "a.parquet", "not a readable Parquet"),
+        ("id,text\n", "a.csv.GZ", "Cannot read"),
+        ("id,text\n", "a.docx", "not supported"),
+    ],
+)
+def test_faults_are_named(read, content, name, message):
+    with pytest.raises(InputError, match=message):
+        read(content, name)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"absent\.csv"):
+        Corpus.read(tmp_path / "absent.csv")
+
+
+def test_missing_spellings_apply_to_metadata_alone(read):
+    corpus = read("id,text,x\nNA,NA,NA\n2,b,-99\n3,c,3\n", missing=["NA", "-99"])
+    assert (corpus.ids[0], corpus.texts[0]) == ("NA", "NA")
+    assert list(corpus.metadata.x.isna()) == [True, True, False]
+
+
+def test_decimal_commas(read):
+    content = "id;text;x;y;z\n1,5;a;1.234,5;1,234;1,5\n2,5;b;NA;2;no\n3,5;c;-0,25;3;2\n"
+    with pytest.warns(ScholarWarning, match=r"'y'.*decimal="):
+        corpus = read(content)
+    assert list(corpus.metadata.iloc[0]) == ["1,5", "1234.5", "1,234", "1,5"]
+    assert list(corpus.metadata.x) == ["1234.5", "NA", "-0.25"]
+    assert read(content, decimal=",").metadata.y[0] == "1.234"
+    assert read(content, decimal=".").metadata.x[2] == "-0,25"
+    assert read('text,x\na,"1,5"\n').metadata.x[0] == "1,5"
+
+
+def test_json_values_keep_their_types(read):
+    content = '{"text": "a\u2028b", "n": 1, "tags": ["x"]}\n{"text": null, "tags": []}\n'
+    corpus = read(content, "a.jsonl")
+    assert corpus.texts == ["a\u2028b", ""]
+    assert repr(corpus.metadata.n[0]) == "1"
+    assert list(corpus.metadata.tags) == [["x"], []]
+
+
+def test_workbooks(read):
+    rows = [["text", "n", "day"], ["b", 1, datetime.datetime(2024, 2, 1)], [42, 2.5]]
+    content = workbook(first=[["text"], ["a"]], second=rows)
+    with pytest.raises(InputError, match=r"'first', 'second'.*sheet="):
+        read(content, "a.xlsx")
+    with pytest.raises(InputError, match="no sheet 'third'"):
+        read(content, "a.xlsx", sheet="third")
+    corpus = read(content, "a.xlsx", sheet="Second")
+    assert corpus.texts == read(content, "a.xlsx", sheet=2).texts == ["b", "42"]
+    assert list(corpus.metadata.iloc[0]) == ["1", "2024-02-01"]
+
+
+def test_a_folder(tmp_path):
+    (tmp_path / "news").mkdir()
+    for name in ("z.txt", "news/b.TXT", "news/a.txt", "news/._a.txt", "notes.md"):
+        (tmp_path / name).write_text(name)
+    corpus = Corpus.read(tmp_path)
+    assert list(corpus.ids) == corpus.texts == ["news/a.txt", "news/b.TXT", "z.txt"]
+    assert list(corpus.metadata.folder.fillna("?")) == ["news", "news", "?"]
+
+
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
+@given(
+    st.lists(st.text('ab ,;\t"\n\x0c\u2028é', max_size=8), min_size=1, max_size=5),
+    st.sampled_from(",;\t|"),
+)
+def test_whatever_is_written_is_read_back(tmp_path_factory, texts, sep):
+    path = tmp_path_factory.getbasetemp() / "written.csv"
+    path.write_bytes(delimited([("id", "text"), *enumerate(texts)], sep).encode())
+    assert Corpus.read(path).texts == texts
