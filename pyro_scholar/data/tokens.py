@@ -5,11 +5,12 @@ import runpy
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from importlib.metadata import distribution
 from itertools import chain, pairwise
 from math import log
 from sys import intern
+from typing import TypeVar
 
 import regex
 
@@ -17,7 +18,7 @@ from pyro_scholar.errors import InputError, listing
 
 Splitter = Callable[[str], Iterable[str]]
 BREAK = ""  # Stands for punctuation among words, so that no phrase spans it.
-_CACHE_SIZE = 2**19
+_Result = TypeVar("_Result")
 
 # An attribute needs a value, so "x<y and z>w" is no tag. No branch scans past the next
 # opening of its own kind, which keeps the search linear.
@@ -111,6 +112,19 @@ def unsegmented_share(texts: Sequence[str]) -> float:
     return unsegmented / max(len(sample), 1)
 
 
+class _Memo(dict[str, _Result]):
+    """A function's results, bounded in number. Its hits cost far less than `lru_cache`'s."""
+
+    def __init__(self, function: Callable[[str], _Result]) -> None:
+        self._function = function
+
+    def __missing__(self, key: str) -> _Result:
+        if len(self) >= 2**19:
+            self.clear()
+        result = self[key] = self._function(key)
+        return result
+
+
 class Tokenizer:
     """Split a text into words, join the phrases, and drop what the rules exclude.
 
@@ -130,8 +144,8 @@ class Tokenizer:
         self._min_length, self._turkish = min_length, turkish
         self._split, self._keep = split, frozenset(keep)
         # A corpus repeats itself, so the slow work is done once for each distinct string.
-        self._chunk_words = lru_cache(_CACHE_SIZE)(self._find_words)
-        self._token = lru_cache(_CACHE_SIZE)(self._apply_rules)
+        self._chunk_words = _Memo(self._find_words).__getitem__
+        self._token = _Memo(self._apply_rules).__getitem__
         self._phrases: dict[str, list[list[str]]] = {}  # by first word, longest first
         for phrase in phrases:
             self.add_phrase(self._phrase_words(phrase))
