@@ -102,6 +102,7 @@ def test_numbers():
         ("2019-03-04 12:00:00 UTC", 0.5),
         ("Mon, 04 Mar 2019 07:00:00 -0500", 0.5),
         ("Mon Mar 04 12:00:00 +0000 2019", 0.5),
+        ("2019-03-04 15:00 GMT+3", 0.5),
         ("March 2019", -3),
         ("2019-03", -3),
         ("2019Q2", 28),
@@ -144,6 +145,7 @@ def test_a_level_is_the_same_in_any_type():
     assert codes.tolist() == [0, 0, 2, UNSEEN, UNSEEN, MISSING, MISSING, MISSING]
     assert Levels.fit(column(["007", "7", "NA"])).values == ["7", "007"]
     assert Levels.fit(column([True, False])).codes(column(["TRUE", "false"])).tolist() == [1, 0]
+    assert Levels.fit(column(["2", "1,5", "1"])).codes(column([1, 1.5, 2])).tolist() == [0, 1, 2]
     assert Levels.fit(column([0.1], "float32")).codes(column(["0.1"])) == [0]
     assert len(Levels.fit(column([str(2**60), str(2**60 + 1)])).values) == 2
 

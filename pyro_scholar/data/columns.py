@@ -27,7 +27,7 @@ Value = str | int | float | bool
 
 _MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "."})
 _CODE = re.compile(r"0\d+")
-_PLAIN = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
+_PLAIN = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d*,\d+|\d+)(e[-+]?\d{1,3})?")
 _DECORATED = re.compile(r"[-+]?[$€£¥]? ?[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?[%$€£¥]?")
@@ -167,6 +167,8 @@ def column_kind(series: pd.Series) -> Kind:
     texts = cells.present()
     if any(_CODE.fullmatch(text) for text in texts.values()):
         return "category"
+    if all(_PLAIN.fullmatch(text) for text in texts.values()):
+        return "number"
     half = cells.count(texts) / 2
     dated = {i for i, text in texts.items() if dates.looks_like_date(text)}
     if cells.count(dated) > half:
@@ -175,7 +177,7 @@ def column_kind(series: pd.Series) -> Kind:
             raise cells.error(odd, "has values that are not dates", advice)
         return "date"
     numeric = (i for i, t in texts.items() if _PLAIN.fullmatch(t) or _DECORATED.fullmatch(t))
-    if texts and cells.count(numeric) <= half:
+    if cells.count(numeric) <= half:
         return "category"
     _numbers(cells, _as_levels(series))
     return "number"
@@ -234,8 +236,10 @@ def _key(text: str) -> tuple[int, Decimal, str]:
     """What makes two cells one level. Sorts numbers by size, then ISO dates, then words."""
     if _CODE.fullmatch(text):
         return 0, Decimal(text), text
-    if _PLAIN.fullmatch(text):
-        return 0, Decimal(text), ""
+    if _PLAIN.fullmatch(text) or (
+        _DECIMAL_COMMA.fullmatch(text) and not _THOUSANDS.fullmatch(text)
+    ):
+        return 0, Decimal(text.replace(",", ".")), ""
     if not np.isnan(day := dates.iso_days(text)):
         return 1, Decimal(day), ""
     return 2, Decimal(0), text

@@ -65,7 +65,7 @@ def _days(moment: datetime) -> float:
 
 
 def _offset(name: str | None, seconds: int | None) -> int:
-    # Names such as CST stand for several zones, and dateutil reads GMT+3 as three hours behind.
+    # Names such as CST stand for several zones.
     if name and (seconds != 0 or name not in ("UTC", "GMT", "Z")):
         raise ValueError(name)
     return seconds or 0
@@ -100,5 +100,7 @@ def to_days(text: str, dayfirst: bool) -> float:
             start, rest = datetime(1970, 1, 1), text
         else:
             return math.nan
-        return _days(parser.parse(rest.upper(), default=start, tzinfos=_offset) if rest else start)
+        # dateutil would read GMT+3 as three hours behind.
+        rest = re.sub(r"(GMT|UTC|Z) ?(?=[-+]\d)", "", (rest or "").upper())
+        return _days(parser.parse(rest, default=start, tzinfos=_offset) if rest else start)
     return math.nan
