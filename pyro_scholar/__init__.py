@@ -1,9 +1,54 @@
 """Topic models for documents with metadata, written as Pyro model/guide pairs."""
 
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyro_scholar import families
+    from pyro_scholar.data.corpus import Corpus
+    from pyro_scholar.data.vectorizer import Preprocessing
+    from pyro_scholar.errors import InputError, ScholarWarning, TrainingError
+    from pyro_scholar.estimator import Scholar, load
+    from pyro_scholar.recipe import Recipe
 
 __version__ = "0.1.0"
+__all__ = [
+    "Corpus",
+    "InputError",
+    "Preprocessing",
+    "Recipe",
+    "Scholar",
+    "ScholarWarning",
+    "TrainingError",
+    "families",
+    "load",
+]
+
+# Names are imported on first use, so that the command's --help need not wait for torch.
+_HOMES = {
+    "Corpus": "data.corpus",
+    "InputError": "errors",
+    "Preprocessing": "data.vectorizer",
+    "Recipe": "recipe",
+    "Scholar": "estimator",
+    "ScholarWarning": "errors",
+    "TrainingError": "errors",
+    "load": "estimator",
+}
 
 # A wheel carries models/ and guides/ inside the package. A checkout keeps them at its root.
 if not (Path(__file__).parent / "models").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
+
+
+def __getattr__(name: str) -> Any:
+    if name == "families":
+        return import_module(f"{__name__}.families")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

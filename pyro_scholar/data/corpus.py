@@ -136,6 +136,16 @@ class Corpus:
         ids = pd.Index(frame[name]) if name is not None and name in frame else self.ids
         return replace(self, ids=ids, metadata=frame.reset_index(drop=True), id_column=name)
 
+    def with_embeddings(self, vectors: Any, column: str = "embedding") -> "Corpus":
+        """Add a documents x dimensions array as a metadata column, for the contextual guide."""
+        vectors = np.asarray(vectors)
+        if vectors.ndim != 2 or len(vectors) != len(self):
+            raise InputError(
+                f"Embeddings need one row for each of the {len(self):,} documents, but their "
+                f"shape is {vectors.shape}."
+            )
+        return replace(self, metadata=self.metadata.assign(**{column: list(vectors)}))
+
     def take(self, rows: Any) -> "Corpus":
         """Give the rows at some positions, in a slice or under a boolean mask."""
         if not isinstance(rows, slice):

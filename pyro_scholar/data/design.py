@@ -90,6 +90,21 @@ class Term:
                 value = (value[:, :, None] * weight[:, None, :]).reshape(shape)
             return index, value.astype(np.float32)
 
+    def novelty(self, readings: Readings) -> NDArray[np.float32]:
+        """Each row's prior variance that no weight accounts for, in units of the term's own.
+
+        That is the population's variance for an unseen group, and a walk's for the time since
+        its last step or before its first.
+        """
+        first, *slopes = self.factors
+        if isinstance(first, Walk):
+            times, (start, *_, end) = first.filled(readings), first.times
+            return (abs(times - times.clip(start, end)) / (end - start)).astype(np.float32)
+        variance = (first.encode(readings)[1].sum(axis=1) == 0) * float(self.kind == "group")
+        for slope in slopes:
+            variance = variance * np.square(slope.encode(readings)[1]).sum(axis=1)
+        return variance.astype(np.float32)
+
 
 @dataclass
 class Design:
@@ -134,6 +149,10 @@ class Design:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(source.column for source in self._sources()))
 
+    @property
+    def categories(self) -> dict[str, list[Any]]:
+        return {s.column: s.values for s in self._sources() if isinstance(s, Category)}
+
     def _sources(self) -> list[Category | Number]:
         sources: list[Category | Number] = []
         for term in self.terms:
@@ -161,6 +180,10 @@ class Design:
                     f"in {name_rows(frame.iloc[:, 0], rows)}."
                 )
         return encoded
+
+    def novelty(self, frame: pd.DataFrame) -> list[NDArray[np.float32]]:
+        readings = self._read(frame)
+        return [term.novelty(readings) for term in self.terms]
 
     def _check_missing(self, frame: pd.DataFrame, readings: Readings) -> None:
         for (column, _), reading in readings.items():

@@ -1,0 +1,1 @@
+"""Variational families, one to a file. `amortized` is the default."""

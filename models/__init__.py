@@ -1,0 +1,1 @@
+"""Generative stories, one to a file. `scholar` is the default."""

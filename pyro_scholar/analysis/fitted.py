@@ -1,0 +1,167 @@
+"""What a fitted model holds, and how documents are put before it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+
+from pyro_scholar.data.batch import Batch, Dataset
+from pyro_scholar.data.columns import has_column
+from pyro_scholar.data.corpus import Corpus, as_corpus
+from pyro_scholar.data.schema import Schema
+from pyro_scholar.data.vectorizer import Counts, Vectorizer
+from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.inference.pair import Pair
+from pyro_scholar.inference.refine import refine
+from pyro_scholar.sites import Sites, is_per_document
+
+
+class Fitted:
+    """The state that `fit` and `load` leave on an estimator."""
+
+    refine_steps: int
+    model_: Any
+    guide_: Any
+    schema_: Schema
+    history_: pd.DataFrame
+    verdict_: Any
+    topic_names_: list[str]
+    corpus_: Corpus | None  # the training documents, which a saved model does not hold
+    _counts: Counts | None  # their counts
+    _vectorizer: Vectorizer
+    _origin: dict[str, Any]  # how the fit was made: settings, definitions, versions, data's hash
+
+    def __getattr__(self, name: str) -> Any:
+        if name in Fitted.__annotations__ or isinstance(getattr(type(self), name, 0), property):
+            raise NotFittedError("This Scholar is not fitted yet. Call fit first.")
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+
+@dataclass
+class Documents:
+    """A corpus in a model's terms. `data` holds the corpus's `rows` that can be scored."""
+
+    corpus: Corpus
+    status: np.ndarray
+    rows: np.ndarray
+    data: Dataset
+    unknown_share: float
+
+    def to_all_rows(self, values: np.ndarray) -> np.ndarray:
+        """One row for each row of the corpus, with NaN for those that could not be scored."""
+        if len(self.rows) == len(self.corpus):
+            return values
+        result = np.full((len(self.corpus), *values.shape[1:]), np.nan, values.dtype)
+        result[self.rows] = values
+        return result
+
+    def frame(self, values: np.ndarray, columns: Sequence[Any]) -> pd.DataFrame:
+        ids = self.corpus.ids.rename("id")
+        return pd.DataFrame(self.to_all_rows(values), ids, pd.Index(columns), copy=False)
+
+    def with_words(self) -> Documents:
+        """Only the documents that have a known word."""
+        kept = np.flatnonzero(self.status[self.rows] == "ok")
+        if not len(kept):
+            raise InputError("No document has a word of the model's vocabulary.")
+        data = self.data if len(kept) == len(self.rows) else self.data.take(kept)
+        return Documents(self.corpus, self.status, self.rows[kept], data, self.unknown_share)
+
+    def warn_of_gaps(self) -> None:
+        if (wordless := np.isin(self.status, ["empty", "no_known_words"])).any():
+            warn(
+                f"{wordless.sum():,} of {len(wordless):,} documents have no known word, so their "
+                f"results come from the prior alone: {listing(self.corpus.ids[wordless], 5)}."
+            )
+        if self.unknown_share > 0.5:
+            warn(f"{self.unknown_share:.0%} of the tokens are outside the model's vocabulary.")
+
+
+def read_corpus(fit: Fitted, data: Any) -> Corpus:
+    """Any form of documents. A DataFrame is read by the columns that the training data had."""
+    if data is None:
+        if fit.corpus_ is None:
+            raise InputError("A saved model holds no documents, so pass the data.")
+        return fit.corpus_
+    text, id = fit._origin["text_column"] or "text", fit._origin["id_column"]
+    if isinstance(data, pd.DataFrame):
+        text = text if has_column(data, text) or not has_column(data, "text") else "text"
+        id = id if id is not None and has_column(data, id) else None
+    return as_corpus(data, text, id)
+
+
+def count(fit: Fitted, corpus: Corpus) -> Counts:
+    if corpus is fit.corpus_ and fit._counts is not None:
+        return fit._counts
+    return fit._vectorizer.count(corpus)
+
+
+def encode(schema: Schema, corpus: Corpus, counts: Counts, observe: bool = False) -> Documents:
+    usable = schema.usable_rows(corpus)
+    status = np.where(usable, counts.status, "missing_covariate")
+    kept = (corpus, counts.matrix) if usable.all() else (corpus[usable], counts.matrix[usable])
+    data = schema.encode(*kept, observe)
+    return Documents(corpus, status, np.flatnonzero(usable), data, counts.unknown_share)
+
+
+def prepare(fit: Fitted, data: Any) -> Documents:
+    """Documents to score. The model is never shown their labels."""
+    corpus = read_corpus(fit, data)
+    return encode(fit.schema_, corpus, count(fit, corpus))
+
+
+class Reading(NamedTuple):
+    """A batch, and the pair that scores it."""
+
+    batch: Batch
+    pair: Pair
+
+    def centre(self) -> Sites:
+        """The model's sites with every latent at its posterior's centre."""
+        return self.pair.read(self.batch)[0]
+
+    def draws(self, n: int) -> Iterator[tuple[Sites, Sites]]:
+        """The model's and the guide's sites for the first `n` of a fixed series of draws."""
+        return (self.pair.read(self.batch, draw) for draw in range(n))
+
+
+def readings(fit: Fitted, data: Dataset) -> Iterator[Reading]:
+    """Every document once, in order, with posteriors refined if the fit asks for that."""
+    pair = Pair(fit.model_, fit.guide_)
+    for batch in data.batches():
+        yield Reading(batch, refine(pair, batch, fit.refine_steps) if fit.refine_steps else pair)
+
+
+def global_sites(fit: Fitted) -> tuple[Sites, Sites]:
+    """The model's and the guide's sites outside the plate of documents, at their centres."""
+    no_words = sparse.csr_matrix((2, fit.schema_.n_words))
+    traces = Pair(fit.model_, fit.guide_).read(fit.schema_.blank(no_words).batch())
+    model, guide = ({n: s for n, s in t.items() if not is_per_document(s)} for t in traces)
+    return model, guide
+
+
+def stack(parts: Iterator[Any], data: Dataset, width: int) -> np.ndarray:
+    """Join batches of rows into one array, without holding them twice."""
+    result, start = np.empty((len(data), width), np.float32), 0
+    for part in parts:
+        result[start : start + len(part)] = np.asarray(part)
+        start += len(part)
+    return result
+
+
+def default_names(n_topics: int) -> list[str]:
+    return [f"topic_{topic}" for topic in range(n_topics)]
+
+
+def with_names(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
+    """Put a `name` column after `topic`, once the user has named any topic."""
+    if "topic" in table and fit.topic_names_ != default_names(fit.schema_.n_topics):
+        names = table["topic"].map(dict(enumerate(fit.topic_names_)))
+        table.insert(list(table.columns).index("topic") + 1, "name", names)
+    return table

@@ -1,0 +1,59 @@
+"""What the model says of each document: its topics and its words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from pyro_scholar.analysis.fitted import Fitted, Reading, prepare, readings, stack
+from pyro_scholar.analysis.predictions import prediction_columns
+from pyro_scholar.data.batch import Dataset
+from pyro_scholar.sites import unwrap
+
+DRAWS = 20
+
+
+def transform(fit: Fitted, data: Any = None) -> pd.DataFrame:
+    """Topic shares, with one row for each input row, indexed by id.
+
+    They are theta at the centre of the document's posterior. A document with no known word gets
+    its prior's, with a warning. `data=None` means the training corpus.
+    """
+    documents = prepare(fit, data)
+    documents.warn_of_gaps()
+    return documents.frame(topic_shares(fit, documents.data), fit.topic_names_)
+
+
+def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
+    """One row for each input row: `id`, `status`, topic shares, then any predictions.
+
+    The status is "ok", "empty", "no_known_words" or "missing_covariate". Rows that are not "ok"
+    have no results.
+    """
+    scored = prepare(fit, data)
+    shares = scored.frame(topic_shares(fit, scored.data), fit.topic_names_).reset_index(drop=True)
+    results = pd.concat([shares, prediction_columns(fit, scored)], axis=1)
+    results = results.where(pd.Series(scored.status == "ok"), axis=0)
+    results.insert(0, "status", scored.status)
+    results.insert(0, "id", scored.corpus.ids.to_flat_index())
+    return results
+
+
+def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
+    """Documents x words: each document's posterior predictive distribution of one more token."""
+    scored = prepare(fit, data)
+    parts = map(word_probabilities, readings(fit, scored.data))
+    return scored.to_all_rows(stack(parts, scored.data, fit.schema_.n_words))
+
+
+def topic_shares(fit: Fitted, data: Dataset) -> np.ndarray:
+    parts = (reading.centre()["theta"]["value"] for reading in readings(fit, data))
+    return stack(parts, data, fit.schema_.n_topics)
+
+
+def word_probabilities(reading: Reading) -> Tensor:
+    total: Any = sum(unwrap(model["words"]["fn"]).probs for model, _ in reading.draws(DRAWS))
+    return (total / DRAWS).clamp(min=1e-30)

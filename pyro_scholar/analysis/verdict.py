@@ -1,0 +1,69 @@
+"""Whether a fit can be trusted: convergence, and dead or duplicate topics."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from pyro_scholar.analysis.topics import top_indices
+
+FALL = 0.005  # of the loss, between the last two tenths of training
+OVERLAP = 0.7  # of two topics' top ten words
+CORRELATION = 0.9  # of their weights
+
+
+@dataclass
+class Verdict:
+    """The health of a fit. `str` gives it in words, with advice.
+
+    Attributes:
+        converged: Whether the loss had stopped falling.
+        dead_topics: Topics that no document uses: their share is tiny, or the same everywhere.
+        duplicate_topics: Pairs of topics with nearly the same words.
+    """
+
+    converged: bool
+    dead_topics: list[int]
+    duplicate_topics: list[list[int]]
+
+    @property
+    def ok(self) -> bool:
+        return self.converged and not self.dead_topics and not self.duplicate_topics
+
+    def __str__(self) -> str:
+        unsettled = "The loss had not settled. Train for more steps."
+        lines = ["The loss settled." if self.converged else unsettled]
+        if self.dead_topics:
+            lines.append(f"No document uses these topics: {', '.join(map(str, self.dead_topics))}.")
+        if self.duplicate_topics:
+            pairs = "; ".join(f"{a} and {b}" for a, b in self.duplicate_topics[:10])
+            lines.append(f"These topics are nearly the same: {pairs}.")
+        lines.append("Try fewer topics." if lines[1:] else "No topic is dead or a duplicate.")
+        return " ".join(lines)
+
+
+def judge(loss: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> Verdict:
+    n_topics = len(weights)
+    dead = np.flatnonzero(np.ptp(theta, axis=0) < 0.5 / n_topics)
+    top = [set(words) for words in top_indices(weights, min(10, max(1, weights.shape[1] // 10)))]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        similar = np.corrcoef(weights) > CORRELATION
+    duplicates = [
+        [a, b]
+        for a in range(n_topics)
+        for b in range(a + 1, n_topics)
+        if similar[a, b] or len(top[a] & top[b]) >= OVERLAP * len(top[a])
+    ]
+    return Verdict(_has_settled(loss), dead.tolist(), duplicates)
+
+
+def _has_settled(loss: np.ndarray) -> bool:
+    """True unless the loss still falls by more than `FALL`, beyond the noise of its batches."""
+    window = len(loss) // 10
+    if window < 10:
+        return False
+    before, after = loss[-2 * window : -window], loss[-window:]
+    noise = math.sqrt((np.diff(before).var() + np.diff(after).var()) / (2 * window))
+    return bool(before.mean() - after.mean() < FALL * abs(after.mean()) + 3 * noise)

@@ -1,0 +1,118 @@
+"""What a model's `forward` is given: some documents of a corpus, as tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import pyro
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pyro_scholar.data.counts import SparseCounts
+from pyro_scholar.sites import PLATE
+
+
+class Keyed(Protocol):
+    @property
+    def key(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Some documents.
+
+    Attributes:
+        counts: Their word counts, for an encoder to read.
+        words: The same counts as the observation of the `words` site: sparse, dense or None.
+        rows: Their positions in the corpus.
+        corpus_size: The number of documents that they stand for.
+        progress: The share of training that is done. It is 1 when scoring.
+    """
+
+    counts: SparseCounts
+    words: Tensor | None
+    rows: Tensor
+    corpus_size: int
+    columns: Mapping[str, Any]
+    progress: float = 1.0
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, column: Keyed) -> Any:
+        """The documents' values of a column that the model asked its schema for."""
+        return self.columns[column.key]
+
+    @property
+    def lengths(self) -> Tensor:
+        return self.counts.lengths
+
+    @property
+    def plate(self) -> Any:
+        """The plate of documents. It has the corpus's size, so Pyro scales what is inside it."""
+        return pyro.plate(PLATE, self.corpus_size, subsample=self.rows, dim=-1)
+
+    def dense(self) -> Batch:
+        """Observe dense counts, which Pyro's `Predictive` and `render_model` need."""
+        return replace(self, words=self.counts.to_dense())
+
+    def unobserved(self) -> Batch:
+        """Leave the words to be drawn."""
+        return replace(self, words=None)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A whole corpus in a model's terms. A column is an array, or nested tuples of arrays."""
+
+    matrix: sparse.csr_matrix
+    columns: Mapping[str, Any] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return int(self.matrix.shape[0])
+
+    def take(self, rows: np.ndarray) -> Dataset:
+        columns = {key: map_arrays(lambda a: a[rows], c) for key, c in self.columns.items()}
+        return Dataset(self.matrix[rows], columns)
+
+    def arrays(self) -> list[np.ndarray]:
+        """Every array that it holds, in a fixed order."""
+        arrays = [self.matrix.indptr, self.matrix.indices, self.matrix.data]
+        map_arrays(arrays.append, tuple(self.columns.values()))
+        return arrays
+
+    def spread(self, limit: int) -> Dataset:
+        """At most `limit` documents, the same on every call and taken from the whole corpus."""
+        if len(self) <= limit:
+            return self
+        return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
+
+    def batch(self, rows: Any = None, progress: float = 1.0) -> Batch:
+        """The documents at these positions, or all of them."""
+        rows = np.arange(len(self)) if rows is None else np.asarray(rows)
+        chosen = self.take(rows)
+        counts = SparseCounts.from_scipy(chosen.matrix)
+        columns = {key: map_arrays(_tensor, column) for key, column in chosen.columns.items()}
+        return Batch(counts, counts.to_tensor(), torch.tensor(rows), len(self), columns, progress)
+
+    def batches(self) -> Iterator[Batch]:
+        """Every document once, in order, in batches whose dense word logits stay small."""
+        size = int(np.clip(2**21 // self.matrix.shape[1], 16, 1024))
+        for start in range(0, len(self), size):
+            yield self.batch(np.arange(start, min(start + size, len(self))))
+
+
+def map_arrays(function: Any, column: Any) -> Any:
+    if not isinstance(column, tuple):
+        return function(column)
+    parts = [map_arrays(function, part) for part in column]
+    return type(column)(*parts) if hasattr(column, "_fields") else tuple(parts)
+
+
+def _tensor(array: np.ndarray) -> Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor

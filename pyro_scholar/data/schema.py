@@ -1,0 +1,241 @@
+"""What a model is told about the corpus when it is built."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import psutil
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.columns import find_column
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.covariates import Column, Covariates, Embeddings
+from pyro_scholar.data.design import Design, missing_rows
+from pyro_scholar.data.outcomes import Outcome
+from pyro_scholar.errors import InputError
+from pyro_scholar.recipe import Recipe
+
+# A weight, its gradient, Adam's two moments, and the temporaries of its prior and posterior.
+BYTES_PER_WEIGHT = 4 * 10
+
+
+@dataclass(eq=False)
+class Schema:
+    """The sizes and word statistics of the training corpus, and the way to ask for its metadata.
+
+    A model calls the methods in `__init__`, and reads what they return from each batch:
+    `batch[column]`. Every answer is remembered and saved, so the same `__init__` rebuilds a
+    saved model with no documents at hand.
+    """
+
+    n_topics: int
+    vocabulary: list[str] = field(repr=False)
+    recipe: Recipe
+    missing: str = "error"
+    unseen: str = "error"
+    has_background: bool = True
+    states: dict[str, Any] = field(default_factory=dict, repr=False)
+    tensors: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    training: tuple[Corpus, sparse.csr_matrix] | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        self.columns: dict[str, Any] = {}
+        self.reserved = 0
+        # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
+        self.start = torch.zeros(self.n_topics, self.n_words)
+        self.reserve("topics", self.start.numel(), "Use fewer topics or words.")
+        self.word_counts = self.tensor("word_counts", lambda: self.counts.sum(axis=0).A1)
+        self.document_counts = self.tensor("document_counts", lambda: self.counts.getnnz(axis=0))
+        self.n_documents: int = self.remember("n_documents", lambda: self.counts.shape[0])
+
+    @property
+    def n_words(self) -> int:
+        return len(self.vocabulary)
+
+    @property
+    def mean_length(self) -> float:
+        return float(self.word_counts.sum()) / self.n_documents
+
+    @cached_property
+    def frequencies(self) -> Tensor:
+        """Each word's smoothed share of the tokens."""
+        return (self.word_counts + 1) / (self.word_counts + 1).sum()
+
+    @cached_property
+    def background(self) -> Tensor:
+        """d: the log frequencies, or zeros if the background is switched off."""
+        return self.frequencies.log() if self.has_background else torch.zeros(self.n_words)
+
+    @cached_property
+    def prior_scale(self) -> Tensor:
+        """The standard deviations of r, by the Laplace approximation to Dirichlet(alpha)."""
+        return torch.full([self.n_topics], math.sqrt((1 - 1 / self.n_topics) / self.recipe.alpha))
+
+    @cached_property
+    def word_scale(self) -> Tensor:
+        """For each word, from 0 to 1: how free its deviations are. Rare words are held closer."""
+        documents = self.document_counts + 0.5
+        return documents / (documents + self.recipe.rare_word_shrinkage / self.word_counts.sum())
+
+    @cached_property
+    def topic_scale(self) -> Tensor:
+        """The prior standard deviations of the topics, K x V."""
+        return (self.recipe.deviation_scale * self.word_scale).repeat(self.n_topics, 1)
+
+    @property
+    def word_vectors(self) -> Tensor | None:
+        """V x dimensions, if the estimator was given word vectors."""
+        return self.tensors.get("word_vectors")
+
+    @property
+    def outcomes(self) -> dict[str, Outcome]:
+        """The labels that the model has asked for, by column."""
+        return {c.name: c for c in self.columns.values() if isinstance(c, Outcome)}
+
+    @property
+    def categories(self) -> dict[str, list[Any]]:
+        """The levels of each categorical covariate that the model has asked for, by column."""
+        designs = [c.design for c in self.columns.values() if isinstance(c, Covariates)]
+        return {name: levels for design in designs for name, levels in design.categories.items()}
+
+    def category(self, name: str) -> Column:
+        """A column of levels. `batch[column]` holds their positions in `column.levels`."""
+        return self._column(name, "category", f"C(`{name}`)")
+
+    def group(self, name: str) -> Column:
+        """Like `category`, with one more level at the end for groups that training never saw."""
+        return self._column(name, "group", f"(1|`{name}`)")
+
+    def number(self, name: str) -> Column:
+        """A column of numbers or dates. `batch[column]` holds them standardised."""
+        return self._column(name, "number", f"`{name}`")
+
+    def covariates(self, formula: Any) -> Covariates:
+        """The terms of a formula. `batch[covariates]` holds the sparse design of each."""
+        key = f"formula {formula}"
+        return self._register(Covariates(key, self._design(key, formula, self.unseen)))
+
+    def outcome(self, name: str, kind: str, **coding: Any) -> Outcome:
+        """A column for the model to observe. It is hidden whenever documents are scored."""
+
+        def fit() -> dict[str, Any]:
+            return Outcome.fit(find_column(self.frame, name), kind, **coding).to_json()
+
+        return self._register(Outcome(**self.remember(f"label.{name}", fit)))
+
+    def embeddings(self, source: str) -> Embeddings:
+        """A vector for each document, from a column of vectors or a sentence-transformers model."""
+        state = self.remember(f"embeddings {source}", lambda: Embeddings.fit(source, self.corpus))
+        return self._register(Embeddings(**state))
+
+    def remember(self, key: str, compute: Callable[[], Any]) -> Any:
+        """A JSON value that is computed from the training corpus once, and saved."""
+        if key not in self.states:
+            self.states[key] = compute()
+        return self.states[key]
+
+    def tensor(self, key: str, compute: Callable[[], Any]) -> Tensor:
+        """An array that is computed from the training corpus once, and saved."""
+        if key not in self.tensors:
+            self.tensors[key] = torch.tensor(np.asarray(compute()), dtype=torch.get_default_dtype())
+        return self.tensors[key]
+
+    def reserve(self, name: str, n_weights: int, advice: str) -> None:
+        """Refuse, before they are made, weights that could not be trained in this memory."""
+        self.reserved += n_weights * BYTES_PER_WEIGHT
+        available = psutil.virtual_memory().available
+        if self.training is not None and self.reserved > available:
+            raise InputError(
+                f"With the {n_weights:,} weights of {name}, training needs about "
+                f"{self.reserved / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is "
+                f"free. {advice}"
+            )
+
+    @property
+    def corpus(self) -> Corpus:
+        return self._training[0]
+
+    @property
+    def counts(self) -> sparse.csr_matrix:
+        return self._training[1]
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.corpus.metadata.set_axis(self.corpus.ids)
+
+    def usable_rows(self, corpus: Corpus) -> np.ndarray:
+        """All rows, but for those that lack a covariate if such rows are to be dropped."""
+        frame, rows = corpus.metadata.set_axis(corpus.ids), np.ones(len(corpus), bool)
+        for column in self.columns.values():
+            if self.missing == "drop" and isinstance(column, Covariates):
+                rows &= ~column.design.missing_rows(frame)
+        return rows
+
+    def encode(self, corpus: Corpus, counts: sparse.csr_matrix, observe: bool = False) -> Dataset:
+        """Put documents in the model's terms. Outcomes are read only if `observe` is true."""
+        frame = corpus.metadata.set_axis(corpus.ids)
+        columns: dict[str, Any] = {}
+        for key, column in self.columns.items():
+            if isinstance(column, Outcome):
+                columns[key] = column.encode(frame) if observe else column.blank(len(corpus))
+            else:
+                columns[key] = column.encode(corpus if isinstance(column, Embeddings) else frame)
+        return Dataset(counts, columns)
+
+    def blank(self, counts: sparse.csr_matrix) -> Dataset:
+        """Documents about which nothing is known but their words."""
+        return Dataset(counts, {key: c.blank(counts.shape[0]) for key, c in self.columns.items()})
+
+    def to_json(self) -> dict[str, Any]:
+        names = "n_topics", "missing", "unseen", "has_background"
+        settings = {name: getattr(self, name) for name in names}
+        return settings | {"recipe": asdict(self.recipe), "states": self.states}
+
+    @classmethod
+    def from_json(
+        cls, state: dict[str, Any], vocabulary: list[str], tensors: dict[str, Tensor]
+    ) -> Schema:
+        settings: dict[str, Any] = state | {"recipe": Recipe(**state["recipe"])}
+        return cls(vocabulary=vocabulary, tensors=tensors, **settings)
+
+    @property
+    def _training(self) -> tuple[Corpus, sparse.csr_matrix]:
+        if self.training is None:
+            raise InputError(
+                "The model asks about training documents that are no longer at hand. Ask the "
+                "schema in __init__, not in forward, and load a model with the code that fitted it."
+            )
+        return self.training
+
+    def _column(self, name: str, kind: str, formula: str) -> Column:
+        key = f"{kind} {name}"
+        return self._register(Column(key, self._design(key, formula, "error"), kind))
+
+    def _design(self, key: str, formula: Any, unseen: str) -> Design:
+        def fit() -> dict[str, Any]:
+            frame = self.frame
+            if self.missing == "drop":
+                frame = frame[~missing_rows(formula, frame)]
+            return Design.fit(formula, frame, missing=self.missing, unseen=unseen).to_json()
+
+        return Design.from_json(self.remember(key, fit))
+
+    def _register(self, column: Any) -> Any:
+        self.columns[column.key] = column
+        columns = self.columns.values()
+        covariates = {n for c in columns if isinstance(c, Covariates) for n in c.design.columns}
+        if both := sorted(covariates.intersection(self.outcomes)):
+            raise InputError(
+                f"The column {both[0]!r} is both a label and a covariate, so it would predict "
+                "itself. Give it one role."
+            )
+        return column

@@ -1,0 +1,144 @@
+"""Label families. Each turns a network's outputs into a distribution over one label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pyro.distributions as dist
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+
+class Family:
+    """The likelihood of a label. Subclass it to write your own.
+
+    Attributes:
+        values: What the label holds, which sets how it is read and coded: "level" or "ordered"
+            (0, 1, ...), "set" (a row of 0 and 1), "real" (standardised), "count" or "share".
+        outputs: How many numbers the network gives for each document.
+        shared: How many free numbers all documents share, such as a dispersion.
+    """
+
+    values: ClassVar[str] = "real"
+    outputs: ClassVar[int] = 1
+    shared: ClassVar[int] = 0
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        """The label's distribution, from `x` (documents x outputs). Both start near zero.
+
+        For counts and shares, the log or logit of the label's mean is added to `x[..., 0]`.
+        """
+        raise NotImplementedError
+
+    def sizes(self, n_levels: int) -> tuple[int, int]:
+        """`outputs` and `shared`, for a family in which they depend on the number of levels."""
+        return self.outputs, self.shared
+
+
+@dataclass
+class Categorical(Family):
+    values = "level"
+
+    def sizes(self, n_levels: int) -> tuple[int, int]:
+        return n_levels, 0
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.Categorical(logits=x)
+
+
+@dataclass
+class Binary(Family):
+    values = "level"
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.Bernoulli(logits=x[..., 0])
+
+
+@dataclass
+class Multilabel(Family):
+    """Any number of levels for a document, as a list or as a cell with a separator."""
+
+    separator: str | None = None
+    values = "set"
+
+    def sizes(self, n_levels: int) -> tuple[int, int]:
+        return n_levels, 0
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.Bernoulli(logits=x).to_event(1)
+
+
+@dataclass
+class Ordinal(Family):
+    """Ordered levels, by cumulative logits. Levels that are words need their `order`."""
+
+    order: Sequence[Any] | None = None
+    values = "ordered"
+
+    def sizes(self, n_levels: int) -> tuple[int, int]:
+        return 1, n_levels - 1
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        cutpoints = softplus(shared).cumsum(-1)
+        return dist.OrderedLogistic(x[..., 0], cutpoints - cutpoints.mean())
+
+
+@dataclass
+class Normal(Family):
+    shared = 1
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.Normal(x[..., 0], shared[0].exp())
+
+
+@dataclass
+class StudentT(Family):
+    shared = 2
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.StudentT(2.1 + 2 * shared[1].exp(), x[..., 0], shared[0].exp())
+
+
+@dataclass
+class Poisson(Family):
+    values = "count"
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.Poisson(x[..., 0].exp())
+
+
+@dataclass
+class NegativeBinomial(Family):
+    values = "count"
+    shared = 1
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.NegativeBinomial(shared[0].exp(), logits=x[..., 0] - shared[0])
+
+
+@dataclass
+class Beta(Family):
+    values = "share"
+    shared = 1
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        precision = 4 * shared[0].exp()
+        return dist.Beta(
+            precision * torch.sigmoid(x[..., 0]), precision * torch.sigmoid(-x[..., 0])
+        )
+
+
+BY_NAME: dict[str, type[Family]] = {
+    "categorical": Categorical,
+    "binary": Binary,
+    "multilabel": Multilabel,
+    "ordinal": Ordinal,
+    "normal": Normal,
+    "student_t": StudentT,
+    "poisson": Poisson,
+    "negative_binomial": NegativeBinomial,
+    "beta": Beta,
+}

@@ -1,0 +1,192 @@
+"""From an estimator's settings and a corpus to a trained model and guide."""
+
+from __future__ import annotations
+
+import hashlib
+import sys
+from importlib.metadata import version
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils import check_random_state
+
+from pyro_scholar import __version__, definitions
+from pyro_scholar.analysis.fitted import default_names
+from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.topics import components
+from pyro_scholar.analysis.verdict import judge
+from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.columns import has_column
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.schema import Schema
+from pyro_scholar.data.vectorizer import Counts, Preprocessing, Vectorizer
+from pyro_scholar.data.vectors import load_vectors
+from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.inference.contract import check_guide, check_model
+from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.inference.start import start_topics
+from pyro_scholar.inference.training import train
+from pyro_scholar.parts.labels import as_mapping
+from pyro_scholar.recipe import as_recipe
+
+if TYPE_CHECKING:
+    from pyro_scholar.estimator import Scholar
+
+# Settings of the estimator that are passed on to the model, if they are set.
+STORY = (
+    "labels",
+    "label_covariates",
+    "label_weight",
+    "prevalence",
+    "content",
+    "interactions",
+    "sparsity",
+)
+
+
+def fit_estimator(fit: Scholar, corpus: Corpus) -> None:
+    """Train, and only then replace the estimator's fitted state."""
+    _check_settings(fit)
+    model_class, guide_class = (
+        definitions.find("model", fit.model),
+        definitions.find("guide", fit.guide),
+    )
+    seed = fit.random_state
+    seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
+    vectorizer, counts = Vectorizer.fit(corpus, fit.preprocessing or Preprocessing())
+    with isolated(seed):
+        schema, kept = _schema(fit, corpus, counts, vectorizer.vocabulary), counts.status == "ok"
+        pair = build_pair(fit, schema, model_class, guide_class)
+        if not (usable := schema.usable_rows(corpus))[kept].all():
+            # Levels, scales and the background must come from the rows that are trained on.
+            counts_kept = Counts(counts.matrix, np.where(usable, counts.status, ""), 0.0)
+            schema = _schema(fit, corpus, counts_kept, vectorizer.vocabulary)
+            pair = build_pair(fit, schema, model_class, guide_class)
+        _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
+        data = schema.encode(schema.corpus, schema.counts, observe=True)
+        _start(pair, schema, data, fit.guide_options or {})
+    if fit.verbose:
+        _announce(schema, len(data))
+    history = train(pair, data, schema.recipe, seed, fit.verbose)
+    schema.training = None
+    fit.model_, fit.guide_, fit.schema_, fit.history_ = pair.model, pair.guide, schema, history
+    fit.corpus_, fit._counts, fit._vectorizer = corpus, counts, vectorizer
+    fit.topic_names_ = default_names(schema.n_topics)
+    fit._origin = {
+        "settings": fit.get_params(deep=False) | {"random_state": seed},
+        "model": definitions.describe("model", model_class),
+        "guide": definitions.describe("guide", guide_class),
+        "text_column": corpus.text_column,
+        "id_column": corpus.id_column,
+        "data_sha256": fingerprint(data),
+        "versions": {"pyro-scholar": __version__} | {n: version(n) for n in ("pyro-ppl", "torch")},
+    }
+    sample = schema.blank(data.spread(2000).matrix)
+    fit.verdict_ = judge(history["loss"].to_numpy(), topic_shares(fit, sample), components(fit))
+    if not fit.verdict_.ok:
+        warn(str(fit.verdict_))
+
+
+def build_pair(fit: Scholar, schema: Schema, model_class: type, guide_class: type) -> Pair:
+    options = {name: value for name in STORY if (value := getattr(fit, name)) is not None}
+    model = definitions.build(model_class, schema, options=options | (fit.model_options or {}))
+    pair = Pair(
+        model, definitions.build(guide_class, model, schema, options=fit.guide_options or {})
+    )
+    pair.modules.eval()
+    return pair
+
+
+def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
+    """scikit-learn's `y` is the label, if one is named and the data has no such column."""
+    names = list(as_mapping(labels))
+    if y is None or len(names) != 1 or has_column(corpus.metadata, names[0]):
+        return corpus
+    if len(y) != len(corpus):
+        raise InputError(f"There are {len(corpus):,} documents but {len(y):,} values in y.")
+    values = y.array if isinstance(y, pd.Series) else list(y)
+    return corpus.with_metadata(corpus.metadata.assign(**{names[0]: values}))
+
+
+def fingerprint(data: Dataset) -> str:
+    """A hash of exactly what training saw: the counts, and the metadata that the model used."""
+    digest = hashlib.sha256()
+    for array in data.arrays():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _check_settings(fit: Scholar) -> None:
+    for name, least in (("n_topics", 2), ("refine_steps", 0)):
+        value = getattr(fit, name)
+        if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
+            raise InputError(f"{name}= must be a whole number, {least} or more, not {value!r}.")
+    seed = fit.random_state
+    if not (seed is None or isinstance(seed, np.random.RandomState)) and not (
+        isinstance(seed, Integral) and 0 <= int(seed) < 2**32
+    ):
+        raise InputError(f"random_state= must be a whole number from 0 to 2**32, not {seed!r}.")
+    if fit.tune_word_vectors and fit.word_vectors is None:
+        raise InputError("tune_word_vectors= needs word_vectors=.")
+
+
+def _schema(fit: Scholar, corpus: Corpus, counts: Counts, vocabulary: list[str]) -> Schema:
+    kept = counts.status == "ok"
+    if kept.sum() < 2 or len(vocabulary) < 2:
+        raise InputError(
+            f"A fit needs at least two documents and two words, and has {kept.sum()} and "
+            f"{len(vocabulary)}."
+        )
+    schema = Schema(
+        int(fit.n_topics),
+        vocabulary,
+        as_recipe(fit.recipe),
+        fit.missing_covariates,
+        fit.unseen_levels,
+        bool(fit.background),
+        training=(corpus, counts.matrix) if kept.all() else (corpus[kept], counts.matrix[kept]),
+    )
+    if fit.word_vectors is not None:
+        vectors, covered = load_vectors(fit.word_vectors, vocabulary)
+        schema.tensor("word_vectors", lambda: vectors)
+        state = {"tuned": bool(fit.tune_word_vectors), "coverage": float(covered.mean())}
+        schema.states["word_vectors"] = state
+        if covered.mean() < 0.5:
+            warn(f"The word vectors cover only {covered.mean():.0%} of the vocabulary.")
+    return schema
+
+
+def _start(pair: Pair, schema: Schema, data: Dataset, guide_options: dict[str, Any]) -> None:
+    """Check the contract, and replace the guide with one whose topics have their start values."""
+    check_model(pair.model, data, schema.n_topics)
+    check_guide(pair, data)
+    schema.start = start_topics(pair, data, schema.n_topics, schema.recipe)
+    with isolated(int(torch.randint(2**31, ()))):
+        pair.guide = type(pair.guide)(pair.model, schema, **guide_options).eval()
+        check_guide(pair, data)
+
+
+def _warn_of_left_out(corpus: Corpus, status: np.ndarray) -> None:
+    reasons = {
+        "have no known word": np.isin(status, ["empty", "no_known_words"]),
+        "lack a covariate": status == "missing_covariate",
+    }
+    for reason, rows in reasons.items():
+        if rows.any():
+            warn(
+                f"{rows.sum():,} of {len(rows):,} documents {reason}, and are left out of "
+                f"training: {listing(corpus.ids[rows], 5)}."
+            )
+
+
+def _announce(schema: Schema, n_documents: int) -> None:
+    lines = [f"{n_documents:,} documents, {schema.n_words:,} words, {schema.n_topics} topics."]
+    for name in schema.outcomes:
+        if family := schema.states.get(f"family {name}"):
+            lines.append(f"The label {name!r} is taken to be {family}.")
+    if vectors := schema.states.get("word_vectors"):
+        lines.append(f"The word vectors cover {vectors['coverage']:.1%} of the vocabulary.")
+    print(*lines, file=sys.stderr)

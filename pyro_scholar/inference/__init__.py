@@ -1,0 +1,1 @@
+"""Fitting and reading any model/guide pair that keeps the contract."""

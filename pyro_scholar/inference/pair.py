@@ -1,0 +1,107 @@
+"""A model with its guide, and the traces that every result is read from."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro import poutine
+from pyro.nn import PyroModule
+from pyro.poutine.guide import GuideMessenger
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import prune_subsample_sites
+from torch import Tensor
+
+from pyro_scholar.data.batch import Batch
+from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
+
+
+@contextmanager
+def isolated(seed: int = 0) -> Iterator[None]:
+    """Run with an empty param store and a seeded generator, then give the caller's back."""
+    with (
+        pyro.get_param_store().scope(),
+        torch.random.fork_rng(devices=[]),
+        pyro.validation_enabled(False),
+    ):
+        torch.default_generator.manual_seed(seed)
+        yield
+
+
+@dataclass
+class Pair:
+    """A model and a guide, which is a messenger or any module that samples the same latents."""
+
+    model: PyroModule
+    guide: PyroModule
+
+    @property
+    def modules(self) -> torch.nn.ModuleDict:
+        return torch.nn.ModuleDict({"model": self.model, "guide": self.guide})
+
+    def run(self, batch: Batch) -> tuple[Sites, Sites]:
+        """The sample sites of the model and of the guide, for one draw from the guide."""
+        if isinstance(self.guide, GuideMessenger):
+            self.guide(batch)
+            traces = self.guide.get_traces()
+        else:
+            guide_trace = poutine.trace(self.guide).get_trace(batch)
+            model_trace = poutine.trace(poutine.replay(self.model, guide_trace)).get_trace(batch)
+            traces = prune_subsample_sites(model_trace), prune_subsample_sites(guide_trace)
+        model, guide = ({n: s for n, s in t.nodes.items() if s["type"] == "sample"} for t in traces)
+        return model, guide
+
+    def read(self, batch: Batch, draw: int | None = None) -> tuple[Sites, Sites]:
+        """Run with no randomness, so that a document scores the same in any batch.
+
+        Global latents sit at their posterior's centre. So do the documents' latents, unless
+        `draw` numbers one of a fixed series of draws, whose noise all documents share.
+        """
+        with isolated(draw or 0), torch.no_grad(), FixedNoise(draw):
+            return self.run(batch)
+
+
+class FixedNoise(Messenger):
+    """Give each latent a value that depends on its posterior and the draw's number alone."""
+
+    def __init__(self, draw: int | None) -> None:
+        super().__init__()
+        self.draw = draw
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if not is_latent(msg) or msg["value"] is not None:
+            return
+        noise = None
+        if self.draw is not None and is_per_document(msg):
+            # Draws come in opposite pairs, which halves the noise of an average over them.
+            seed = zlib.crc32(f"{msg['name']} {self.draw // 2}".encode())
+            generator = torch.Generator().manual_seed(seed)
+            noise = torch.randn(msg["fn"].event_shape, generator=generator) * (-1) ** self.draw
+        value = _from_noise(msg["fn"], noise)
+        msg["value"] = None if value is None else value.expand(msg["fn"].shape())
+
+
+def _from_noise(posterior: Any, noise: Tensor | None) -> Tensor | None:
+    """Push standard normal noise through a posterior. None leaves Pyro to draw as usual."""
+    posterior = unwrap(posterior)
+    if isinstance(posterior, torch.distributions.TransformedDistribution):
+        transforms = torch.distributions.ComposeTransform(posterior.transforms)
+        if noise is not None:
+            noise = noise.flatten()[: transforms.inverse_shape(noise.shape).numel()].reshape(
+                transforms.inverse_shape(noise.shape)
+            )
+        value = _from_noise(posterior.base_dist, noise)
+        return None if value is None else transforms(value)
+    if noise is None or isinstance(posterior, dist.Delta):
+        return posterior.mean
+    if isinstance(posterior, torch.distributions.Normal):
+        return posterior.loc + posterior.scale * noise
+    if hasattr(posterior, "scale_tril"):
+        return posterior.loc + (posterior.scale_tril @ noise[..., None])[..., 0]
+    return None

@@ -1,0 +1,79 @@
+"""Improve each document's posterior beyond the encoder's, with a few more SVI steps."""
+
+from __future__ import annotations
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.infer import SVI, Trace_ELBO
+from pyro.nn import PyroModule
+from pyro.optim import Adam
+from torch import Tensor, nn
+
+from pyro_scholar.data.batch import Batch
+from pyro_scholar.inference.pair import FixedNoise, Pair, isolated
+from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
+
+RATE = 0.1  # in standard deviations of the encoder's posterior
+FIRST_DRAW = 10**6  # apart from the draws that results are read from
+
+
+def refine(pair: Pair, batch: Batch, steps: int) -> Pair:
+    """The same model with a guide for this batch alone. The model's weights stay as they are.
+
+    Adam treats each number apart and all documents share their noise, so a document's result
+    does not depend on its batch.
+    """
+    guide = _LocalGuide(pair.read(batch)[1])
+    weights = [weight for weight in pair.model.parameters() if weight.requires_grad]
+    svi = SVI(
+        pyro.poutine.block(pair.model, hide_types=["param"]),
+        guide,
+        Adam({"lr": RATE}),
+        Trace_ELBO(),
+    )
+    with isolated(), torch.enable_grad():
+        for step in range(steps):
+            with FixedNoise(FIRST_DRAW + step):
+                svi.step(batch)
+    for weight in weights:
+        weight.grad = None
+    return Pair(pair.model, guide)
+
+
+class _LocalGuide(PyroModule):
+    """Global latents at their centres, and a free posterior for each latent of each document."""
+
+    def __init__(self, sites: Sites) -> None:
+        super().__init__(name="refined")
+        latents = {name: site for name, site in sites.items() if is_latent(site)}
+        self.fixed = {n: s for n, s in latents.items() if not is_per_document(s)}
+        self.names = [name for name in latents if name not in self.fixed]
+        self.posteriors = PyroModule[nn.ModuleList](_Local(latents[n]["fn"]) for n in self.names)
+
+    def forward(self, batch: Batch) -> None:
+        for name, site in self.fixed.items():
+            value = site["value"].detach()
+            pyro.sample(name, dist.Delta(value, event_dim=site["fn"].event_dim))
+        with batch.plate:
+            for name, posterior in zip(self.names, self.posteriors, strict=True):
+                pyro.sample(name, posterior())
+
+
+class _Local(PyroModule):
+    """A diagonal Normal on the unconstrained scale, which starts at the encoder's posterior."""
+
+    def __init__(self, posterior: dist.Distribution) -> None:
+        super().__init__()
+        base = unwrap(posterior)
+        self.transforms = getattr(base, "transforms", [])
+        base = base.base_dist if self.transforms else base
+        self.loc: Tensor = base.mean.detach()
+        self.scale: Tensor = base.stddev.detach()
+        self.shift = nn.Parameter(torch.zeros_like(self.loc))
+        self.stretch = nn.Parameter(torch.zeros_like(self.loc))
+
+    def forward(self) -> dist.Distribution:
+        normal = dist.Normal(self.loc + self.scale * self.shift, self.scale * self.stretch.exp())
+        normal = normal.to_event(self.loc.dim() - 1)
+        return dist.TransformedDistribution(normal, self.transforms) if self.transforms else normal

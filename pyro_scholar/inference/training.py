@@ -1,0 +1,131 @@
+"""The one training loop: Pyro's SVI with Trace_ELBO, for any model and guide."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pyro.infer import SVI, Trace_ELBO
+from pyro.nn import PyroModule
+from pyro.optim import PyroOptim
+from pyro.poutine.messenger import Messenger
+from tqdm.auto import tqdm
+
+from pyro_scholar.data.batch import Dataset
+from pyro_scholar.errors import TrainingError, listing
+from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.recipe import Recipe
+from pyro_scholar.sites import is_deterministic, is_latent, is_per_document
+
+
+def train(pair: Pair, data: Dataset, recipe: Recipe, seed: int, verbose: bool) -> pd.DataFrame:
+    """Fit the pair in place. Return each step's loss and its terms, in nats per token."""
+    steps = recipe.count_steps(len(data))
+    optimizer, elbo = _Adam(pair, recipe), _ItemizedELBO()
+    svi = SVI(pair.model, pair.guide, optimizer, elbo)
+    batches = _shuffled(len(data), min(recipe.batch_size, len(data)), seed)
+    n_tokens = float(data.matrix.sum())
+    history = []
+    pair.modules.train()
+    with isolated(seed), torch.enable_grad(), _progress_bar(steps, verbose) as bar:
+        for step in range(steps):
+            batch = data.batch(next(batches), progress=step / steps)
+            optimizer.set_rates(recipe.rate_factor(step, steps))
+            with _WeighDocumentKL(recipe.kl_weight):
+                loss = svi.step(batch)
+            if not math.isfinite(loss):
+                raise TrainingError(_advice(step, elbo.terms))
+            # The batch's own tokens, so that the history does not jump with document lengths.
+            tokens = float(batch.lengths.sum()) * len(data) / len(batch)
+            terms = {n: v / (tokens if local else n_tokens) for n, (v, local) in elbo.terms.items()}
+            history.append({"loss": sum(terms.values())} | terms)
+            bar.set_postfix_str(f"loss {history[-1]['loss']:.3f}", refresh=False)
+            bar.update()
+    pair.modules.eval()
+    if not all(parameter.isfinite().all() for parameter in pair.modules.parameters()):
+        raise TrainingError(_advice(steps, {}))
+    return pd.DataFrame(history).rename_axis("step")
+
+
+def _shuffled(size: int, batch_size: int, seed: int) -> Iterator[np.ndarray]:
+    """Full batches from one shuffle after another, so that none is ever a lone document."""
+    generator = np.random.default_rng(seed)
+    order = np.empty(0, np.int64)
+    while True:
+        if len(order) < batch_size:
+            order = np.concatenate([order, generator.permutation(size)])
+        yield order[:batch_size]
+        order = order[batch_size:]
+
+
+def _progress_bar(steps: int, verbose: bool) -> Any:
+    interval = 0.2 if sys.stderr.isatty() else 2.0
+    return tqdm(total=steps, desc="Fitting", unit="step", disable=not verbose, mininterval=interval)
+
+
+def _advice(step: int, terms: dict[str, tuple[float, bool]]) -> str:
+    broken = [name for name, (value, _) in terms.items() if not math.isfinite(value)]
+    where = f", at the sites {listing(broken)}" if broken else ""
+    return (
+        f"The loss is not finite at step {step}{where}. Lower the recipe's learning_rate and "
+        "network_learning_rate. In your own model, check that scales stay positive and that "
+        "observed values lie in their distribution's support."
+    )
+
+
+class _WeighDocumentKL(Messenger):
+    """Scale the prior and the posterior of each per-document latent, and so their KL term."""
+
+    def __init__(self, weight: float) -> None:
+        super().__init__()
+        self.weight = weight
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if is_latent(msg) and is_per_document(msg):
+            msg["scale"] = msg["scale"] * self.weight
+
+
+class _ItemizedELBO(Trace_ELBO):
+    """Trace_ELBO, unchanged, that notes each site's part of the last loss."""
+
+    terms: dict[str, tuple[float, bool]]
+
+    def _get_trace(self, *args: Any, **kwargs: Any) -> Any:
+        model, guide = super()._get_trace(*args, **kwargs)
+        self.terms = {}
+        for name, site in model.nodes.items():
+            if site["type"] == "sample" and not is_deterministic(site):
+                entropy = guide.nodes[name]["log_prob_sum"].item() if name in guide else 0.0
+                self.terms[name] = entropy - site["log_prob_sum"].item(), is_per_document(site)
+        return model, guide
+
+
+class _Adam(PyroOptim):
+    """One fused Adam for all parameters, where Pyro's own makes an optimiser for each.
+
+    A PyroModule's own parameters are quantities in the story, such as topics, and have far to
+    move. Those of plain torch modules are network weights, and take the smaller rate.
+    """
+
+    def __init__(self, pair: Pair, recipe: Recipe) -> None:
+        super().__init__(torch.optim.Adam, {})
+        self.rates = recipe.learning_rate, recipe.network_learning_rate
+        owners = {p: m for m in pair.modules.modules() for p in m.parameters(recurse=False)}
+        groups = [
+            {"params": [p for p, m in owners.items() if isinstance(m, PyroModule) == in_story]}
+            for in_story in (True, False)
+        ]
+        self.adam = torch.optim.Adam(groups, betas=recipe.betas, fused=True)
+
+    def set_rates(self, factor: float) -> None:
+        for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
+            group["lr"] = rate * factor
+
+    def __call__(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        self.adam.step()
+        self.adam.zero_grad()

@@ -1,0 +1,153 @@
+"""Labels: one observed site for each, with any family."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyro
+import torch
+from pyro import poutine
+from torch import Tensor, nn
+
+from pyro_scholar.data.batch import Batch
+from pyro_scholar.data.columns import Levels, as_numbers, column_kind, find_column
+from pyro_scholar.data.outcomes import KINDS, Outcome, holds_lists
+from pyro_scholar.data.schema import Schema
+from pyro_scholar.errors import InputError, listing
+from pyro_scholar.families import BY_NAME, Binary, Family
+from pyro_scholar.parts.covariates import combine
+
+
+def as_mapping(labels: Any) -> dict[str, Any]:
+    """A column, a list of columns or {column: family}, as {column: family or None}."""
+    if isinstance(labels, Mapping):
+        return dict(labels)
+    names = [labels] if isinstance(labels, str) else [] if labels is None else labels
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise InputError(
+            f"labels= must be a column's name, a list of names or a dict, not {labels!r:.60}."
+        )
+    return dict.fromkeys(names)
+
+
+def infer_family(series: pd.Series) -> str:
+    """The name of the family that suits a column's values."""
+    if holds_lists(series):
+        return "multilabel"
+    if isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered:
+        return "ordinal"
+    if column_kind(series) != "number":
+        levels = Levels.fit(series).names
+        if any("|" in level or ";" in level or level.startswith("[") for level in levels):
+            return "multilabel"
+        return "binary" if len(levels) == 2 else "categorical"
+    numbers = pd.Series(as_numbers(series)).dropna()
+    whole = bool((numbers == np.round(numbers)).all())
+    if numbers.nunique() <= (20 if whole else 2):
+        return "binary" if numbers.nunique() == 2 else "categorical"
+    if whole and 0 <= numbers.min() <= 1:
+        return "negative_binomial"
+    return "beta" if numbers.between(0, 1).all() else "normal"
+
+
+class Labels(nn.Module):
+    """y ~ family(f(theta, c)) for each label. Call it inside the plate of documents.
+
+    A label is one observation beside a whole document of words, so it would hardly shape the
+    topics at weight 1. `weight` multiplies its log likelihood, and the recipe sets its default.
+    """
+
+    def __init__(
+        self, schema: Schema, labels: Any, covariates: Any = None, weight: float | None = None
+    ) -> None:
+        super().__init__()
+        if weight is not None and not (isinstance(weight, int | float) and 0 < weight < math.inf):
+            raise InputError(f"label_weight= must be a number above 0, not {weight!r}.")
+        chosen = as_mapping(labels)
+        if covariates and not chosen:
+            raise InputError("label_covariates= needs labels=.")
+        each = [Label(schema, name, family, covariates, weight) for name, family in chosen.items()]
+        self.labels = nn.ModuleList(each)
+        if len({label.outcome.key for label in each}) < len(each):
+            raise InputError(f"A column is named twice among the labels {listing(chosen)}.")
+
+    def forward(self, theta: Tensor, batch: Batch) -> None:
+        for label in self.labels:
+            label(theta, batch)
+
+
+class Label(nn.Module):
+    def __init__(
+        self, schema: Schema, name: str, family: Any, covariates: Any, weight: float | None
+    ) -> None:
+        super().__init__()
+        if family is None:
+            column = f"family {name}"
+            family = schema.remember(column, lambda: infer_family(find_column(schema.frame, name)))
+        self.family = as_family(family)
+        coding = {key: getattr(self.family, key, None) for key in ("order", "separator")}
+        self.outcome: Outcome = schema.outcome(name, self.family.values, **coding)
+        if isinstance(self.family, Binary) and len(self.outcome.levels) != 2:
+            raise InputError(
+                f"The binary label {name!r} has the levels {listing(self.outcome.levels)}. "
+                'Use the family "categorical".'
+            )
+        self.weight = weight or schema.recipe.weigh_label(
+            schema.mean_length, self.outcome.known_share
+        )
+        self.covariates = schema.covariates(covariates) if covariates else None
+        terms = self.covariates.design.terms if self.covariates else []
+        outputs, shared = self.family.sizes(len(self.outcome.levels))
+        hidden = max(schema.n_topics, 16)
+        # f is linear plus one hidden layer. `first` gives both the linear part and that layer.
+        self.sizes = [outputs, hidden]
+        self.first = nn.Linear(schema.n_topics, outputs + hidden)
+        self.second = nn.Linear(hidden, outputs)
+        self.tables = nn.ParameterList(torch.zeros(t.width, outputs + hidden) for t in terms)
+        self.shared = nn.Parameter(torch.zeros(shared))
+        self.offset = nn.Buffer(torch.zeros(outputs), persistent=False)
+        if self.outcome.kind in ("count", "share"):
+            mean = self.outcome.mean
+            self.offset[0] = math.log(mean if self.outcome.kind == "count" else mean / (1 - mean))
+        nn.init.zeros_(self.second.weight)
+
+    def forward(self, theta: Tensor, batch: Batch) -> None:
+        values, known = batch[self.outcome]
+        with poutine.scale(scale=self.weight), poutine.mask(mask=known):
+            pyro.sample(self.outcome.key, self.distribution(theta, batch), obs=values)
+
+    def distribution(self, theta: Tensor, batch: Batch) -> Any:
+        n_topics = theta.shape[-1]
+        first = self.first((theta - 1 / n_topics) * math.sqrt(n_topics))
+        designs = batch[self.covariates] if self.covariates else ()
+        for rows, table in zip(designs, self.tables, strict=True):
+            first = first + combine(rows.columns, rows.value, table)
+        linear, hidden = first.split(self.sizes, -1)
+        x = self.offset + linear + self.second(nn.functional.softplus(hidden))
+        return self.family.distribution(x, self.shared)
+
+
+def family_names(model: nn.Module) -> dict[str, str]:
+    """The family of each label in a model: a built-in's name, or the name of the user's class."""
+    names = {family: name for name, family in BY_NAME.items()}
+    kinds = {m.outcome.name: type(m.family) for m in model.modules() if isinstance(m, Label)}
+    return {label: names.get(kind, kind.__name__) for label, kind in kinds.items()}
+
+
+def as_family(family: Any) -> Family:
+    if isinstance(family, str):
+        name = family.strip().lower().replace("-", "_").replace(" ", "_")
+        if name not in BY_NAME:
+            raise InputError(f"There is no family {family!r}. Choose from {listing(BY_NAME, 20)}.")
+        family = BY_NAME[name]
+    family = family() if isinstance(family, type) else family
+    if not isinstance(family, Family) or family.values not in KINDS:
+        raise InputError(
+            f"A family must be a name, or a Family whose `values` is one of {listing(KINDS)}, "
+            f"not {family!r:.60}."
+        )
+    return family

@@ -1,0 +1,111 @@
+"""Priors on weights: normal, sparse, and the random walk."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import pyro
+import pyro.distributions as dist
+import torch
+from pyro.nn import PyroModule
+from torch import Tensor, nn
+
+from pyro_scholar.data.schema import Schema
+from pyro_scholar.errors import InputError
+
+ROLES = ("topics", "content", "interactions")
+PRIORS = (None, "laplace", "horseshoe")
+# Under a sparse prior most weights are best at zero, but Adam leaves them trembling around it.
+ZERO = 0.02
+
+Sparsity = str | Mapping[str, str | None] | None
+
+
+def sparsity_of(sparsity: Sparsity, role: str) -> str | None:
+    """The prior for one role, from a name for all three or from a name for each."""
+    chosen = sparsity if isinstance(sparsity, Mapping) else dict.fromkeys(ROLES, sparsity)
+    if any(key not in ROLES or prior not in PRIORS for key, prior in chosen.items()):
+        raise InputError(
+            'sparsity= must be "laplace", "horseshoe", or a dict that gives one of them for any '
+            f'of "topics", "content" and "interactions", not {sparsity!r}.'
+        )
+    return chosen.get(role)
+
+
+class Deviations(PyroModule):
+    """A sample site of deviations from the background, with the words as its last dimension.
+
+    Its prior is Normal(0, scale), Laplace or a horseshoe. All three are narrower for rare words.
+    `axes` names the dimensions before the words, and their positions, for tables.
+    """
+
+    def __init__(
+        self,
+        schema: Schema,
+        site: str,
+        axes: Mapping[str, Sequence[Any]],
+        scale: float,
+        sparsity: str | None = None,
+        start: Tensor | None = None,
+    ) -> None:
+        super().__init__()
+        self.site, self.sparsity = site, sparsity
+        self.shape = (*map(len, axes.values()), schema.n_words)
+        self.infer = {"axes": {**axes, "word": schema.vocabulary}, "point": True, "start": start}
+        if sparsity:
+            self.infer["zero_below"] = ZERO
+            # Tied to a typical weight's standard error, so that it bites on a corpus of any size.
+            typical_count = float(schema.word_counts.mean()) / math.prod(self.shape[:-1])
+            scale = min(scale, schema.recipe.sparse_scale / math.sqrt(typical_count))
+        self.scale: Tensor = nn.Buffer(scale * schema.word_scale, persistent=False)
+
+    def forward(self) -> Tensor:
+        scale, dims = self.scale, len(self.shape)
+        if self.sparsity == "horseshoe":
+            local = dist.HalfCauchy(torch.ones_like(scale)).expand(self.shape).to_event(dims)
+            scale = scale * pyro.sample(f"{self.site}.local_scale", local)
+        family = dist.Laplace if self.sparsity == "laplace" else dist.Normal
+        prior = family(0.0, scale).expand(self.shape).to_event(dims)
+        return pyro.sample(self.site, prior, infer=dict(self.infer))
+
+
+class Topics(Deviations):
+    """The site `topics`: B, topics x words."""
+
+    def __init__(self, schema: Schema, sparsity: Sparsity = None) -> None:
+        axes, prior = {"topic": range(schema.n_topics)}, sparsity_of(sparsity, "topics")
+        super().__init__(schema, "topics", axes, schema.recipe.deviation_scale, prior)
+
+
+class RandomWalk(dist.TorchDistribution):
+    """Values at unevenly spaced times (the first dimension), each a normal step from the last.
+
+    `gaps` holds the time since the step before, and a step's variance is `scale`² x its gap. The
+    first value is Normal(0, scale), whatever its gap. `shape` is that of one time's values.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    has_rsample = True
+
+    def __init__(self, scale: Tensor, gaps: Tensor, shape: Sequence[int]) -> None:
+        gaps = torch.cat([gaps.new_ones(1), gaps[1:]]).reshape(-1, *[1] * len(shape))
+        self.steps = dist.Normal(0.0, scale * gaps.sqrt()).expand([len(gaps), *shape])
+        self.time = -1 - len(shape)
+        super().__init__(event_shape=self.steps.batch_shape, validate_args=False)
+
+    @property
+    def support(self) -> Any:
+        return dist.constraints.independent(dist.constraints.real, self.event_dim)
+
+    @property
+    def mean(self) -> Tensor:
+        return self.steps.mean
+
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        return self.steps.rsample(sample_shape).cumsum(self.time)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        steps = value.diff(dim=self.time, prepend=torch.zeros_like(value.narrow(self.time, 0, 1)))
+        return self.steps.log_prob(steps).flatten(self.time).sum(-1)

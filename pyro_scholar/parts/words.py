@@ -1,0 +1,97 @@
+"""The likelihood of a document's words."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from pyro.distributions import TorchDistribution, constraints
+from torch import Tensor, nn
+
+from pyro_scholar.data.batch import Batch
+from pyro_scholar.data.counts import SparseCounts
+from pyro_scholar.data.schema import Schema
+from pyro_scholar.parts.batch_norm import BatchNorm
+
+
+class Words(nn.Module):
+    """p(words | eta): a `BagOfWords`, with the recipe's fading batch norm on eta in training."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.anneal = schema.recipe.anneal_logits
+        self.norm = BatchNorm(schema.n_words) if self.anneal else None
+
+    def forward(self, eta: Tensor, batch: Batch) -> BagOfWords:
+        if self.norm is not None and batch.progress < self.anneal:
+            plain = batch.progress / self.anneal
+            eta = (torch.lerp(self.norm(eta).softmax(-1), eta.softmax(-1), plain) + 1e-10).log()
+        return BagOfWords(eta, batch.lengths)
+
+
+class BagOfWords(TorchDistribution):
+    """Counts of tokens drawn independently from softmax(logits).
+
+    `log_prob` is that of the token sequence: a multinomial's without its constant coefficient,
+    which is what perplexity needs. It takes sparse or dense counts, and documents may differ in
+    length. `lengths`, one for each document, is needed only to sample.
+    """
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+    support = constraints.independent(constraints.nonnegative_integer, 1)
+
+    def __init__(self, logits: Tensor, lengths: Tensor | None = None) -> None:
+        self.logits, self.lengths = logits, lengths
+        super().__init__(logits.shape[:-1], logits.shape[-1:], validate_args=False)
+
+    @property
+    def probs(self) -> Tensor:
+        return self.logits.softmax(-1)
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> BagOfWords:
+        if tuple(batch_shape) == self.batch_shape:
+            return self
+        return BagOfWords(self.logits.expand(*batch_shape, -1), self.lengths)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        counts = getattr(value, "counts", None)
+        if counts is not None and self.logits.shape == value.shape:
+            return _SparseLogProb.apply(self.logits, counts)
+        return (value.to_dense() * self.logits.log_softmax(-1)).sum(-1)
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        if self.lengths is None:
+            raise ValueError("To sample words, give BagOfWords the documents' lengths.")
+        shape = self.shape(torch.Size(sample_shape))
+        probs = self.probs.detach().expand(shape).reshape(-1, shape[-1])
+        counts = torch.zeros_like(probs)
+        for row, length in enumerate(self.lengths.expand(shape[:-1]).flatten().tolist()):
+            if length:
+                tokens = torch.multinomial(probs[row], int(length), replacement=True)
+                counts[row] = tokens.bincount(minlength=shape[-1])
+        return counts.reshape(shape)
+
+
+class _SparseLogProb(torch.autograd.Function):
+    """The same sum with one softmax and one scaling, where autograd makes five dense passes.
+
+    The gradient with respect to the logits is: observed counts - length x probabilities.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, counts: SparseCounts) -> Tensor:
+        probs = logits.softmax(-1)
+        ctx.counts = counts
+        ctx.save_for_backward(probs)
+        observed = probs.take(counts.cells)
+        if bool((observed < 1e-30).any()):  # too near underflow for its log to be exact
+            return counts.row_sums(logits.log_softmax(-1).take(counts.cells) * counts.values)
+        return counts.row_sums(observed.log() * counts.values)
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        counts, (probs,) = ctx.counts, ctx.saved_tensors
+        result = probs * (-grad * counts.lengths)[:, None]
+        return result.put_(counts.cells, grad[counts.rows] * counts.values, accumulate=True), None
