@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import json
+import re
 import sys
 from importlib.metadata import version
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,15 +21,17 @@ from pyro_scholar.analysis.fitted import default_names
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.topics import components
 from pyro_scholar.analysis.verdict import judge
-from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.batch import Dataset, row_hashes
 from pyro_scholar.data.columns import has_column
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.schema import Schema
 from pyro_scholar.data.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.vectors import load_vectors
 from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.contract import check_guide, check_model
 from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.inference.start import start_topics
 from pyro_scholar.inference.training import train
 from pyro_scholar.parts.labels import as_mapping
@@ -47,13 +52,12 @@ STORY = (
 )
 
 
-def fit_estimator(fit: Scholar, corpus: Corpus) -> None:
+def fit_estimator(fit: Scholar, corpus: Corpus, checkpoint: Any = None) -> None:
     """Train, and only then replace the estimator's fitted state."""
     _check_settings(fit)
-    model_class, guide_class = (
-        definitions.find("model", fit.model),
-        definitions.find("guide", fit.guide),
-    )
+    device = find_device(fit.device)
+    model_class = definitions.find("model", fit.model)
+    guide_class = definitions.find("guide", fit.guide)
     seed = fit.random_state
     seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
     vectorizer, counts = Vectorizer.fit(corpus, fit.preprocessing or Preprocessing())
@@ -70,12 +74,7 @@ def fit_estimator(fit: Scholar, corpus: Corpus) -> None:
         _start(pair, schema, data, fit.guide_options or {})
     if fit.verbose:
         _announce(schema, len(data))
-    history = train(pair, data, schema.recipe, seed, fit.verbose)
-    schema.training = None
-    fit.model_, fit.guide_, fit.schema_, fit.history_ = pair.model, pair.guide, schema, history
-    fit.corpus_, fit._counts, fit._vectorizer = corpus, counts, vectorizer
-    fit.topic_names_ = default_names(schema.n_topics)
-    fit._origin = {
+    origin = {
         "settings": fit.get_params(deep=False) | {"random_state": seed},
         "model": definitions.describe("model", model_class),
         "guide": definitions.describe("guide", guide_class),
@@ -84,6 +83,15 @@ def fit_estimator(fit: Scholar, corpus: Corpus) -> None:
         "data_sha256": fingerprint(data),
         "versions": {"pyro-scholar": __version__} | {n: version(n) for n in ("pyro-ppl", "torch")},
     }
+    progress = checkpoint and Checkpoint(Path(checkpoint).expanduser(), _identity(origin, schema))
+    history = train(pair, data, schema.recipe, seed, fit.verbose, progress, device)
+    schema.training = None
+    if schema.outcomes:  # so that effects can tell the documents that a label has shaped
+        schema.tensors["supervised"] = torch.from_numpy(np.unique(row_hashes(data.matrix)))
+    fit.model_, fit.guide_, fit.schema_, fit.history_ = pair.model, pair.guide, schema, history
+    fit.corpus_, fit._counts, fit._vectorizer = corpus, counts, vectorizer
+    fit.topic_names_ = default_names(schema.n_topics)
+    fit._origin = origin
     sample = schema.blank(data.spread(2000).matrix)
     fit.verdict_ = judge(history["loss"].to_numpy(), topic_shares(fit, sample), components(fit))
     if not fit.verdict_.ok:
@@ -117,6 +125,19 @@ def fingerprint(data: Dataset) -> str:
     for array in data.arrays():
         digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()
+
+
+def _identity(origin: dict[str, Any], schema: Schema) -> str:
+    """A hash of all that decides the course of training."""
+    names = (*STORY, "model_options", "guide_options", "random_state")
+    decisive = origin | {"settings": [origin["settings"][name] for name in names]}
+    constants = {name: tensor.shape for name, tensor in schema.tensors.items()}
+    text = json.dumps([decisive, schema.to_json(), constants], default=_describe)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _describe(value: Any) -> str:
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))  # an address differs in every process
 
 
 def _check_settings(fit: Scholar) -> None:

@@ -107,7 +107,7 @@ def restore(
 
 def settings_to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The estimator's settings as plain values. Code is described, never stored to be run."""
-    plain = {name: value for name, value in settings.items() if name not in ("model", "guide")}
+    plain = {k: value for k, value in settings.items() if k not in ("model", "guide", "device")}
     if plain["labels"] is not None:
         labels = as_mapping(plain["labels"])
         plain["labels"] = {name: _family_to_json(family) for name, family in labels.items()}

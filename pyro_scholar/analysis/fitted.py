@@ -26,6 +26,7 @@ class Fitted:
     """The state that `fit` and `load` leave on an estimator."""
 
     refine_steps: int
+    device: str
     model_: Any
     guide_: Any
     schema_: Schema

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from hashlib import shake_128
 from typing import Any, Protocol
 
 import numpy as np
@@ -56,6 +57,14 @@ class Batch:
         """The plate of documents. It has the corpus's size, so Pyro scales what is inside it."""
         return pyro.plate(PLATE, self.corpus_size, subsample=self.rows, dim=-1)
 
+    def to(self, device: torch.device) -> Batch:
+        if device == self.rows.device:
+            return self
+        counts = self.counts.to(device)
+        columns = {k: map_arrays(lambda t: t.to(device), c) for k, c in self.columns.items()}
+        moved = replace(self, counts=counts, rows=self.rows.to(device), columns=columns)
+        return replace(moved, words=counts.to_tensor())
+
     def dense(self) -> Batch:
         """Observe dense counts, which Pyro's `Predictive` and `render_model` need."""
         return replace(self, words=self.counts.to_dense())
@@ -104,6 +113,14 @@ class Dataset:
         size = int(np.clip(2**21 // self.matrix.shape[1], 16, 1024))
         for start in range(0, len(self), size):
             yield self.batch(np.arange(start, min(start + size, len(self))))
+
+
+def row_hashes(matrix: sparse.csr_matrix) -> np.ndarray:
+    """A 64-bit fingerprint of each document's counts, the same on every machine."""
+    codes = shake_128(b"words").digest(8 * matrix.shape[1])
+    blocks = (matrix[start : start + 10_000] for start in range(0, matrix.shape[0], 10_000))
+    hashes = [block.astype(np.int64) @ np.frombuffer(codes, "<i8") for block in blocks]
+    return np.concatenate([np.empty(0, np.int64), *hashes])
 
 
 def map_arrays(function: Any, column: Any) -> Any:

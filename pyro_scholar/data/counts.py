@@ -48,6 +48,11 @@ class SparseCounts:
     def with_values(self, values: Tensor) -> SparseCounts:
         return replace(self, values=values)
 
+    def to(self, device: torch.device) -> SparseCounts:
+        parts = self.offsets, self.rows, self.words, self.values
+        offsets, rows, words, values = (part.to(device, non_blocking=True) for part in parts)
+        return SparseCounts(offsets, rows, words, values, self.shape)
+
     def to_tensor(self) -> Tensor:
         """A sparse tensor, since Pyro wants tensors at its sites. `tensor.counts` leads back."""
         indices = torch.stack([self.rows, self.words])
@@ -62,6 +67,8 @@ class SparseCounts:
 
     def __matmul__(self, weights: Tensor) -> Tensor:
         """Multiply by a words x width matrix. Gradients flow to that matrix alone."""
+        if self.values.is_cuda:
+            return self.to_dense() @ weights
         return _Product.apply(weights, self)
 
 

@@ -21,16 +21,24 @@ from torch import Tensor
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
 
+CPU = torch.device("cpu")
+
+
+def reseed(seed: int, device: torch.device = CPU) -> None:
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.default_generators[device.index].manual_seed(seed)
+
 
 @contextmanager
-def isolated(seed: int = 0) -> Iterator[None]:
+def isolated(seed: int = 0, device: torch.device = CPU) -> Iterator[None]:
     """Run with an empty param store and a seeded generator, then give the caller's back."""
     with (
         pyro.get_param_store().scope(),
-        torch.random.fork_rng(devices=[]),
+        torch.random.fork_rng(devices=[device] * (device.type == "cuda")),
         pyro.validation_enabled(False),
     ):
-        torch.default_generator.manual_seed(seed)
+        reseed(seed, device)
         yield
 
 
@@ -63,16 +71,20 @@ class Pair:
         Global latents sit at their posterior's centre. So do the documents' latents, unless
         `draw` numbers one of a fixed series of draws, whose noise all documents share.
         """
-        with isolated(draw or 0), torch.no_grad(), FixedNoise(draw):
+        with (
+            isolated(draw or 0, batch.rows.device),
+            torch.no_grad(),
+            FixedNoise(draw, batch.rows.device),
+        ):
             return self.run(batch)
 
 
 class FixedNoise(Messenger):
     """Give each latent a value that depends on its posterior and the draw's number alone."""
 
-    def __init__(self, draw: int | None) -> None:
+    def __init__(self, draw: int | None, device: torch.device = CPU) -> None:
         super().__init__()
-        self.draw = draw
+        self.draw, self.device = draw, device
 
     def _pyro_sample(self, msg: Any) -> None:
         if not is_latent(msg) or msg["value"] is not None:
@@ -83,6 +95,7 @@ class FixedNoise(Messenger):
             seed = zlib.crc32(f"{msg['name']} {self.draw // 2}".encode())
             generator = torch.Generator().manual_seed(seed)
             noise = torch.randn(msg["fn"].event_shape, generator=generator) * (-1) ** self.draw
+            noise = noise.to(self.device)
         value = _from_noise(msg["fn"], noise)
         msg["value"] = None if value is None else value.expand(msg["fn"].shape())
 

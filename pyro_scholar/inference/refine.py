@@ -32,9 +32,9 @@ def refine(pair: Pair, batch: Batch, steps: int) -> Pair:
         Adam({"lr": RATE}),
         Trace_ELBO(),
     )
-    with isolated(), torch.enable_grad():
+    with isolated(device=batch.rows.device), torch.enable_grad():
         for step in range(steps):
-            with FixedNoise(FIRST_DRAW + step):
+            with FixedNoise(FIRST_DRAW + step, batch.rows.device):
                 svi.step(batch)
     for weight in weights:
         weight.grad = None

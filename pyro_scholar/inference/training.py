@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,38 +18,54 @@ from pyro.optim import PyroOptim
 from pyro.poutine.messenger import Messenger
 from tqdm.auto import tqdm
 
-from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.errors import TrainingError, listing
-from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.inference.checkpoint import Checkpoint
+from pyro_scholar.inference.pair import CPU, Pair, isolated, reseed
+from pyro_scholar.inference.parallel import join_team
 from pyro_scholar.recipe import Recipe
 from pyro_scholar.sites import is_deterministic, is_latent, is_per_document
 
 
-def train(pair: Pair, data: Dataset, recipe: Recipe, seed: int, verbose: bool) -> pd.DataFrame:
+def train(
+    pair: Pair,
+    data: Dataset,
+    recipe: Recipe,
+    seed: int,
+    verbose: bool = False,
+    checkpoint: Checkpoint | None = None,
+    device: torch.device = CPU,
+) -> pd.DataFrame:
     """Fit the pair in place. Return each step's loss and its terms, in nats per token."""
-    steps = recipe.count_steps(len(data))
-    optimizer, elbo = _Adam(pair, recipe), _ItemizedELBO()
-    svi = SVI(pair.model, pair.guide, optimizer, elbo)
-    batches = _shuffled(len(data), min(recipe.batch_size, len(data)), seed)
-    n_tokens = float(data.matrix.sum())
-    history = []
-    pair.modules.train()
-    with isolated(seed), torch.enable_grad(), _progress_bar(steps, verbose) as bar:
-        for step in range(steps):
-            batch = data.batch(next(batches), progress=step / steps)
+    steps, batch_size = recipe.count_steps(len(data)), min(recipe.batch_size, len(data))
+    team, modules = join_team(device), pair.modules.to(device).train()
+    optimizer, elbo = _Adam(pair, recipe), _ItemizedELBO(float(data.matrix.data.sum()))
+    history = checkpoint.restore(modules, optimizer.adam) if checkpoint else []
+    svi = SVI(pair.model, pair.guide, optimizer, team.loss(pair, elbo, batch_size))
+    batches = islice(enumerate(_shuffled(len(data), batch_size, seed)), len(history), steps)
+    with (
+        isolated(device=device),
+        torch.enable_grad(),
+        checkpoint.holding_signals() if checkpoint else nullcontext(),
+        _progress_bar(len(history), steps, verbose and team.rank == 0) as bar,
+    ):
+        for step, rows in batches:
+            reseed(hash((seed, step, team.rank)), device)
+            batch = data.batch(team.share(rows), progress=step / steps)
             optimizer.set_rates(recipe.rate_factor(step, steps))
             with _WeighDocumentKL(recipe.kl_weight):
-                loss = svi.step(batch)
+                loss = svi.step(batch.to(device))
+            history.append(elbo.per_token(batch))
             if not math.isfinite(loss):
-                raise TrainingError(_advice(step, elbo.terms))
-            # The batch's own tokens, so that the history does not jump with document lengths.
-            tokens = float(batch.lengths.sum()) * len(data) / len(batch)
-            terms = {n: v / (tokens if local else n_tokens) for n, (v, local) in elbo.terms.items()}
-            history.append({"loss": sum(terms.values())} | terms)
+                raise TrainingError(_advice(step, history[-1]))
             bar.set_postfix_str(f"loss {history[-1]['loss']:.3f}", refresh=False)
             bar.update()
-    pair.modules.eval()
-    if not all(parameter.isfinite().all() for parameter in pair.modules.parameters()):
+            if checkpoint and checkpoint.is_due and team.rank == 0:
+                checkpoint.write(modules, optimizer.adam, history)
+                if checkpoint.interrupted:
+                    break
+    team.agree(modules)
+    if not all(parameter.isfinite().all() for parameter in modules.cpu().eval().parameters()):
         raise TrainingError(_advice(steps, {}))
     return pd.DataFrame(history).rename_axis("step")
 
@@ -63,13 +81,20 @@ def _shuffled(size: int, batch_size: int, seed: int) -> Iterator[np.ndarray]:
         order = order[batch_size:]
 
 
-def _progress_bar(steps: int, verbose: bool) -> Any:
+def _progress_bar(done: int, steps: int, verbose: bool) -> Any:
     interval = 0.2 if sys.stderr.isatty() else 2.0
-    return tqdm(total=steps, desc="Fitting", unit="step", disable=not verbose, mininterval=interval)
+    return tqdm(
+        initial=done,
+        total=steps,
+        desc="Fitting",
+        unit="step",
+        disable=not verbose,
+        mininterval=interval,
+    )
 
 
-def _advice(step: int, terms: dict[str, tuple[float, bool]]) -> str:
-    broken = [name for name, (value, _) in terms.items() if not math.isfinite(value)]
+def _advice(step: int, terms: dict[str, float]) -> str:
+    broken = [name for name, value in terms.items() if name != "loss" and not math.isfinite(value)]
     where = f", at the sites {listing(broken)}" if broken else ""
     return (
         f"The loss is not finite at step {step}{where}. Lower the recipe's learning_rate and "
@@ -93,15 +118,25 @@ class _WeighDocumentKL(Messenger):
 class _ItemizedELBO(Trace_ELBO):
     """Trace_ELBO, unchanged, that notes each site's part of the last loss."""
 
-    terms: dict[str, tuple[float, bool]]
+    def __init__(self, n_tokens: float) -> None:
+        super().__init__()
+        self.n_tokens = n_tokens
+
+    def per_token(self, batch: Batch) -> dict[str, float]:
+        # Over the batch's own tokens, so that the history does not jump with document lengths.
+        tokens = float(batch.lengths.sum()) * batch.corpus_size / len(batch)
+        values = torch.stack([value for value, _ in self.terms.values()]).tolist()
+        sizes = [tokens if local else self.n_tokens for _, local in self.terms.values()]
+        terms = {n: value / size for n, value, size in zip(self.terms, values, sizes, strict=True)}
+        return {"loss": sum(terms.values())} | terms
 
     def _get_trace(self, *args: Any, **kwargs: Any) -> Any:
         model, guide = super()._get_trace(*args, **kwargs)
-        self.terms = {}
+        self.terms: dict[str, tuple[torch.Tensor, bool]] = {}
         for name, site in model.nodes.items():
             if site["type"] == "sample" and not is_deterministic(site):
-                entropy = guide.nodes[name]["log_prob_sum"].item() if name in guide else 0.0
-                self.terms[name] = entropy - site["log_prob_sum"].item(), is_per_document(site)
+                entropy = guide.nodes[name]["log_prob_sum"] if name in guide else 0.0
+                self.terms[name] = (entropy - site["log_prob_sum"]).detach(), is_per_document(site)
         return model, guide
 
 
