@@ -1,0 +1,146 @@
+"""Tables as CSV and LaTeX, in which text stays text."""
+
+from __future__ import annotations
+
+import math
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.errors import InputError
+from pyro_scholar.files import replacing, write_atomically
+
+_CELLS_AT_ONCE = 200_000
+# Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
+_FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]\s*\S")
+_NUMBER = re.compile(r" *[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?%? *", re.ASCII)
+# Brackets and stars are hidden, since at the start of a row they would belong to the \\ before.
+_LATEX = str.maketrans(
+    {sign: "\\" + sign for sign in "&%$#_{}"}
+    | {sign: "{" + sign + "}" for sign in "[]*"}
+    | {chr(code): " " for code in (*range(32), *range(127, 160), 0x2028, 0x2029)}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+    }
+)
+
+
+def to_csv(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> None:
+    """Write a table as UTF-8 CSV that is safe to open in a spreadsheet.
+
+    A cell or header that would run as a formula, such as `=1+1` or `@name`, gets an apostrophe in
+    front. Numbers, `007` and `-3` among them, stay as typed. The index is written unless it only
+    numbers the rows. A file that is already there stays whole until the new one is.
+    """
+    frame = _as_frame(table)
+    headers = _headers(frame)
+    with replacing(Path(path).expanduser()) as file:
+        if not _is_ascii(frame):  # Excel takes a file without this mark for a local encoding.
+            file.write("\ufeff".encode())
+        for number, columns in enumerate(_chunks(frame)):
+            cells = pd.DataFrame(dict(enumerate(map(_inert_column, columns))))
+            header = [_inert(name) for name in headers] if number == 0 else False
+            # With both characters in the line ending, a cell that holds either one is quoted.
+            text = cells.to_csv(header=header, index=False, lineterminator="\r\n")
+            file.write(text.encode(errors="backslashreplace"))
+
+
+def to_latex(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str] | None = None) -> str:
+    """Give a table as a LaTeX `tabular`, and write it to `path` if there is one.
+
+    The document needs the `booktabs` package. All text is escaped. Fractions have three decimals,
+    or a power of ten where that would show them as 0.
+    """
+    frame = _as_frame(table)
+    alignment, rows = "", [list(map(_latex, _headers(frame)))]
+    for columns in _chunks(frame):
+        alignment = "".join("r" if column.dtype.kind in "iuf" else "l" for column in columns)
+        rows += (list(map(_latex, row)) for row in zip(*columns, strict=True))
+    head, *body = (" & ".join(row) + r" \\" for row in rows)
+    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
+    text = "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
+    if path is not None:
+        write_atomically(Path(path).expanduser(), text.encode(errors="replace"))
+    return text
+
+
+def _as_frame(table: Any) -> pd.DataFrame:
+    if isinstance(table, pd.Series):
+        return table.to_frame("value" if table.name is None else table.name)
+    if not isinstance(table, pd.DataFrame):
+        inside = " Pass its .table." if hasattr(table, "table") else ""
+        raise InputError(f"Expected a DataFrame or a Series, not {type(table).__name__}.{inside}")
+    return table
+
+
+def _index_names(frame: pd.DataFrame) -> list[Any]:
+    """The headers of the index's levels. An unnamed index of whole numbers is no data."""
+    names = list(frame.index.names)
+    if names == [None] and frame.index.dtype.kind in "iu":
+        return []
+    return ["index" if name is None else name for name in names]
+
+
+def _headers(frame: pd.DataFrame) -> list[str]:
+    names = [*_index_names(frame), *frame.columns]
+    return [" ".join(map(str, n)).strip() if isinstance(n, tuple) else str(n) for n in names]
+
+
+def _chunks(frame: pd.DataFrame) -> Iterator[list[pd.Series]]:
+    """The columns, those of the index first, a few rows at a time."""
+    size = max(1, _CELLS_AT_ONCE // max(1, frame.shape[1]))
+    for start in range(0, max(1, len(frame)), size):
+        part = frame.iloc[start : start + size]
+        levels = range(len(_index_names(frame)))
+        index = [pd.Series(part.index.get_level_values(level)) for level in levels]
+        yield index + [column.reset_index(drop=True) for _, column in part.items()]
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return column.dtype.kind not in "biufM"
+
+
+def _is_ascii(frame: pd.DataFrame) -> bool:
+    texts = (column for columns in _chunks(frame) for column in columns if _holds_text(column))
+    return "".join(_headers(frame)).isascii() and all(
+        "".join(map(str, column.tolist())).isascii() for column in texts
+    )
+
+
+def _inert_column(column: pd.Series) -> pd.Series:
+    if not _holds_text(column):
+        return column
+    cells = zip(column.tolist(), column.isna(), strict=True)
+    return pd.Series(["" if absent else _inert(str(cell)) for cell, absent in cells], dtype=object)
+
+
+def _inert(text: str) -> str:
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _latex(cell: Any) -> str:
+    if pd.api.types.is_scalar(cell) and pd.isna(cell):
+        return ""
+    if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
+        return str(cell).replace("-", "$-$")
+    if not isinstance(cell, float | np.floating):
+        # An empty group keeps two hyphens from joining into a dash.
+        return re.sub("-(?=-)", "-{}", str(cell).translate(_LATEX))
+    if math.isinf(cell):
+        return r"$\infty$" if cell > 0 else r"$-\infty$"
+    if 0 < abs(cell) < 0.001:
+        digits, power = f"{cell:.1e}".split("e")
+        return rf"${digits} \times 10^{{{int(power)}}}$"
+    return f"{cell + 0.0:.3f}".replace("-", "$-$")
