@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from pyro_scholar.data.headers import find_column, require_column
+from pyro_scholar.data.split import split
 from pyro_scholar.data.tables import read_table
 from pyro_scholar.errors import InputError, listing, warn
 
@@ -164,6 +165,8 @@ class Corpus:
             tokens=None if self.tokens is None else [self.tokens[row] for row in chosen],
             counts=None if self.counts is None else self.counts[chosen],
         )
+
+    split = split
 
     def __getitem__(self, rows: Any) -> "Corpus":
         # scikit-learn's splitters index whatever has a shape as `data[rows, ...]`.

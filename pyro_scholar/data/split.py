@@ -1,0 +1,137 @@
+"""Deal a corpus into a training part and a test part."""
+
+from __future__ import annotations
+
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.data.columns import (
+    Levels,
+    as_dates,
+    as_numbers,
+    column_kind,
+    find_column,
+    name_rows,
+)
+from pyro_scholar.errors import InputError, listing, warn
+
+if TYPE_CHECKING:
+    from pyro_scholar.data.corpus import Corpus
+
+
+def split(
+    corpus: Corpus,
+    test_size: float = 0.2,
+    *,
+    stratify: str | None = None,
+    group: str | None = None,
+    date: str | None = None,
+    random_state: int = 0,
+) -> tuple[Corpus, Corpus]:
+    """Give `(train, test)`, each in the corpus's order. The options may be combined.
+
+    Args:
+        test_size: The test part's share of the documents or, as a whole number, their count.
+        stratify: A column whose levels are each split in that proportion. Every level keeps
+            documents in the training part.
+        group: A column whose levels are never divided between the parts.
+        date: A column of dates or numbers. The latest documents, or the groups that end latest,
+            are the test part. Without `group`, documents of one date stay together.
+        random_state: The seed.
+    """
+    share = _share(test_size, len(corpus))
+    if not isinstance(random_state, Integral) or random_state < 0:
+        raise InputError(f"random_state= must be a whole number, 0 or more, not {random_state!r}.")
+    generator = np.random.default_rng(random_state)
+    frame = corpus.metadata.set_axis(corpus.ids)
+    rows = pd.DataFrame({"row": np.arange(len(corpus))})
+    rows["stratum"] = 0 if stratify is None else level_codes(frame, stratify, "stratify")
+    rows["time"] = 0.0 if date is None else _times(frame, date)
+    if group is not None:
+        rows["unit"] = level_codes(frame, group, "group")
+    else:
+        rows["unit"] = rows["row"] if date is None else rows.groupby(["stratum", "time"]).ngroup()
+    test = rows["unit"].isin(_choose(_units(rows, generator), share)).to_numpy()
+    if not test.any():
+        named = listing(name for name in (stratify, group, date) if name is not None)
+        raise InputError(f"No test part can be made: too few documents or values of {named}.")
+    if abs(test.mean() - share) > max(0.1, share / 2, 1 / len(test)):
+        warn(
+            f"The test part has {test.mean():.0%} of the documents and not {share:.0%}, because "
+            "so many of them must stay together or in training."
+        )
+    return corpus[~test], corpus[test]
+
+
+def level_codes(frame: pd.DataFrame, column: str, option: str) -> np.ndarray:
+    """Each row's level as a number from 0, for an option that needs one in every row."""
+    series = _column(frame, column, option)
+    codes = Levels.fit(series).codes(series)
+    _refuse_missing(series, codes < 0, option)
+    return codes
+
+
+def _times(frame: pd.DataFrame, column: str) -> np.ndarray:
+    series = _column(frame, column, "date")
+    if (kind := column_kind(series.astype(object))) == "category":
+        raise InputError(
+            f"date= needs dates or numbers, but {column!r} holds {listing(series.unique(), 3)}."
+        )
+    times = as_dates(series) if kind == "date" else as_numbers(series)
+    _refuse_missing(series, np.isnan(times), "date")
+    return times
+
+
+def _column(frame: pd.DataFrame, column: object, option: str) -> pd.Series:
+    if not isinstance(column, str):
+        raise InputError(f"{option}= must be a column's name, not a {type(column).__name__}.")
+    return find_column(frame, column)
+
+
+def _refuse_missing(series: pd.Series, rows: np.ndarray, option: str) -> None:
+    if rows.any():
+        raise InputError(
+            f"{option}= needs a value for every document, but {series.name!r} is missing in "
+            f"{name_rows(series, rows)}. Fill them in, or leave those rows out."
+        )
+
+
+def _share(test_size: object, size: int) -> float:
+    if size < 2:
+        raise InputError(f"A split needs at least two documents, and the corpus has {size}.")
+    if isinstance(test_size, Real) and not isinstance(test_size, bool):
+        share = float(test_size) / (size if isinstance(test_size, Integral) else 1)
+        if 0 < share < 1:
+            return share
+    raise InputError(
+        f"test_size= must be a share between 0 and 1, or a count from 1 to {size - 1:,}, not "
+        f"{test_size!r}."
+    )
+
+
+def _units(rows: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:
+    """What must stay together, in the order in which it goes to the test part."""
+    units = rows.groupby("unit").agg(size=("row", "size"), time=("time", "max"))
+    # A group that spans strata counts in the one where most of its documents are.
+    commonest = rows.value_counts(["unit", "stratum"], sort=False).sort_values(kind="stable")
+    units["stratum"] = commonest.reset_index().groupby("unit")["stratum"].last()
+    shuffled = units.iloc[generator.permutation(len(units))]
+    return shuffled.sort_values("time", ascending=False, kind="stable")
+
+
+def _choose(units: pd.DataFrame, share: float) -> list[int]:
+    """The first units of each stratum, as near to its share as their sizes allow."""
+    chosen: list[int] = []
+    owed, spare = 0.0, []
+    for _, stratum in units.groupby("stratum", sort=False)["size"]:
+        # Rounding is carried over, so that many small strata still add up to the share.
+        wanted = share * stratum.sum() + np.clip(owed, -1, 1)
+        totals = np.append(0, stratum.cumsum().to_numpy()[:-1])
+        count = int(np.abs(totals - wanted).argmin())
+        chosen.extend(stratum.index[:count])
+        spare.extend(stratum.index[:-1][:1])
+        owed += share * stratum.sum() - totals[count]
+    return chosen or spare[:1]
