@@ -14,7 +14,12 @@ from torch import Tensor, nn
 
 from pyro_scholar import InputError, parts
 from pyro_scholar.parts.encoders import Encoding, make_encoder
-from pyro_scholar.parts.posteriors import FreePosterior, amortized_posterior, head_size
+from pyro_scholar.parts.posteriors import (
+    FreePosterior,
+    amortized_posterior,
+    head_size,
+    start_values,
+)
 from pyro_scholar.sites import is_per_document
 
 
@@ -22,7 +27,7 @@ class Amortized(AutoMessenger):
     def __init__(self, model: PyroModule, schema: parts.Schema) -> None:
         super().__init__(model)
         self._pyro_name = "guide"  # keeps its parameters' names apart from the model's
-        self.n_topics, self.start = schema.n_topics, schema.start
+        self.n_topics, self.starts = schema.n_topics, start_values(model, schema)
         self.encoder = make_encoder(schema)
         self.has_aligned_head = False
         self.heads = nn.ModuleDict()
@@ -42,8 +47,7 @@ class Amortized(AutoMessenger):
             return self.document_posterior(key, prior)
         if key not in self.free:
             hints, is_topics = self.site["infer"], name == "topics"
-            start = hints.get("start")
-            start = self.start if start is None and is_topics else start
+            start = self.starts.get(name) if hints.get("start") is None else hints["start"]
             point, zero_below = hints.get("point", is_topics), hints.get("zero_below", 0.0)
             self.free[key] = FreePosterior(prior, start, point, zero_below).train(self.training)
         return self.free[key](prior)

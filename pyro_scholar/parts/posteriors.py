@@ -11,8 +11,21 @@ from torch import Tensor, nn
 from torch.distributions import biject_to
 from torch.nn.functional import hardshrink
 
+from pyro_scholar.data.schema import Schema
 from pyro_scholar.parts.priors import RandomWalk
 from pyro_scholar.sites import unwrap
+
+
+def start_values(model: Any, schema: Schema) -> dict[str, Tensor]:
+    """Where sites start, given the recipe's start for SCHOLAR's topics.
+
+    A model whose topics have another scale, order or form converts that start with a method
+    `start_from(topics)`, which returns {site: value}.
+    """
+    # All zeros mean that the start is yet to be found, or that saved weights will be loaded.
+    if schema.start.any() and hasattr(type(model), "start_from"):
+        return model.start_from(schema.start)
+    return {"topics": schema.start}
 
 
 class FreePosterior(PyroModule):
