@@ -140,7 +140,7 @@ def _latex(cell: Any) -> str:
         return re.sub("-(?=-)", "-{}", str(cell).translate(_LATEX))
     if math.isinf(cell):
         return r"$\infty$" if cell > 0 else r"$-\infty$"
-    if 0 < abs(cell) < 0.001:
+    if 0 < math.fabs(cell) < 0.001:
         digits, power = f"{cell:.1e}".split("e")
         return rf"${digits} \times 10^{{{int(power)}}}$"
     return f"{cell + 0.0:.3f}".replace("-", "$-$")

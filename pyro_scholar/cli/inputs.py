@@ -1,0 +1,84 @@
+"""The flags that read documents, and those that open a saved model."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import pyro_scholar as ps
+from pyro_scholar.cli import values
+from pyro_scholar.errors import InputError, warn
+
+_READING = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
+
+
+def add_file(parser: ArgumentParser, text_default: str = "text") -> None:
+    parser.add_argument(
+        "file",
+        metavar="FILE",
+        type=values.path,
+        help="CSV, TSV, JSON Lines, Parquet or Excel, gzipped or not, or a folder of .txt files",
+    )
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--text", metavar="COL", help=f"the column of texts (default: {text_default})")
+    add("--id", metavar="COL", help="the column of ids (with none, rows are numbered from 0)")
+    add("--sep", metavar="CHAR", type=_separator, help="the separator, such as ';' or tab")
+    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
+    add("--header", metavar="LINE", type=int, help="the header's line number, from 1")
+    add("--decimal", metavar="MARK", help="',' if numbers have decimal commas, '.' if none does")
+    add("--missing", metavar="TEXT", action="append", help="a cell that means missing (repeatable)")
+
+
+def read(args: Namespace) -> ps.Corpus:
+    return ps.Corpus.read(args.file, **values.given(args, _READING))
+
+
+def add_scoring(parser: ArgumentParser) -> None:
+    """Settings that a fit has, and that may be changed when its model is used."""
+    add = parser.add_argument_group("scoring documents").add_argument
+    add("--refine-steps", metavar="N", type=values.count, help="SVI steps on each posterior")
+    add("--device", metavar="NAME", help="cpu (the default) or cuda")
+
+
+def add_model_and_file(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR/model", type=values.path, help="a saved model")
+    add_file(parser, text_default="the one that was fitted")
+    add_scoring(parser)
+    add = parser.add_argument_group(
+        "your own code", "A saved model never runs stored code, so name any that the fit used."
+    ).add_argument
+    add("--model", metavar="FILE.py")
+    add("--guide", metavar="FILE.py")
+    add("--family", metavar="LABEL=FILE.py:CLASS", type=values.pair, action="append", default=[])
+    add("--tokenizer", metavar="FILE.py:FUNCTION")
+
+
+def load(args: Namespace) -> ps.Scholar:
+    fit = ps.load(
+        args.folder,
+        families={label: values.code(family) for label, family in args.family},
+        tokenizer=args.tokenizer and values.code(args.tokenizer),
+        **values.given(args, ["model", "guide", "device"]),
+    )
+    return fit.set_params(**values.given(args, ["refine_steps"]))
+
+
+def read_for(fit: ps.Scholar, file: Path, args: Namespace) -> ps.Corpus:
+    """Read new documents by the columns that the model was fitted with, unless flags differ."""
+    options = values.given(args, _READING)
+    options.setdefault("text", fit._origin["text_column"] or "text")
+    fitted_id = fit._origin["id_column"]
+    try:
+        return ps.Corpus.read(file, **{"id": fitted_id} | options)
+    except InputError as error:
+        if args.id is not None or not str(error).startswith(f"There is no column {fitted_id!r}"):
+            raise
+    corpus = ps.Corpus.read(file, **options)
+    ids = "row numbers" if corpus.id_column is None else f"those of {corpus.id_column!r}"
+    warn(f"{str(file)!r} has no column {fitted_id!r}, so its ids are {ids}.")
+    return corpus
+
+
+def _separator(text: str) -> str:
+    return "\t" if text in ("tab", r"\t") else text

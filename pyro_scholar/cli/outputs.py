@@ -1,0 +1,117 @@
+"""Where results go: checks made before any work is done, and the files of a fit."""
+
+from __future__ import annotations
+
+import os
+import sys
+import tempfile
+import warnings
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyro_scholar as ps
+from pyro_scholar.cli import console, values
+from pyro_scholar.errors import InputError, ScholarWarning
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COVARIATE_TABLES = ("covariate_words", "interaction_words", "covariate_embeddings")
+_TABLES = ("topics", "documents", *_COVARIATE_TABLES, "history")
+_RESULTS = (*(f"{name}.csv" for name in _TABLES), "report.html")
+
+
+def add_output(
+    parser: ArgumentParser, metavar: str, meaning: str, default: str | None = None
+) -> None:
+    add = parser.add_argument
+    add(
+        "-o",
+        "--output",
+        metavar=metavar,
+        type=values.path,
+        default=default,
+        required=not default,
+        help=meaning,
+    )
+    add("--overwrite", action="store_true", help="replace an earlier result")
+    add("-q", "--quiet", action="store_true", help="show only results, notes and errors")
+
+
+def check_files(paths: Iterable[Path], args: Namespace) -> None:
+    """Refuse to start if a file cannot be written, or holds something that should be kept."""
+    paths = list(paths)
+    for folder in dict.fromkeys(path.parent for path in paths):
+        _check_writable(folder)
+    earlier = [path for path in paths if path.exists()]
+    for path in earlier:
+        if not path.is_file():
+            raise InputError(f"{str(path)!r} is in the way, and is not a file. Choose another -o.")
+        if "file" in args and args.file.exists() and path.samefile(args.file):
+            raise InputError(
+                f"The result would replace the input {str(path)!r}. Choose another -o."
+            )
+    if earlier and not args.overwrite:
+        raise InputError(
+            f"{str(earlier[0])!r} is already there. Choose another -o, or add --overwrite."
+        )
+
+
+def check_folder(args: Namespace) -> None:
+    check_files((args.output / name for name in ("model/model.json", *_RESULTS)), args)
+
+
+def fit_and_write(
+    fit: ps.Scholar, corpus: ps.Corpus, args: Namespace, checkpoint: Path | None = None
+) -> None:
+    """Train, save the model, and only then touch the tables. End by printing the topics."""
+    from pyro_scholar.report.export import to_csv
+
+    # The verdict is printed under the topics, where it will be seen.
+    warnings.filterwarnings("ignore", "The loss (had not )?settled", ScholarWarning)
+    fit.set_params(verbose=not args.quiet and console.is_leader())
+    fit.fit(corpus, checkpoint=checkpoint)
+    if not console.is_leader():
+        return
+    folder: Path = args.output
+    fit.save(folder / "model")
+    if checkpoint:
+        checkpoint.unlink(missing_ok=True)
+    announce(f"Saved the model in {folder / 'model'}.", args)
+    for name in _RESULTS:  # so that a fault from here on cannot leave the tables of two fits
+        (folder / name).unlink(missing_ok=True)
+    to_csv(topics := fit.topics(), folder / "topics.csv")
+    to_csv(documents := fit.documents(), folder / "documents.csv")
+    for name in _COVARIATE_TABLES:
+        with suppress(InputError):  # the model has no such term
+            to_csv(getattr(fit, name)(), folder / f"{name}.csv")
+    to_csv(fit.history_, folder / "history.csv")
+    written = ", ".join(name for name in _RESULTS if (folder / name).exists())
+    announce(f"Wrote {written} beside it.\n", args)
+    _print_topics(topics, documents[fit.topic_names_].mean().tolist())
+    print(f"\n{fit.verdict_}")
+
+
+def announce(message: str, args: Namespace) -> None:
+    if not args.quiet:
+        print(message, file=sys.stderr)
+
+
+def _check_writable(folder: Path) -> None:
+    """Try a file in the nearest folder that exists, so that a refused command leaves nothing."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {str(nearest)!r}: {error.strerror}. Choose another -o."
+        ) from None
+
+
+def _print_topics(topics: pd.DataFrame, shares: list[float]) -> None:
+    print("Topic  Share  Words")
+    for topic, words in topics.groupby("topic")["word"]:
+        print(f"{topic:5}  {shares[topic]:5.1%}  {' '.join(words)}")
