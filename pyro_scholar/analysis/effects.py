@@ -1,0 +1,265 @@
+"""How topic shares differ with metadata: a table, contrasts and curves."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from scipy.special import expit, logit
+
+from pyro_scholar.analysis.coding import Coding, Source, describe, formula_columns, in_units
+from pyro_scholar.analysis.fitted import Fitted, with_names
+from pyro_scholar.analysis.leak import Leak, wording_columns
+from pyro_scholar.analysis.regression import Regression, holm
+from pyro_scholar.analysis.sample import Sample, check_level
+from pyro_scholar.analysis.supervision import guard_labels
+from pyro_scholar.analysis.topics import components
+from pyro_scholar.data.columns import has_column
+from pyro_scholar.data.design import missing_rows
+from pyro_scholar.data.factors import Category
+from pyro_scholar.data.formula import Formula
+from pyro_scholar.errors import InputError, listing
+
+FEW_DEGREES = 4
+
+
+def effects(
+    fit: Fitted,
+    formula: Formula,
+    data: Any = None,
+    cluster: str | None = None,
+    weights: Any = None,
+    level: float = 0.95,
+) -> Effects:
+    """Regress each topic's share on metadata.
+
+    Shares are read from the words alone, so a covariate of the model cannot put its own effect
+    there. Their noise is part of the residuals, and so of the errors. Intervals take the fitted
+    topics as given. Documents that lack words or a value of the formula are left out with a
+    warning. A label is refused on the documents that it supervised.
+
+    Args:
+        formula: Such as "party + s(year)" or "party * year". Its columns need not be the model's.
+        data: The documents. None means the training corpus.
+        cluster: A column of the units that were sampled or assigned, such as speakers.
+        weights: Survey weights: a column's name, or one number for each document.
+        level: The coverage of the intervals.
+    """
+    level = check_level(level)
+    formula_columns(formula)
+    sample = Sample.of(fit, data, cluster, weights)
+    sample = sample.without(missing_rows(formula, sample.frame), "lack a value of the formula")
+    coding = Coding(formula, sample.frame, sample.weights)
+    if (seen := guard_labels(fit, sample, coding.by_column())).any():
+        sample = sample.without(seen, "repeat documents that the label supervised")
+        coding = Coding(formula, sample.frame, sample.weights)
+    return Effects(fit, sample, coding, formula, level)
+
+
+class Effects:
+    """What `Scholar.effects` found. Estimates are differences in expected share: 0.02 is 2 points.
+
+    Attributes:
+        table: `topic`, `term`, `estimate`, `std_error`, `lower`, `upper`, `p_value` and
+            `p_adjusted`, which is Holm's across the topics of one term. `term` states the
+            comparison, as in "party: Whig vs Democratic" or "year: per 10". Splines have no
+            rows: read them with `curve` and `contrast`.
+        formula, cluster, level: As given.
+        n_documents, n_clusters: How many were used. Without `cluster`, they are equal.
+        notes: The warnings given so far, to print beside the results.
+    """
+
+    def __init__(
+        self, fit: Fitted, sample: Sample, coding: Coding, formula: Formula, level: float
+    ) -> None:
+        self._fit, self._sample, self._coding = fit, sample, coding
+        self.formula, self.cluster, self.level = formula, sample.cluster, level
+        clusters = sample.clusters()
+        self.n_documents, self.n_clusters = len(sample), int(clusters.max()) + 1
+        self.notes = sample.notes
+        self._regression = Regression(coding.matrix, sample.weights, clusters)
+        if len(redundant := self._regression.redundant()):
+            raise InputError(
+                f"The term {coding.terms[redundant[0] - 1].name} is collinear with the terms "
+                "before it: they determine it, or some of their levels never occur together. "
+                "Drop a term or merge levels. A column of speakers or sources belongs in cluster=."
+            )
+        readings = {name: coding.readings[s.key] for name, s in coding.sources.items()}
+        sample.note_groupings(readings, clusters)
+        self._shares = sample.shares(fit)
+        self._coefficients = self._regression.solve(self._shares)
+        self._residuals = self._shares - coding.matrix @ self._coefficients
+        self._correlation = self._regression.correlation(self._residuals)
+        self._worded = wording_columns(fit)
+        self._labels = {1 + i: label for i, label in enumerate(coding.labels) if label}
+        self.table = self._table(
+            np.eye(coding.matrix.shape[1])[list(self._labels)],
+            list(self._labels.values()),
+            [self._changes_wording(*coding.terms[i - 1].factors) for i in self._labels],
+        )
+
+    def contrast(self, column: str, a: Any, b: Any) -> pd.DataFrame:
+        """Each topic's share at `a` minus its share at `b`, with the columns of `table`.
+
+        `a` and `b` are levels, numbers or dates. The difference is averaged over the documents'
+        values of the formula's other columns.
+        """
+        coding = self._coding
+        source = coding.source(column)
+        first, second = coding.read(source, a), coding.read(source, b)
+        if first == second:
+            raise InputError(f"A contrast needs two different values, not {a!r} and {b!r}.")
+        others, shares = coding.others(source)
+        rows = [shares @ coding.at(others, {source.key: value}) for value in (first, second)]
+        label = f"{source.column}: {describe(source, first)} vs {describe(source, second)}"
+        return self._table(np.array([rows[0] - rows[1]]), [label], [self._changes_wording(source)])
+
+    def curve(self, column: str, by: str | None = None, points: int = 50) -> pd.DataFrame:
+        """Expected shares along a column: `topic`, the column, `by`, `estimate`, `lower`, `upper`.
+
+        A number or a date takes `points` values across its range, and a category each level.
+        `by` gives a curve for each of its levels, over the range where that level has documents,
+        or for a number at its quartiles. Shares come from a fractional logit, averaged over the
+        formula's other columns, so they and their pointwise bands lie within 0 and 1.
+        """
+        sources = [self._coding.source(name) for name in ([column] if by is None else [column, by])]
+        settings = self._settings(sources, points)
+        others, shares = self._coding.others(*sources)
+        coefficients, covariances = self._logits
+        means, variances, rows = [], [], []
+        for setting in settings:
+            held: Any = {source.key: value for source, value in zip(sources, setting, strict=True)}
+            design = self._coding.at(others, held)
+            each = expit(design @ coefficients.T)
+            gradients = (shares[:, None] * each * (1 - each)).T @ design
+            variances.append(np.einsum("ki,kij,kj->k", gradients, covariances, gradients))
+            means.append(shares @ each)
+            rows.append(shares @ design)
+        estimates, contrasts = np.clip(means, 1e-12, 1 - 1e-12), np.array(rows)
+        errors, degrees = self._errors(
+            contrasts, np.clip(variances, 0, None), [self._changes_wording(*sources)] * len(rows)
+        )
+        self._note_weak([f"the curve of {sources[0].column}"] * len(rows), errors, degrees)
+        reach = self._critical(degrees) * errors / (estimates * (1 - estimates))
+        n_topics = estimates.shape[1]
+        table = pd.DataFrame(
+            {
+                "topic": np.repeat(np.arange(n_topics), len(rows)),
+                "estimate": estimates.T.ravel(),
+                "lower": expit(logit(estimates) - reach).T.ravel(),
+                "upper": expit(logit(estimates) + reach).T.ravel(),
+            }
+        )
+        table = with_names(self._fit, table)
+        for source, values in zip(sources, zip(*settings, strict=True), strict=True):
+            # A metadata column may itself be called "topic" or "name".
+            name = source.column + "_" * (source.column in table)
+            values = np.tile(in_units(source, np.array(values)), n_topics)
+            table.insert(len(table.columns) - 3, name, values)
+        return table
+
+    def __repr__(self) -> str:
+        lines = [f"Effects of {self.formula!r} on topic shares, in {self.n_documents:,} documents."]
+        if self.cluster is not None:
+            lines.append(f"Errors allow for {self.n_clusters:,} clusters of {self.cluster!r}.")
+        if not all(self._coding.labels):
+            lines.append("Splines have no rows: read them with curve() and contrast().")
+        shown = [repr(self.table.round(4))] if len(self.table) else []
+        return "\n".join([*lines, *self.notes, *shown])
+
+    def _settings(self, sources: list[Source], points: int) -> list[tuple[Any, ...]]:
+        if not isinstance(points, Integral) or points < 2:
+            raise InputError(f"points= must be a whole number, 2 or more, not {points!r}.")
+        coding, along, by = self._coding, sources[0], sources[-1]
+        grid = coding.grid(along, points)
+        if len(sources) == 1:
+            return list(product(grid))
+        if by is along:
+            raise InputError(f"by= must be another column than {along.column!r}.")
+        x, groups = coding.readings[along.key], coding.readings[by.key]
+        if not isinstance(by, Category) and len(np.unique(groups)) > 2:
+            quartiles = np.unique(np.quantile(groups, [0.25, 0.5, 0.75], method="nearest"))
+            return [(value, group) for group in quartiles for value in grid]
+        settings = []
+        for group in np.unique(groups):
+            own = x[groups == group]
+            values = grid
+            if not isinstance(along, Category) and len(np.unique(x)) > 2:
+                # The ends are the level's own, so that its curve is never an extrapolation.
+                values = np.unique(np.linspace(own.min(), own.max(), points))
+            settings += [(value, group) for value in values]
+        return settings
+
+    def _table(self, contrasts: np.ndarray, terms: list[str], worded: list[bool]) -> pd.DataFrame:
+        estimates = contrasts @ self._coefficients
+        variances = self._regression.variance(contrasts, self._residuals)
+        errors, degrees = self._errors(contrasts, variances, worded)
+        self._note_weak(terms, errors, degrees)
+        reach = self._critical(degrees) * errors
+        # The floor is the rounding of a share, so that a constant one has no effect.
+        p_values = 2 * stats.t.sf(np.abs(estimates) / errors.clip(min=1e-9), degrees)
+        columns = {
+            "estimate": estimates,
+            "std_error": errors,
+            "lower": estimates - reach,
+            "upper": estimates + reach,
+            "p_value": p_values,
+            "p_adjusted": holm(p_values),
+        }
+        table = pd.DataFrame(product(range(estimates.shape[1]), terms), columns=["topic", "term"])
+        table = table.astype({"topic": int, "term": str})
+        return with_names(self._fit, table.assign(**{n: c.T.ravel() for n, c in columns.items()}))
+
+    def _errors(
+        self, contrasts: np.ndarray, variances: np.ndarray, worded: list[bool]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Standard errors and degrees of freedom, contrasts x topics, with any leak of wording."""
+        variances = np.where(self._regression.unseen(contrasts)[:, None], np.nan, variances)
+        each = self._regression.degrees_of_freedom(contrasts, self._correlation)
+        degrees = each[:, None] * np.ones_like(variances)
+        for row in np.flatnonzero(worded):
+            # Factors are centred, so without the intercept a point of a curve is its difference
+            # from the average document.
+            contrast = np.append(0, contrasts[row, 1:])
+            leak = self._leak.variance(contrast, contrast @ self._coefficients)
+            share = leak / (leak + variances[row] + 1e-300)
+            degrees[row] = 1 / (
+                (1 - share) ** 2 / degrees[row] + share**2 / self._leak.degrees_of_freedom
+            )
+            variances[row] += leak
+        return np.sqrt(variances), degrees
+
+    def _note_weak(self, terms: list[str], errors: np.ndarray, degrees: np.ndarray) -> None:
+        unit = "document" if self.cluster is None else f"cluster of {self.cluster!r}"
+        names, unknown = np.array(terms, object), np.isnan(errors).any(axis=1)
+        if unknown.any():
+            self._sample.note(
+                f"There is no interval for {listing(pd.unique(names[unknown]), 4)} where a level "
+                f"rests on a single {unit}. Merge that level or leave it out."
+            )
+        if (weak := ~unknown & (degrees.max(axis=1) < FEW_DEGREES)).any():
+            self._sample.note(
+                f"The intervals of {listing(pd.unique(names[weak]), 4)} have as few as "
+                f"{degrees[weak].min():.1f} degrees of freedom, so they are wide and rough."
+            )
+
+    def _critical(self, degrees: np.ndarray) -> np.ndarray:
+        return stats.t.isf((1 - self.level) / 2, degrees)
+
+    def _changes_wording(self, *factors: Any) -> bool:
+        names = pd.DataFrame(columns=list(self._worded))
+        return any(has_column(names, factor.column) for factor in factors)
+
+    @cached_property
+    def _leak(self) -> Leak:
+        return Leak(self._regression, self._sample.counts, self._residuals, components(self._fit))
+
+    @cached_property
+    def _logits(self) -> tuple[np.ndarray, np.ndarray]:
+        fits = [self._regression.fractional_logit(shares) for shares in self._shares.T]
+        return np.array([fit[0] for fit in fits]), np.array([fit[1] for fit in fits])
