@@ -7,16 +7,20 @@ import hashlib
 import importlib
 import importlib.util
 import inspect
+import linecache
 import os
+import re
+import symtable
 import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from importlib.resources import files
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.tracebacks import explain
 
 
 def builtin_names(kind: str) -> list[str]:
@@ -38,7 +42,7 @@ def find(kind: str, wanted: Any) -> type:
             f"{listing(builtin_names(kind), 30)}, not {wanted!r:.60}."
         )
     path, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
-    return _class_in(_import_file(Path(path).expanduser()), kind, name)
+    return _class_in(_import_file(Path(path).expanduser(), kind), kind, name)
 
 
 def build(definition: type, *arguments: Any, options: Mapping[str, Any]) -> Any:
@@ -49,7 +53,16 @@ def build(definition: type, *arguments: Any, options: Mapping[str, Any]) -> Any:
     except TypeError as error:
         known = listing(list(signature.parameters)[len(arguments) :], 20) or "none"
         raise InputError(f"{definition.__name__}: {error}. Its options are {known}.") from None
-    return definition(*arguments, **options)
+    try:
+        return definition(*arguments, **options)
+    except InputError:
+        raise
+    except Exception as error:
+        forgot = "_pyro_" in str(error) or "Module.__init__" in str(error)
+        advice = " Begin it with super().__init__()." if forgot else ""
+        raise InputError(
+            f"{definition.__name__}.__init__ failed{explain(error)}{advice}"
+        ) from error
 
 
 def describe(kind: str, definition: type) -> dict[str, Any]:
@@ -57,12 +70,9 @@ def describe(kind: str, definition: type) -> dict[str, Any]:
     package, _, name = definition.__module__.rpartition(".")
     if package == f"pyro_scholar.{kind}s" and find(kind, name) is definition:
         return {"name": name}
-    # A file that was named is recorded whole. A class from a script is recorded alone.
+    # A file that was named is recorded whole. Of a script, only what the class needs is.
     source = getattr(sys.modules.get(definition.__module__), "__scholar_source__", None)
-    try:
-        source = source or textwrap.dedent(inspect.getsource(definition))
-    except (OSError, TypeError):  # typed at a prompt, or in a notebook
-        source = ""
+    source = source or _source_of(definition)
     digest = hashlib.sha256(source.encode()).hexdigest()
     return {"class": definition.__name__, "source": source, "sha256": digest}
 
@@ -87,39 +97,124 @@ def recall(kind: str, saved: Mapping[str, Any], named: Any) -> type:
 
 
 def check_same(kind: str, saved: Mapping[str, Any], definition: type) -> None:
-    """Refuse a class whose code differs from the recorded one. Comments and layout may differ."""
-    given = describe(kind, definition)
-    then, now = _statements(saved["source"]), _statements(given.get("source", ""))
-    name = saved["class"]
-    if given.get("class") != name or (name in then and name in now and then[name] != now[name]):
+    """Refuse a class whose code differs from the recorded one, or whose file's helpers do.
+
+    Comments, docstrings and layout may differ. Sources are parsed, and never run.
+    """
+    given, name = describe(kind, definition), saved["class"]
+    if given.get("class") != name:
         raise InputError(
-            f"This is not the {kind} that was fitted, {name}: its name or its code differs. The "
+            f"The {kind} that was fitted is the class {name}, not {definition.__name__}. Among "
+            f"several classes in a file, name it as FILE.py:{name}."
+        )
+    then, now = (_needed(source, name) for source in (saved["source"], given["source"]))
+    if not then or not now:
+        warn(f"Python kept no source of the {kind} {name}, so only its name could be compared.")
+    if changed := [key for key in then if key in now and _code(then[key]) != _code(now[key])]:
+        raise InputError(
+            f"This is not the {kind} that was fitted: the code of {listing(changed)} differs. The "
             "source that was used is recorded in model.json."
         )
-    if len(then) > 1 and len(now) > 1 and then != now:
-        warn(f"The file of the {kind} {name} has changed outside that class since the fit.")
 
 
-def _statements(source: str) -> dict[str, str]:
-    """Each top-level statement's syntax tree, under its name if it has one. Nothing is run."""
-    trees = ((getattr(node, "name", None), ast.dump(node)) for node in ast.parse(source).body)
-    return {name or tree: tree for name, tree in trees}
+def _source_of(definition: type) -> str:
+    """A class with the functions, classes and literal constants beside it that it uses."""
+    name = definition.__name__
+    try:
+        lines, start = inspect.findsource(definition)
+    except (OSError, TypeError):
+        # A notebook keeps each cell's text, which only the class's methods can lead to.
+        codes = [value.__code__ for value in vars(definition).values() if inspect.isfunction(value)]
+        heads = [
+            (text, row)
+            for code in codes
+            for text in [linecache.getlines(code.co_filename)]
+            for row, line in enumerate(text[: code.co_firstlineno])
+            if re.match(rf"\s*class {name}\b", line)
+        ]
+        if not heads:
+            return ""
+        lines, start = heads[-1]
+    alone = textwrap.dedent("".join(inspect.getblock(lines[start:])))
+    if definition.__qualname__ != name:  # made inside a function
+        return alone
+    needed = _needed("".join(lines), name, start + 1).values()
+    nodes = {node.lineno: node for nodes in needed for node in nodes if _is_plain(node)}
+    return "\n\n".join(ast.unparse(nodes[row]) for row in sorted(nodes)) or alone
 
 
-def _import_file(path: Path) -> ModuleType:
+def _is_plain(node: ast.stmt) -> bool:
+    """Whether a statement means the same in another script, as one that reads a file would not."""
+    if isinstance(node, ast.FunctionDef | ast.ClassDef):
+        return True
+    reads = (n for n in ast.walk(node) if isinstance(getattr(n, "ctx", None), ast.Load))
+    return not any(isinstance(n, ast.Name) for n in reads)
+
+
+def _needed(source: str, name: str, row: int = 0) -> dict[str, list[ast.stmt]]:
+    """The top-level statements that define a class, and those that it uses in turn, by name.
+
+    If the source defines the class twice, `row` chooses. Otherwise the last is the one.
+    """
+    try:
+        body = ast.parse(source).body
+    except SyntaxError:  # a notebook's cell with a magic command
+        return {}
+    defined: dict[str, list[ast.stmt]] = {}
+    for node in body:
+        if not isinstance(node, ast.Import | ast.ImportFrom):
+            for symbol in _scope(node).get_symbols():
+                if symbol.is_assigned():
+                    defined.setdefault(symbol.get_name(), []).append(node)
+    classes = [node for node in defined.get(name, ()) if isinstance(node, ast.ClassDef)]
+    chosen = [node for node in classes if node.lineno >= row][: 1 if row else None][-1:]
+    needed: dict[str, list[ast.stmt]] = {name: [*chosen]} if chosen else {}
+    waiting: list[ast.stmt] = [*chosen]
+    while waiting:
+        for used in _globals(_scope(waiting.pop())):
+            if used in defined and used not in needed:
+                needed[used] = defined[used]
+                waiting += defined[used]
+    return needed
+
+
+def _scope(node: ast.stmt) -> symtable.SymbolTable:
+    return symtable.symtable(ast.unparse(node), "<source>", "exec")
+
+
+def _globals(scope: symtable.SymbolTable) -> Iterator[str]:
+    yield from (s.get_name() for s in scope.get_symbols() if s.is_global() and s.is_referenced())
+    for inner in scope.get_children():
+        yield from _globals(inner)
+
+
+def _code(nodes: list[ast.stmt]) -> list[str]:
+    """Their syntax trees, without docstrings."""
+    for node in (inner for top in nodes for inner in ast.walk(top)):
+        if isinstance(node, ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node):
+            node.body = node.body[1:]
+    return [ast.dump(node) for node in nodes]
+
+
+def _import_file(path: Path, kind: str = "model") -> ModuleType:
     try:
         source = importlib.util.decode_source(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    except (SyntaxError, UnicodeDecodeError):
+        raise InputError(f"Cannot read {path}: save it as UTF-8.") from None
     name = "pyro_scholar_file_" + hashlib.sha256(source.encode()).hexdigest()[:16]
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         vars(module).update(__file__=str(path.resolve()), __scholar_source__=source)
+        module.__package__ = f"pyro_scholar.{kind}s"  # a copy of a built-in keeps its imports
         try:
-            exec(compile(source, path, "exec"), vars(module))
-        except BaseException:
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        except BaseException as error:
             del sys.modules[name]
-            raise
+            if not isinstance(error, Exception):
+                raise
+            raise InputError(f"Running {path} failed{explain(error)}") from error
     return sys.modules[name]
 
 

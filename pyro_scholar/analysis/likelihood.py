@@ -6,12 +6,19 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Reading, readings
+from pyro_scholar.analysis.fitted import Fitted, Reading, prepare, readings
+from pyro_scholar.analysis.simulation import check_whole
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.errors import warn
+from pyro_scholar.inference.importance import integrate
+from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.sites import is_latent, is_per_document
+
+FEW_DRAWS = 10
 
 
 def log_weights(reading: Reading, draws: int) -> Tensor:
@@ -41,3 +48,34 @@ def to_perplexity(log_likelihood: float, n_tokens: float) -> float:
 
 def _log_prob(site: Any) -> Tensor:
     return site["fn"].log_prob(site["value"])
+
+
+def log_likelihood(
+    fit: Fitted, data: Any = None, draws: int = 500, random_state: int = 0
+) -> pd.DataFrame:
+    """Each document's log p(words | metadata), with its own latents integrated out.
+
+    Use it to compare models of one vocabulary, on documents that none was trained on. It is
+    estimated by importance sampling, from a proposal fitted to each document, so it does not
+    reward the better guide as the ELBO does. Global latents stay at their centres, and labels
+    have no part.
+
+    Returns:
+        A row for each input row, by id: `n_tokens`, `log_likelihood` in nats, its Monte Carlo
+        `std_error`, and `ess`, the effective number of draws. Where `ess` is below 10, the
+        estimate tends to be too low and its error too small. Rows with no known word are NaN.
+    """
+    check_whole("draws", draws, 2)
+    check_whole("random_state", random_state, 0)
+    documents, pair = prepare(fit, data).with_words(), Pair(fit.model_, fit.guide_)
+    with isolated(random_state):
+        estimate, ess = integrate(pair, documents.data, draws)
+    if (few := ~(ess >= FEW_DRAWS)).mean() > 0.05:
+        warn(
+            f"{few.sum():,} of {len(few):,} documents have fewer than {FEW_DRAWS} effective draws, "
+            "so their log likelihoods are probably too low. Raise draws=."
+        )
+    n_tokens = documents.data.matrix.sum(axis=1).A1
+    error = np.sqrt((1 / ess - 1 / draws).clip(min=0))
+    values = np.column_stack([n_tokens, estimate, error, ess])
+    return documents.frame(values, ["n_tokens", "log_likelihood", "std_error", "ess"])

@@ -1,0 +1,141 @@
+"""Integrate out each document's latents by importance sampling.
+
+The guide is a poor proposal: it is often diagonal, and too narrow if its KL term was weighted
+down in training. So it only gives the start. Each document gets a full covariance, fitted to the
+model's own gradients, and draws come from a Student's t of that shape, whose tails are heavier.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from pyro import poutine
+from pyro.poutine.messenger import Messenger
+from torch import Tensor
+from torch.distributions import Chi2, biject_to
+
+from pyro_scholar.data.batch import Batch, Dataset
+from pyro_scholar.inference.pair import Pair
+from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
+
+ROUNDS = 16
+SETTLED = 0.3  # a round's largest change, in standard deviations or in log scale
+MAX_CELLS = 2**22  # in a batch's word logits, and in its covariances
+FREEDOM = 10.0  # of the Student's t
+
+
+def integrate(pair: Pair, data: Dataset, draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each document's log p(words), and the effective number of draws behind it."""
+    width = _unconstrained(pair.read(data.batch([0]))[0]).shape[1]
+    size = max(1, min(MAX_CELLS // max(data.matrix.shape[1], width**2), 1024))
+    parts = np.array_split(np.arange(len(data)), math.ceil(len(data) / size))
+    results = torch.cat([_integrate(pair, data.batch(rows), draws) for rows in parts], 1)
+    return results[0].numpy(), results[1].numpy()
+
+
+@torch.no_grad()
+def _integrate(pair: Pair, batch: Batch, draws: int) -> Tensor:
+    centre = pair.read(batch)[0]
+    joint, loc = _LogJoint(pair.model, batch, centre), _unconstrained(centre)
+    size, width = loc.shape
+    if not width:
+        return torch.stack([joint.at(loc).double(), torch.full([size], draws).double()])
+    spread = torch.stack([_unconstrained(pair.read(batch, 2 * d)[0]) - loc for d in range(8)])
+    scale = spread.square().mean(0).sqrt().nan_to_num(1.0).clamp(min=0.05).diag_embed()
+    loc, scale = _fit_proposal(joint, loc, scale)
+    df = FREEDOM
+    volume = scale.double().slogdet().logabsdet + width / 2 * math.log(df * math.pi)
+    constant = math.lgamma((df + width) / 2) - math.lgamma(df / 2) - volume
+    total = squares = torch.full([size], -math.inf).double()
+    for _ in range(draws):  # running sums, so that memory does not grow with the draws
+        noise = torch.randn(size, width) * (df / Chi2(df).sample([size, 1])).sqrt()
+        proposal = constant - (df + width) / 2 * (noise.square().sum(-1) / df).log1p()
+        weight = joint.at(loc + (scale @ noise[..., None])[..., 0]) - proposal
+        # Far in the tails a latent may round to the edge of its support, where it has no mass.
+        weight = weight.where(weight.isfinite(), -math.inf)
+        total, squares = total.logaddexp(weight), squares.logaddexp(2 * weight)
+    return torch.stack([total - math.log(draws), (2 * total - squares).exp()])
+
+
+def _fit_proposal(joint: _LogJoint, loc: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+    """Newton's method, with gradients taken at a typical draw's distance and not at the mode.
+
+    That suits a skewed posterior. The proposal is `loc + scale @ noise`, and in the noise's terms
+    the aim is a slope of 0 and a curvature of 1. Each round looks along new random axes.
+    """
+    width = loc.shape[1]
+    radius = math.sqrt(width)
+    for done in range(ROUNDS):
+        scale = scale @ torch.linalg.qr(torch.randn(width, width)).Q
+        ahead, behind = (
+            torch.stack([joint.gradient(loc + way * axis) for axis in scale.unbind(-1)], 1) @ scale
+            for way in (radius, -radius)
+        )
+        curvature, slope = (behind - ahead) / (2 * radius), (ahead + behind).mean(1) / 2
+        values, axes = torch.linalg.eigh((curvature + curvature.mT).double() / 2)
+        # Where it is flat or convex, the scale at most doubles.
+        values, axes = values.abs().clamp(min=0.25).to(scale), axes.to(scale)
+        step = ((slope[:, None] @ axes)[:, 0] / values.sqrt()).clamp(-2, 2)
+        share = 0.5 if done else 1.0  # half steps average over the random axes
+        loc = loc + share * (scale @ axes @ (step / values.sqrt())[..., None])[..., 0]
+        values = 1 + share * (values - 1)
+        scale = scale @ axes / values.sqrt()[:, None]
+        change = torch.maximum(step.abs(), values.log().abs() / 2).amax(-1)
+        if (change < SETTLED).float().mean() > 0.95:
+            break
+    return loc, scale
+
+
+def _unconstrained(sites: Sites) -> Tensor:
+    """Documents x all of their latents' numbers, on the unconstrained scale."""
+    latents = [site for site in sites.values() if is_latent(site) and is_per_document(site)]
+    size = len(sites["theta"]["value"])
+    parts = [biject_to(s["fn"].support).inv(s["value"]).reshape(size, -1) for s in latents]
+    return torch.cat([torch.empty(size, 0), *parts], 1).detach()
+
+
+class _LogJoint(Messenger):
+    """log p(words, z) for each document, as a function of its unconstrained latents z."""
+
+    def __init__(self, model: Any, batch: Batch, centre: Sites) -> None:
+        super().__init__()
+        self.model = poutine.block(model, hide_types=["param"])
+        self.batch, self.centre = batch, centre
+        # A `log_prob` that is a density, say of word vectors, is on no other model's scale. One
+        # token shows it, and then `probs` is used, as it is wherever words are predicted.
+        words = unwrap(centre["words"]["fn"])
+        top = words.probs.max(-1, keepdim=True)
+        token = torch.zeros(batch.counts.shape).scatter(1, top.indices, 1.0)
+        self.is_density = not torch.allclose(words.log_prob(token), top.values.log().T, atol=1e-2)
+
+    def at(self, z: Tensor) -> Tensor:
+        self.rest, self.total = z, z.new_zeros(len(z))
+        with self:
+            self.model(self.batch)
+        return self.total
+
+    def gradient(self, z: Tensor) -> Tensor:
+        with torch.enable_grad():
+            (gradient,) = torch.autograd.grad(self.at(z.requires_grad_()).sum(), z)
+        return gradient.nan_to_num(0.0, 0.0, 0.0)
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if msg["name"] == "words" and self.is_density:
+            counts = self.batch.counts
+            log_probs = unwrap(msg["fn"]).probs.take(counts.cells).log()
+            self.total = self.total + counts.row_sums(counts.values * log_probs)
+        elif msg["name"] == "words":
+            self.total = self.total + msg["fn"].log_prob(msg["value"])
+        elif is_latent(msg) and not is_per_document(msg):
+            msg["value"] = self.centre[msg["name"]]["value"].detach()
+        elif is_latent(msg):
+            prior, transform = msg["fn"], biject_to(msg["fn"].support)
+            shape = torch.Size(transform.inverse_shape(prior.shape()))
+            width = shape[1:].numel()
+            free, self.rest = self.rest[:, :width].reshape(shape), self.rest[:, width:]
+            msg["value"] = value = transform(free)
+            jacobian = transform.log_abs_det_jacobian(free, value).reshape(len(free), -1).sum(-1)
+            self.total = self.total + prior.log_prob(value) + jacobian
