@@ -20,6 +20,7 @@ class Recipe:
         learning_rate: Adam's rate for quantities in the story, such as topics.
         network_learning_rate: Its rate for the weights of networks, such as the encoder.
         betas: Adam's two decay rates.
+        weight_decay: AdamW's decay of network weights is this over (documents + 500).
         warm_up, decay: The shares of training over which the rates rise from 0 and fall to 0.
         kl_weight: The weight of each document's KL term in training. At 1 the loss is the ELBO.
         alpha: The Dirichlet concentration that the logistic-normal prior approximates.
@@ -29,6 +30,7 @@ class Recipe:
         sparse_scale: The width of sparse priors. Smaller gives more zeros.
         label_share: A label's default weight, as a share of the mean document length. With None
             the weight is 1.
+        label_network: "linear" in theta and its log, or the paper's "softplus" hidden layer.
         start: "nmf" starts topics from a factorisation of the corpus, "random" near zero.
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
         encoder: "topics" reads a document through the current topics. "embedding" is the
@@ -46,6 +48,7 @@ class Recipe:
     learning_rate: float = 0.02
     network_learning_rate: float = 0.01
     betas: tuple[float, float] = (0.9, 0.99)
+    weight_decay: float = 900.0
     warm_up: float = 0.05
     decay: float = 0.6
     kl_weight: float = 0.1
@@ -53,7 +56,8 @@ class Recipe:
     deviation_scale: float = 6.0
     rare_word_shrinkage: float = 1e5
     sparse_scale: float = 2.0
-    label_share: float | None = 1.0
+    label_share: float | None = 0.7
+    label_network: str = "linear"
     start: str = "nmf"
     start_scale: float = 5.0
     start_smoothing: float = 0.3
@@ -73,6 +77,7 @@ class Recipe:
             "learning_rate": 0.002,
             "network_learning_rate": 0.002,
             "betas": (0.99, 0.999),
+            "weight_decay": 0.0,
             "warm_up": 0.0,
             "decay": 0.0,
             "kl_weight": 1.0,
@@ -80,6 +85,7 @@ class Recipe:
             "deviation_scale": 100.0,
             "rare_word_shrinkage": 0.0,
             "label_share": None,
+            "label_network": "softplus",
             "start": "random",
             "encoder": "embedding",
             "hidden_size": 300,
@@ -141,11 +147,16 @@ _RULES: list[tuple[str, str, Any]] = [
     ),
     ("sparse_scale", "a number above 0", lambda v: _within(v, math.inf) and v > 0),
     ("label_share", "0 or more, or None", lambda v: v is None or _within(v, math.inf)),
-    ("rare_word_shrinkage start_smoothing", "0 or more", lambda v: _within(v, math.inf)),
+    (
+        "weight_decay rare_word_shrinkage start_smoothing",
+        "0 or more",
+        lambda v: _within(v, math.inf),
+    ),
     ("warm_up decay anneal_logits", "from 0 to 1", lambda v: v == 1 or _within(v, 1)),
     ("word_dropout dropout", "at least 0 and below 1", lambda v: _within(v, 1)),
     ("betas", "two numbers below 1", lambda v: len(v) == 2 and all(_within(b, 1) for b in v)),
     ("start", '"nmf" or "random"', lambda v: v in ("nmf", "random")),
+    ("label_network", '"linear" or "softplus"', lambda v: v in ("linear", "softplus")),
     ("encoder", '"topics" or "embedding"', lambda v: v in ("topics", "embedding")),
     ("batch_norm", "True or False", lambda v: isinstance(v, bool)),
 ]

@@ -39,7 +39,7 @@ def train(
     """Fit the pair in place. Return each step's loss and its terms, in nats per token."""
     steps, batch_size = recipe.count_steps(len(data)), min(recipe.batch_size, len(data))
     team, modules = join_team(device), pair.modules.to(device).train()
-    optimizer, elbo = _Adam(pair, recipe), _ItemizedELBO(float(data.matrix.data.sum()))
+    optimizer, elbo = _Adam(pair, recipe, len(data)), _ItemizedELBO(float(data.matrix.data.sum()))
     history = checkpoint.restore(modules, optimizer.adam) if checkpoint else []
     svi = SVI(pair.model, pair.guide, optimizer, team.loss(pair, elbo, batch_size))
     batches = islice(enumerate(_shuffled(len(data), batch_size, seed)), len(history), steps)
@@ -144,18 +144,22 @@ class _Adam(PyroOptim):
     """One fused Adam for all parameters, where Pyro's own makes an optimiser for each.
 
     A PyroModule's own parameters are quantities in the story, such as topics, and have far to
-    move. Those of plain torch modules are network weights, and take the smaller rate.
+    move. Those of plain torch modules are network weights, and take the smaller rate and
+    the weight decay.
     """
 
-    def __init__(self, pair: Pair, recipe: Recipe) -> None:
-        super().__init__(torch.optim.Adam, {})
-        self.rates = recipe.learning_rate, recipe.network_learning_rate
+    def __init__(self, pair: Pair, recipe: Recipe, n_documents: int) -> None:
+        super().__init__(torch.optim.AdamW, {})
+        groups: list[list[torch.Tensor]] = [[], [], []]
+        story, matrices, biases = groups
         owners = {p: m for m in pair.modules.modules() for p in m.parameters(recurse=False)}
-        groups = [
-            {"params": [p for p, m in owners.items() if isinstance(m, PyroModule) == in_story]}
-            for in_story in (True, False)
-        ]
-        self.adam = torch.optim.Adam(groups, betas=recipe.betas, fused=True)
+        for weight, owner in owners.items():
+            in_network = matrices if weight.dim() > 1 else biases
+            (story if isinstance(owner, PyroModule) else in_network).append(weight)
+        self.rates = recipe.learning_rate, *[recipe.network_learning_rate] * 2
+        decays = 0.0, recipe.weight_decay / (n_documents + 500), 0.0
+        settings = [{"params": g, "weight_decay": d} for g, d in zip(groups, decays, strict=True)]
+        self.adam = torch.optim.AdamW(settings, betas=recipe.betas, fused=True)
 
     def set_rates(self, factor: float) -> None:
         for group, rate in zip(self.adam.param_groups, self.rates, strict=True):

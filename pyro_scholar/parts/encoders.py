@@ -9,10 +9,12 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, silu, softplus
 
 from pyro_scholar.data.batch import Batch
+from pyro_scholar.data.counts import SparseCounts
 from pyro_scholar.data.covariates import Covariates
 from pyro_scholar.data.schema import Schema
 from pyro_scholar.parts.batch_norm import BatchNorm
 from pyro_scholar.parts.covariates import combine
+from pyro_scholar.parts.hints import Hints
 
 
 class Encoding(NamedTuple):
@@ -31,7 +33,8 @@ class TopicEncoder(nn.Module):
     The words' likelihood depends on theta only through the K numbers B x counts and the length,
     so they are all that a posterior needs. An encoder of those has few weights to overfit, and it
     follows the topics as they move. It sees no covariate, so what it says of theta is what the
-    words say. Word embeddings are added only when the model has more to explain.
+    words say. A model with more to explain adds `Hints` for its labels, and word embeddings for
+    its further latents.
     """
 
     def __init__(self, schema: Schema) -> None:
@@ -48,8 +51,10 @@ class TopicEncoder(nn.Module):
         self.vectors = _word_vectors(schema)
         if self.vectors is not None:
             self.from_vectors = nn.Linear(self.vectors.shape[1], self.size, bias=False)
-        if schema.outcomes:
-            self.add_embeddings()
+        self.hints = Hints(schema, idf) if schema.outcomes else None
+        if self.hints is not None:
+            self.from_hints = nn.Linear(self.hints.size, self.size, bias=False)
+            self.hint_scores = nn.Parameter(torch.zeros(self.hints.size, self.n_topics))
 
     def add_embeddings(self) -> None:
         if self.embeddings is None:
@@ -57,27 +62,28 @@ class TopicEncoder(nn.Module):
 
     def forward(self, batch: Batch, topics: Tensor, context: Tensor | float = 0.0) -> Encoding:
         counts = batch.counts
-        weights = (1 + counts.values.log()) * self.idf[counts.words]
-        kept = dropout(torch.ones_like(weights), self.recipe.word_dropout, self.training).sign()
-        weights, lengths = weights * kept, counts.row_sums(counts.values * kept)
-        topics = topics.detach()
+        tfidf = (1 + counts.values.log()) * self.idf[counts.words]
+        kept = dropout(torch.ones_like(tfidf), self.recipe.word_dropout, self.training).sign()
+        seen, lengths = counts.with_values(tfidf * kept), counts.row_sums(counts.values * kept)
+        scores = self.score(seen, topics.detach())
+        size = ((1 + lengths) / (1 + self.typical_length)).log().clamp(max=4)
+        hidden = self.first(torch.cat([scores, size[:, None]], -1)) + context
+        if self.embeddings is not None:
+            hidden = hidden + _unit(seen) @ self.embeddings
+        if self.vectors is not None:
+            hidden = hidden + self.from_vectors(_unit(seen) @ self.vectors)
+        if self.hints is not None:
+            hints = self.hints(_unit(counts.with_values(tfidf)))
+            hidden, scores = hidden + self.from_hints(hints), scores + hints @ self.hint_scores
+        return Encoding(silu(hidden), scores, lengths)
+
+    def score(self, tfidf: SparseCounts, topics: Tensor) -> Tensor:
         contrasts = (topics - topics.mean(0)).T.contiguous()
-        scores = (
-            counts.with_values(weights) @ contrasts / (counts.row_sums(weights)[:, None] + 1e-9)
-        )
+        scores = tfidf @ contrasts / (tfidf.lengths[:, None] + 1e-9)
         if self.training:
             self.updates.add_(1)
             self.spread.lerp_(scores.detach().std() + 1e-6, (1 / self.updates).clamp(min=0.02))
-        scores = scores / self.spread.clone()
-        size = ((1 + lengths) / (1 + self.typical_length)).log().clamp(max=4)
-        hidden = self.first(torch.cat([scores, size[:, None]], -1)) + context
-        if self.embeddings is not None or self.vectors is not None:
-            unit = weights / (counts.row_sums(weights**2).sqrt() + 1e-9)[counts.rows]
-            if self.embeddings is not None:
-                hidden = hidden + counts.with_values(unit) @ self.embeddings
-            if self.vectors is not None:
-                hidden = hidden + self.from_vectors(counts.with_values(unit) @ self.vectors)
-        return Encoding(silu(hidden), scores, lengths)
+        return scores / self.spread.clone()
 
     def head(self, size: int, aligned: bool) -> nn.Module:
         return EvidenceHead(self, size, aligned)
@@ -148,6 +154,11 @@ class DirectHead(nn.Module):
     def forward(self, encoding: Encoding, loc: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
         mean, log_variance = self.layers(encoding.hidden).chunk(2, -1)
         return mean, (log_variance.clamp(-30, 10) / 2).exp()
+
+
+def _unit(rows: SparseCounts) -> SparseCounts:
+    norms = rows.row_sums(rows.values**2).sqrt() + 1e-9
+    return rows.with_values(rows.values / norms[rows.rows])
 
 
 def _word_vectors(schema: Schema) -> Tensor | None:

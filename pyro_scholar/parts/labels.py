@@ -102,18 +102,18 @@ class Label(nn.Module):
         self.covariates = schema.covariates(covariates) if covariates else None
         terms = self.covariates.design.terms if self.covariates else []
         outputs, shared = self.family.sizes(len(self.outcome.levels))
-        hidden = max(schema.n_topics, 16)
-        # f is linear plus one hidden layer. `first` gives both the linear part and that layer.
-        self.sizes = [outputs, hidden]
-        self.first = nn.Linear(schema.n_topics, outputs + hidden)
-        self.second = nn.Linear(hidden, outputs)
-        self.tables = nn.ParameterList(torch.zeros(t.width, outputs + hidden) for t in terms)
+        self.has_hidden_layer = schema.recipe.label_network == "softplus"
+        width = schema.n_topics if self.has_hidden_layer else outputs
+        self.first = nn.Linear(schema.n_topics * (1 if self.has_hidden_layer else 2), width)
+        self.tables = nn.ParameterList(torch.zeros(term.width, width) for term in terms)
+        self.rest: nn.Module = nn.Identity()
+        if self.has_hidden_layer:
+            self.rest = nn.Sequential(nn.Softplus(), nn.Linear(width, outputs))
         self.shared = nn.Parameter(torch.zeros(shared))
         self.offset = nn.Buffer(torch.zeros(outputs), persistent=False)
         if self.outcome.kind in ("count", "share"):
             mean = self.outcome.mean
             self.offset[0] = math.log(mean if self.outcome.kind == "count" else mean / (1 - mean))
-        nn.init.zeros_(self.second.weight)
 
     def forward(self, theta: Tensor, batch: Batch) -> None:
         values, known = batch[self.outcome]
@@ -121,14 +121,18 @@ class Label(nn.Module):
             pyro.sample(self.outcome.key, self.distribution(theta, batch), obs=values)
 
     def distribution(self, theta: Tensor, batch: Batch) -> Any:
-        n_topics = theta.shape[-1]
-        first = self.first((theta - 1 / n_topics) * math.sqrt(n_topics))
+        x = self.first(theta if self.has_hidden_layer else _shares_and_logs(theta))
         designs = batch[self.covariates] if self.covariates else ()
         for rows, table in zip(designs, self.tables, strict=True):
-            first = first + combine(rows.columns, rows.value, table)
-        linear, hidden = first.split(self.sizes, -1)
-        x = self.offset + linear + self.second(nn.functional.softplus(hidden))
-        return self.family.distribution(x, self.shared)
+            x = x + combine(rows.columns, rows.value, table)
+        return self.family.distribution(self.offset + self.rest(x), self.shared)
+
+
+def _shares_and_logs(theta: Tensor) -> Tensor:
+    """Both, centred and scaled. By its log, a topic that is never a document's main one counts."""
+    n_topics, logs = theta.shape[-1], (theta.clamp(min=0) + 1e-6).log()
+    shares = (theta - 1 / n_topics) * math.sqrt(n_topics)
+    return torch.cat([shares, 0.3 * (logs - logs.mean(-1, keepdim=True))], -1)
 
 
 def family_names(model: nn.Module) -> dict[str, str]:
