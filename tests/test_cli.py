@@ -152,6 +152,18 @@ def test_apply_reads_the_fitted_columns_and_agrees_with_fit(results, tmp_path, c
     assert table("new.csv")["id"].tolist() == ["0", "1", "2"]
 
 
+def test_apply_can_allow_odd_rows(results, capsys):
+    survey()[:5].assign(party=["left", "green", None, "left", "own"]).to_csv("odd.csv")
+    command = ["apply", results / "model", "odd.csv", "-o", "new.csv"]
+    assert run(*command, "--missing-covariates", "drop") == 2
+    assert "training: 'green' in" in capsys.readouterr().err
+    assert run(*command, "--missing-covariates", "drop", "--unseen-levels", "average") == 0
+    assert table("new.csv")["status"].tolist() == ["ok", "ok", "missing_covariate", "ok", "empty"]
+    survey()[4:5].to_csv("odd.csv")
+    assert run(*command, "--overwrite") == 0
+    assert table("new.csv")["status"].tolist() == ["empty"]
+
+
 def test_evaluate_prints_the_librarys_measures(results, capsys):
     survey()[:20].to_csv("other.csv")
     fit = ps.load(results / "model")

@@ -26,6 +26,8 @@ class Fitted:
     """The state that `fit` and `load` leave on an estimator."""
 
     refine_steps: int
+    missing_covariates: str
+    unseen_levels: str
     device: str
     model_: Any
     guide_: Any
@@ -103,18 +105,22 @@ def count(fit: Fitted, corpus: Corpus) -> Counts:
     return fit._vectorizer.count(corpus)
 
 
-def encode(schema: Schema, corpus: Corpus, counts: Counts, observe: bool = False) -> Documents:
+def encode(
+    schema: Schema, corpus: Corpus, counts: Counts, observe: bool = False, wordless: bool = True
+) -> Documents:
     usable = schema.usable_rows(corpus)
     status = np.where(usable, counts.status, "missing_covariate")
+    usable &= wordless | (status == "ok")
     kept = (corpus, counts.matrix) if usable.all() else (corpus[usable], counts.matrix[usable])
     data = schema.encode(*kept, observe)
     return Documents(corpus, status, np.flatnonzero(usable), data, counts.unknown_share)
 
 
-def prepare(fit: Fitted, data: Any) -> Documents:
+def prepare(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
     """Documents to score. The model is never shown their labels."""
     corpus = read_corpus(fit, data)
-    return encode(fit.schema_, corpus, count(fit, corpus))
+    fit.schema_.set_policies(fit.missing_covariates, fit.unseen_levels)
+    return encode(fit.schema_, corpus, count(fit, corpus), wordless=wordless)
 
 
 class Reading(NamedTuple):

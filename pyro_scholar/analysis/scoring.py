@@ -33,7 +33,7 @@ def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
     The status is "ok", "empty", "no_known_words" or "missing_covariate". Rows that are not "ok"
     have no results.
     """
-    scored = prepare(fit, data)
+    scored = prepare(fit, data, wordless=False)  # such a row's metadata must not stop the rest
     shares = scored.frame(topic_shares(fit, scored.data), fit.topic_names_).reset_index(drop=True)
     results = pd.concat([shares, prediction_columns(fit, scored)], axis=1)
     results = results.where(pd.Series(scored.status == "ok"), axis=0)

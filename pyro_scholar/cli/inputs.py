@@ -37,6 +37,16 @@ def read(args: Namespace) -> ps.Corpus:
 def add_scoring(parser: ArgumentParser) -> None:
     """Settings that a fit has, and that may be changed when its model is used."""
     add = parser.add_argument_group("scoring documents").add_argument
+    add(
+        "--missing-covariates",
+        choices=["error", "drop", "fill"],
+        help="what to do with a row that lacks a covariate",
+    )
+    add(
+        "--unseen-levels",
+        choices=["error", "average"],
+        help="what to do with a level that training did not see",
+    )
     add("--refine-steps", metavar="N", type=values.count, help="SVI steps on each posterior")
     add("--device", metavar="NAME", help="cpu (the default) or cuda")
 
@@ -61,7 +71,8 @@ def load(args: Namespace) -> ps.Scholar:
         tokenizer=args.tokenizer and values.code(args.tokenizer),
         **values.given(args, ["model", "guide", "device"]),
     )
-    return fit.set_params(**values.given(args, ["refine_steps"]))
+    changes = values.given(args, ["missing_covariates", "unseen_levels", "refine_steps"])
+    return fit.set_params(**changes)
 
 
 def read_for(fit: ps.Scholar, file: Path, args: Namespace) -> ps.Corpus:

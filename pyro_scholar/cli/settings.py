@@ -59,16 +59,6 @@ def _add_story(parser: ArgumentParser) -> None:
     add("--interactions", metavar="F", help="which words they use within each topic")
     add("--label-covariates", metavar="F", help="what labels depend on, beside the topics")
     add("--label-weight", metavar="W", type=float, help="the weight of a label's likelihood")
-    add(
-        "--missing-covariates",
-        choices=["error", "drop", "fill"],
-        help="what to do with a row that lacks a covariate",
-    )
-    add(
-        "--unseen-levels",
-        choices=["error", "average"],
-        help="what to do with a level that training did not see",
-    )
 
 
 def _add_definitions(parser: ArgumentParser) -> None:

@@ -172,6 +172,14 @@ class Schema:
     def frame(self) -> pd.DataFrame:
         return self.corpus.metadata.set_axis(self.corpus.ids)
 
+    def set_policies(self, missing: str, unseen: str) -> None:
+        """Change how new documents with a missing value or an unseen level are scored."""
+        for column in self.columns.values():
+            if isinstance(column, Covariates):
+                own = "error" if isinstance(column, Column) else unseen
+                column.design = Design(column.design.terms, missing, own)
+        self.missing, self.unseen = missing, unseen
+
     def usable_rows(self, corpus: Corpus) -> np.ndarray:
         """All rows, but for those that lack a covariate if such rows are to be dropped."""
         frame, rows = corpus.metadata.set_axis(corpus.ids), np.ones(len(corpus), bool)
