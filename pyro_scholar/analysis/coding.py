@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.data.columns import find_column
+from pyro_scholar.data.columns import find_column, has_column
 from pyro_scholar.data.design import Design
 from pyro_scholar.data.factors import Category, Number, Readings, Spline
 from pyro_scholar.data.formula import Formula, parse
@@ -26,8 +26,8 @@ DATE_STEPS = {"day": 1.0, "30 days": 30.0, "year": 365.25, "10 years": 3652.5}
 Source = Category | Number
 
 
-def formula_columns(formula: Formula) -> list[str]:
-    """The columns of a formula, once its terms are known to suit a regression."""
+def check_terms(formula: Formula) -> None:
+    """Refuse terms that do not suit a regression."""
     terms = parse(formula)
     if not terms:
         raise InputError("The formula is empty. Name a column.")
@@ -48,7 +48,6 @@ def formula_columns(formula: Formula) -> list[str]:
         if any(part and part not in present for part in parts):
             whole = " * ".join(map(str, term.variables))
             raise InputError(f"The term {term.name} needs its parts beside it. Write {whole}.")
-    return list(dict.fromkeys(v.column for term in terms for v in term.variables))
 
 
 class Coding:
@@ -63,7 +62,7 @@ class Coding:
 
     def __init__(self, formula: Formula, frame: pd.DataFrame, weights: np.ndarray) -> None:
         design = Design.fit(formula, frame)
-        self.frame, self.weights = frame, weights
+        self.weights = weights
         self.products: list[list[Any]] = [term.factors for term in design.terms]
         factors = [factor for factors in self.products for factor in factors]
         self.sources: dict[str, Source] = {factor.column: factor for factor in factors}
@@ -72,15 +71,16 @@ class Coding:
         widths = [math.prod(map(_width, factors)) for factors in self.products]
         _check_size(len(frame), 1 + sum(widths))
         self.readings: Readings = {
-            source.key: source.read(frame[column]) for column, source in self.sources.items()
+            source.key: source.read(find_column(frame, name))
+            for name, source in self.sources.items()
         }
         self.centres = {
-            id(f): np.average(self._columns(f, self.readings), axis=0, weights=weights)
+            _identity(f): np.average(self._columns(f, self.readings), axis=0, weights=weights)
             for f in factors
         }
         self.matrix = self.encode(self.readings)
         pairs = zip(design.terms, widths, strict=True)
-        self.terms = [term for term, width in pairs for _ in range(width)]
+        self.terms: list[Any] = [term for term, width in pairs for _ in range(width)]
         self.labels = [
             " × ".join(parts) if all(parts) else None
             for factors in self.products
@@ -88,14 +88,12 @@ class Coding:
         ]
 
     def source(self, column: str) -> Source:
-        if not isinstance(column, str):
-            raise InputError(f"Name one column of the formula, not {column!r:.60}.")
-        try:
-            return self.sources[str(find_column(self.frame[list(self.sources)], column).name)]
-        except InputError:
+        names = pd.DataFrame(columns=list(self.sources))
+        if not isinstance(column, str) or not has_column(names, column):
             raise InputError(
                 f"The column {column!r} is not in the formula, which has {listing(self.sources)}."
-            ) from None
+            )
+        return self.sources[str(find_column(names, column).name)]
 
     def by_column(self) -> dict[str, np.ndarray]:
         """For each metadata column, the design of the terms that hold it alone."""
@@ -111,7 +109,7 @@ class Coding:
         for factors in self.products:
             block = blocks[0]
             for factor in factors:
-                centred = self._columns(factor, readings) - self.centres[id(factor)]
+                centred = self._columns(factor, readings) - self.centres[_identity(factor)]
                 block = (block[:, :, None] * centred[:, None, :]).reshape(size, -1)
             blocks.append(block)
         return np.hstack(blocks)
@@ -119,7 +117,7 @@ class Coding:
     def others(self, *held: Source) -> tuple[Readings, np.ndarray]:
         """The distinct rows of the columns that are not held, and each one's share of weight."""
         keys = [key for key in self.readings if key not in {source.key for source in held}]
-        table = np.column_stack([np.zeros(len(self.frame)), *(self.readings[k] for k in keys)])
+        table = np.column_stack([np.zeros(len(self.weights)), *(self.readings[k] for k in keys)])
         _, first, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
         shares = np.bincount(places.ravel(), self.weights) / self.weights.sum()
         return {key: values[first] for key, values in self.readings.items()}, shares
@@ -203,6 +201,10 @@ def describe(source: Source, reading: Any) -> str:
     if isinstance(value, np.datetime64):
         return str(value).removesuffix("T00:00:00")
     return value if isinstance(value, str) else f"{value:.12g}"
+
+
+def _identity(factor: Source) -> tuple[str, ...]:
+    return factor.column, *factor.names
 
 
 def _width(factor: Source) -> int:

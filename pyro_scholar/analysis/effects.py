@@ -12,14 +12,13 @@ import pandas as pd
 from scipy import stats
 from scipy.special import expit, logit
 
-from pyro_scholar.analysis.coding import Coding, Source, describe, formula_columns, in_units
+from pyro_scholar.analysis.coding import Coding, Source, check_terms, describe, in_units
 from pyro_scholar.analysis.fitted import Fitted, with_names
 from pyro_scholar.analysis.leak import Leak, wording_columns
 from pyro_scholar.analysis.regression import Regression, holm
 from pyro_scholar.analysis.sample import Sample, check_level
 from pyro_scholar.analysis.supervision import guard_labels
 from pyro_scholar.analysis.topics import components
-from pyro_scholar.data.columns import has_column
 from pyro_scholar.data.design import missing_rows
 from pyro_scholar.data.factors import Category
 from pyro_scholar.data.formula import Formula
@@ -39,9 +38,12 @@ def effects(
     """Regress each topic's share on metadata.
 
     Shares are read from the words alone, so a covariate of the model cannot put its own effect
-    there. Their noise is part of the residuals, and so of the errors. Intervals take the fitted
-    topics as given. Documents that lack words or a value of the formula are left out with a
-    warning. A label is refused on the documents that it supervised.
+    there. Their noise is part of the residuals, and so of the errors. For a column of the model's
+    `content` or `interactions`, errors also allow for wording that passes for a topic. Intervals
+    take the fitted topics as given.
+
+    Documents that lack words or a value of the formula are left out with a warning. A label
+    is refused on the documents that it supervised.
 
     Args:
         formula: Such as "party + s(year)" or "party * year". Its columns need not be the model's.
@@ -51,7 +53,7 @@ def effects(
         level: The coverage of the intervals.
     """
     level = check_level(level)
-    formula_columns(formula)
+    check_terms(formula)
     sample = Sample.of(fit, data, cluster, weights)
     sample = sample.without(missing_rows(formula, sample.frame), "lack a value of the formula")
     coding = Coding(formula, sample.frame, sample.weights)
@@ -95,13 +97,19 @@ class Effects:
         self._coefficients = self._regression.solve(self._shares)
         self._residuals = self._shares - coding.matrix @ self._coefficients
         self._correlation = self._regression.correlation(self._residuals)
-        self._worded = wording_columns(fit)
-        self._labels = {1 + i: label for i, label in enumerate(coding.labels) if label}
+        self._worded, self._topics = wording_columns(fit, coding.sources), components(fit)
+        labels = {1 + i: label for i, label in enumerate(coding.labels) if label}
         self.table = self._table(
-            np.eye(coding.matrix.shape[1])[list(self._labels)],
-            list(self._labels.values()),
-            [self._changes_wording(*coding.terms[i - 1].factors) for i in self._labels],
+            np.eye(coding.matrix.shape[1])[list(labels)],
+            list(labels.values()),
+            [self._changes_wording(*coding.terms[i - 1].factors) for i in labels],
         )
+
+    @property
+    def shares(self) -> pd.DataFrame:
+        """The outcomes of the regression, by id: each document's shares from its words alone."""
+        ids = self._sample.corpus.ids[self._sample.rows].rename("id")
+        return pd.DataFrame(self._shares.copy(), ids, self._fit.topic_names_)
 
     def contrast(self, column: str, a: Any, b: Any) -> pd.DataFrame:
         """Each topic's share at `a` minus its share at `b`, with the columns of `table`.
@@ -159,8 +167,8 @@ class Effects:
         for source, values in zip(sources, zip(*settings, strict=True), strict=True):
             # A metadata column may itself be called "topic" or "name".
             name = source.column + "_" * (source.column in table)
-            values = np.tile(in_units(source, np.array(values)), n_topics)
-            table.insert(len(table.columns) - 3, name, values)
+            shown = np.tile(in_units(source, np.array(values)), n_topics)
+            table.insert(len(table.columns) - 3, name, shown)
         return table
 
     def __repr__(self) -> str:
@@ -252,12 +260,11 @@ class Effects:
         return stats.t.isf((1 - self.level) / 2, degrees)
 
     def _changes_wording(self, *factors: Any) -> bool:
-        names = pd.DataFrame(columns=list(self._worded))
-        return any(has_column(names, factor.column) for factor in factors)
+        return any(factor.column in self._worded for factor in factors)
 
     @cached_property
     def _leak(self) -> Leak:
-        return Leak(self._regression, self._sample.counts, self._residuals, components(self._fit))
+        return Leak(self._regression, self._sample.counts, self._residuals, self._topics)
 
     @cached_property
     def _logits(self) -> tuple[np.ndarray, np.ndarray]:

@@ -8,18 +8,23 @@ of the hidden part. It does not shrink with more documents, only with more words
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
+import pandas as pd
 from scipy import linalg, sparse
 
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.regression import Regression
+from pyro_scholar.data.columns import has_column
 from pyro_scholar.parts.covariates import Content, Interactions
 
 
-def wording_columns(fit: Fitted) -> set[str]:
-    """The columns that the model allows to change wording."""
+def wording_columns(fit: Fitted, columns: Iterable[str]) -> set[str]:
+    """Those of the columns that the model allows to change wording."""
     parts = [m for m in fit.model_.modules() if isinstance(m, Content | Interactions)]
-    return {name for part in parts if part.covariates for name in part.covariates.design.columns}
+    names = [name for part in parts if part.covariates for name in part.covariates.design.columns]
+    return {column for column in columns if has_column(pd.DataFrame(columns=names), column)}
 
 
 class Leak:
@@ -42,15 +47,15 @@ class Leak:
         self.basis = np.hstack([regression.basis, mixes]) / root
         self.fit = (self.frequencies.T @ (weights[:, None] * self.basis)).T
         # Documents that differ only in their shares show what each topic does to each word.
-        profiles = linalg.pinv(mixes.T @ (root * residuals)) @ self.fit[len(regression.triangle) :]
+        per_mix = self.fit[len(regression.triangle) :]
+        self.profiles = linalg.pinv(mixes.T @ (root * residuals)) @ per_mix
         # The likelihood reads a document through its topics' weights, and so does this.
         scores = self.frequencies @ topics.T.astype(float)
         scores -= regression.design @ regression.solve(scores)
         self.slopes = linalg.lstsq(root * scores, root * residuals, 1e-7)[0].T @ topics
         self.slopes -= (self.slopes @ usual)[:, None]
-        self.profiles = profiles
         # A word that decides a topic almost alone hides that much of its own wording.
-        self.visible = (1 - (self.slopes * profiles).sum(axis=0)).clip(0.1, 1)
+        self.visible = (1 - (self.slopes * self.profiles).sum(axis=0)).clip(0.1, 1)
         spread = np.square(self.slopes * usual) + 1e-100
         self.degrees_of_freedom = spread.sum(axis=1) ** 2 / np.square(spread).sum(axis=1)
 

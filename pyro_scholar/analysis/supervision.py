@@ -42,7 +42,7 @@ def guard_labels(fit: Fitted, sample: Sample, terms: Mapping[str, np.ndarray]) -
     for outcome in fit.schema_.outcomes.values():
         label = _label_values(fit, sample, outcome, hashes)
         for column, design in terms.items():
-            kinship = _kinship(outcome, label, sample.frame[column], design)
+            kinship = _kinship(outcome, label, find_column(sample.frame, column), design)
             if kinship == "copy" and supervised:
                 same = "" if column == outcome.name else f" {column!r} repeats that label."
                 raise InputError(

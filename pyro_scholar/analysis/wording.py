@@ -120,7 +120,10 @@ def _balance(shares: np.ndarray, is_a: np.ndarray, lengths: np.ndarray) -> np.nd
     """
     features = (shares - shares.mean(axis=0)) / (shares.std(axis=0).max() + 1e-9)
     model = LogisticRegression(max_iter=1000).fit(features, is_a, lengths / lengths.mean())
-    return np.abs(is_a - model.predict_proba(features)[:, 1]).clip(min=1e-9)
+    weights = np.abs(is_a - model.predict_proba(features)[:, 1]).clip(min=1e-9)
+    for side in (is_a, ~is_a):  # so that a level's weighted counts say how much it has to go on
+        weights[side] *= (lengths @ (side * weights)) / (lengths @ (side * weights**2))
+    return weights
 
 
 def _compare(
