@@ -179,6 +179,13 @@ def test_the_likelihood_matches_numerical_integration():
     assert list(table["n_tokens"]) == list(counts.sum(axis=1))
 
 
+def test_the_proposal_widens_a_guide_that_is_far_too_narrow():
+    fit = quick(steps=5).fit(CORPUS)
+    (head,) = fit.guide_.heads.values()
+    head.register_forward_hook(lambda module, inputs, result: (result[0], result[1] / 100))
+    assert fit.log_likelihood(CORPUS[:10], draws=100)["ess"].median() > 50
+
+
 def test_the_likelihood_of_a_dirichlet_latent_matches_too(shares):
     truth, counts = shares.simulate(n_documents=1).latents, shares.corpus_.counts[:6]
     first = stats.beta(*truth["floor"] * truth["mix"]).ppf((np.arange(20_000) + 0.5) / 20_000)

@@ -22,7 +22,7 @@ from pyro_scholar.inference.pair import Pair
 from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
 
 ROUNDS = 16
-SETTLED = 0.3  # a round's largest change, in standard deviations or in log scale
+SETTLED = 0.3  # the largest full step of a round, in standard deviations or in log scale
 MAX_CELLS = 2**22  # in a batch's word logits, and in its covariances
 FREEDOM = 10.0  # of the Student's t
 
@@ -79,11 +79,11 @@ def _fit_proposal(joint: _LogJoint, loc: Tensor, scale: Tensor) -> tuple[Tensor,
         # Where it is flat or convex, the scale at most doubles.
         values, axes = values.abs().clamp(min=0.25).to(scale), axes.to(scale)
         step = ((slope[:, None] @ axes)[:, 0] / values.sqrt()).clamp(-2, 2)
+        change = torch.maximum(step.abs(), values.log().abs() / 2).amax(-1)
         share = 0.5 if done else 1.0  # half steps average over the random axes
         loc = loc + share * (scale @ axes @ (step / values.sqrt())[..., None])[..., 0]
         values = 1 + share * (values - 1)
         scale = scale @ axes / values.sqrt()[:, None]
-        change = torch.maximum(step.abs(), values.log().abs() / 2).amax(-1)
         if (change < SETTLED).float().mean() > 0.95:
             break
     return loc, scale
