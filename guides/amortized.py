@@ -2,7 +2,8 @@
 
 A latent inside the plate of documents gets a head on one shared encoder. Any other gets a free
 Normal, or a point estimate if it is `topics` or its site says `infer={"point": True}`. A site may
-also say where it starts, with `infer={"start": tensor}`.
+also say where it starts, with `infer={"start": tensor}`, and a large one may name the site of its
+learned scale, with `infer={"spread": name}`. A random walk's Normal is correlated over its times.
 """
 
 from typing import Any
@@ -15,8 +16,8 @@ from torch import Tensor, nn
 from pyro_scholar import InputError, parts
 from pyro_scholar.parts.encoders import Encoding, make_encoder
 from pyro_scholar.parts.posteriors import (
-    FreePosterior,
     amortized_posterior,
+    global_posterior,
     head_size,
     start_values,
 )
@@ -42,15 +43,22 @@ class Amortized(AutoMessenger):
         super()._pyro_sample(msg)
 
     def get_posterior(self, name: str, prior: Any) -> Any:
-        key = "site " + quote(name).replace(".", "%2E")  # a module's name cannot hold a dot
+        key = _key(name)
         if is_per_document(self.site):
             return self.document_posterior(key, prior)
         if key not in self.free:
             hints, is_topics = self.site["infer"], name == "topics"
             start = self.starts.get(name) if hints.get("start") is None else hints["start"]
             point, zero_below = hints.get("point", is_topics), hints.get("zero_below", 0.0)
-            self.free[key] = FreePosterior(prior, start, point, zero_below).train(self.training)
+            spread = self.spread_of(name, hints["spread"]) if "spread" in hints else None
+            posterior = global_posterior(prior, start, point, zero_below, spread)
+            self.free[key] = posterior.train(self.training)
         return self.free[key](prior)
+
+    def spread_of(self, name: str, spread: str) -> Any:
+        if _key(spread) not in self.free:
+            raise InputError(f"The spread of {name!r} must name a global latent above it.")
+        return self.free[_key(spread)]
 
     def document_posterior(self, key: str, prior: Any) -> Any:
         heads = self.heads
@@ -80,3 +88,7 @@ class Amortized(AutoMessenger):
     def __getstate__(self) -> dict[str, Any]:
         state = PyroModule.__getstate__(self)
         return {key: state[key] for key in state.keys() - {"trace", "site", "encoding"}}
+
+
+def _key(name: str) -> str:
+    return "site " + quote(name).replace(".", "%2E")  # a module's name cannot hold a dot

@@ -14,14 +14,16 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro import poutine
 from pyro.nn import PyroModule
 from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.covariates import Rows
+from pyro_scholar.data.covariates import Covariates, Rows
 from pyro_scholar.data.design import Term
+from pyro_scholar.data.factors import Category, Group
 from pyro_scholar.data.schema import Schema
 from pyro_scholar.parts.priors import Deviations, RandomWalk, Sparsity, sparsity_of
 
@@ -29,6 +31,7 @@ ADVICE = (
     "Merge rare levels, name fewer terms in interactions=, use embed(column, n), or lower "
     "n_topics or max_words."
 )
+NEAR = 0.05  # of a walk's span
 
 
 def combine(columns: Tensor, value: Tensor, weights: Tensor) -> Tensor:
@@ -36,6 +39,38 @@ def combine(columns: Tensor, value: Tensor, weights: Tensor) -> Tensor:
     if len(weights) > 8 * columns.shape[1]:
         return embedding_bag(columns, weights, mode="sum", per_sample_weights=value)
     return value.new_zeros(len(value), len(weights)).scatter_add(1, columns, value) @ weights
+
+
+def wording_start(schema: Schema, covariates: Covariates, term: Term) -> Tensor | None:
+    """Levels (or times) x words: log ratios to the whole corpus, so no topic has to learn them."""
+    if schema.training is None or schema.recipe.start == "random":
+        return None
+    schema.reserve("the start of " + term.name, term.width * schema.n_words // 4, ADVICE)
+    rows, design = schema.usable_rows(schema.corpus), covariates.design
+    columns, value = design.encode(schema.frame[rows])[design.terms.index(term)]
+    members = value.ravel(), (columns.ravel(), np.arange(len(value)).repeat(value.shape[1]))
+    counts = sparse.csr_matrix(members, (term.width, len(value))) @ schema.counts[rows]
+    if term.gaps is not None:  # a time borrows from those near it
+        times = term.gaps.cumsum()
+        counts = sparse.csr_matrix(np.exp(-abs(times[:, None] - times) / NEAR)) @ counts
+    observed = torch.tensor(counts.toarray(), dtype=schema.background.dtype)
+    expected = observed.sum(1, keepdim=True) * schema.frequencies
+    return ((observed + 10) / (expected + 10)).log()
+
+
+class PriorWeight:
+    """Sample the latents that set the documents' prior inside `with prior_weight(batch):`.
+
+    The recipe weighs each document's KL term by `kl_weight`, and that term is all the evidence
+    these latents have. With their own KL term at full weight, ten documents would count as one at
+    a weight of 0.1, and small groups would be pooled away. So in training they get the same weight.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        self.weight = schema.recipe.kl_weight
+
+    def __call__(self, batch: Batch) -> Any:
+        return poutine.scale(scale=self.weight if batch.progress < 1 else 1.0)
 
 
 class Draw(NamedTuple):
@@ -54,6 +89,9 @@ class TermWeights(PyroModule):
     embed:  each level has a vector ~ Normal(0, 1), and its dimensions have fixed weights
     group:  spread ~ HalfNormal(scale), weights ~ Normal(0, spread)
     walk:   spread ~ HalfNormal(scale), weights ~ RandomWalk(spread)
+
+    The weights of (1|group) in prevalence lie around a learned mean, which an unseen group gets.
+    In content the background and the topics already hold that mean.
     """
 
     def __init__(
@@ -73,6 +111,7 @@ class TermWeights(PyroModule):
         self.shape = [len(axis) for axis in self.axes.values()]
         schema.reserve(site, math.prod(self.shape), ADVICE)
         self.scale: Tensor = nn.Buffer(torch.tensor(scale), persistent=False)
+        self.has_mean = term.kind == "group" and len(term.factors) == 1 and "word" not in axes
         self.deviations = None
         if "word" in axes and term.kind in ("fixed", "embed"):
             before = {name: axis for name, axis in self.axes.items() if name != "word"}
@@ -89,15 +128,25 @@ class TermWeights(PyroModule):
             columns = torch.arange(self.term.rank, device=value.device).expand(value.shape)
         if self.deviations is not None:
             return Draw(columns, value, self.deviations())
-        scale = self.scale
+        scale, centre = self.scale, None
+        infer: Any = {"axes": self.axes, "start": self.start}
+        if self.has_mean:
+            prior = dist.Normal(0.0, scale).expand(self.shape[1:]).to_event()
+            by_topic = {"axes": {"topic": self.axes["topic"]}}
+            centre = pyro.sample(f"{self.site}.mean", prior, infer=by_topic)
         if self.term.kind in ("group", "walk"):
-            scale = pyro.sample(f"{self.site}.spread", dist.HalfNormal(self.scale))
+            spread, start = f"{self.site}.spread", scale.clamp(max=1.0)
+            scale = pyro.sample(spread, dist.HalfNormal(scale), infer={"start": start})
+            infer |= {"spread": spread} if "word" in self.axes else {}
             variance = rows.novelty[:, None] * scale**2
-        prior = dist.Normal(0.0, scale).expand(self.shape).to_event()
+        prior = dist.Normal(0.0 if centre is None else centre, scale).expand(self.shape).to_event()
         if self.term.kind == "walk":
             prior = RandomWalk(scale, self.gaps, self.shape[1:])
-        infer: Any = {"axes": self.axes, "start": self.start}
-        return Draw(columns, value, pyro.sample(self.site, prior, infer=infer), variance)
+        weights = pyro.sample(self.site, prior, infer=infer)
+        if centre is not None:
+            columns, value = columns.where(value > 0, len(weights)), torch.ones_like(value)
+            weights = torch.cat([weights, centre[None]])
+        return Draw(columns, value, weights, variance)
 
     def embedding(self) -> Tensor:
         axes = {"level": self.term.names, "dimension": self.axes["dimension"]}
@@ -138,10 +187,13 @@ class Prevalence(_Formula):
     def __init__(self, schema: Schema, formula: Any = None) -> None:
         super().__init__(schema, "prevalence", formula, {"topic": range(schema.n_topics)}, 1.0)
         self.scale = nn.Buffer(schema.prior_scale, persistent=False)
+        self.prior_weight = PriorWeight(schema)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        with self.prior_weight(batch):
+            draws = self.draw(batch)
         mean, variance = torch.zeros_like(self.scale), self.scale**2
-        for columns, value, weights, extra in self.draw(batch):
+        for columns, value, weights, extra in draws:
             mean, variance = mean + combine(columns, value, weights), variance + extra
         return mean, variance.sqrt()
 
@@ -157,21 +209,14 @@ class Content(_Formula):
         return sum(combine(*draw[:3]) for draw in self.draw(batch))
 
     def start_of(self, schema: Schema, term: Term) -> Tensor | None:
-        """The finest category starts at its levels' log ratios, so no topic has to learn them."""
-        if self.covariates is None or schema.training is None or schema.recipe.start == "random":
+        """One term has a start, lest two say the same: the finest category, or else a walk."""
+        if self.covariates is None:
             return None
-        design = self.covariates.design
-        plain = [t for t in design.terms if t.levels and not t.rank]
-        if not plain or term is not max(plain, key=lambda t: t.width):
-            return None
-        schema.reserve("the start of " + term.name, term.width * schema.n_words // 4, ADVICE)
-        rows = schema.usable_rows(schema.corpus)
-        columns, value = design.encode(schema.frame[rows])[design.terms.index(term)]
-        members = (value[:, 0], (columns[:, 0], np.arange(len(value))))
-        counts = sparse.csr_matrix(members, (term.width, len(value))) @ schema.counts[rows]
-        observed = torch.tensor(counts.toarray(), dtype=schema.background.dtype)
-        expected = observed.sum(1, keepdim=True) * schema.frequencies
-        return ((observed + 10) / (expected + 10)).log()
+        terms = [t for t in self.covariates.design.terms if len(t.factors) == 1 and not t.rank]
+        levels = [t for t in terms if isinstance(t.factors[0], Category | Group)]
+        walks = [t for t in terms if t.kind == "walk"]
+        finest = max(levels or walks, key=lambda t: t.width, default=None)
+        return wording_start(schema, self.covariates, term) if term is finest else None
 
 
 class Interactions(_Formula):

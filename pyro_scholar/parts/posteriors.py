@@ -8,7 +8,7 @@ import pyro.distributions as dist
 import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
-from torch.distributions import biject_to
+from torch.distributions import Transform, biject_to
 from torch.nn.functional import hardshrink
 
 from pyro_scholar.data.schema import Schema
@@ -26,6 +26,20 @@ def start_values(model: Any, schema: Schema) -> dict[str, Tensor]:
     if schema.start.any() and hasattr(type(model), "start_from"):
         return model.start_from(schema.start)
     return {"topics": schema.start}
+
+
+def global_posterior(
+    prior: Any, start: Tensor | None, point: bool, zero_below: float, spread: FreePosterior | None
+) -> Any:
+    """The module that gives a global latent's posterior when it is called with the prior.
+
+    `spread` is the posterior of the latent's learned scale, if its site names one.
+    """
+    if not point and isinstance(prior, RandomWalk):
+        return WalkPosterior(prior, start)
+    if not point and spread is not None:
+        return PooledPosterior(prior, start, spread)
+    return FreePosterior(prior, start, point, zero_below)
 
 
 class FreePosterior(PyroModule):
@@ -52,6 +66,75 @@ class FreePosterior(PyroModule):
         return (
             hardshrink(value, self.zero_below) if self.zero_below and not self.training else value
         )
+
+
+class PooledPosterior(PyroModule):
+    """A mean-field Normal whose scales are shares of a learned spread.
+
+    The family is `FreePosterior`'s. But most of a group's words have little data, so their scales
+    must follow the spread. Stored apart, each holds the other back, and both stay near their start.
+    The spread's gradient is noisier this way, which only a site with many weights can afford.
+    """
+
+    def __init__(self, prior: Any, start: Tensor | None, spread: FreePosterior) -> None:
+        super().__init__()
+        self.spread = (spread,)  # in a tuple, so that its weights keep their one owner
+        self.loc = FreePosterior(prior, start, point=True).loc
+        self.log_share = nn.Parameter(torch.full_like(self.loc, -0.7))
+
+    def forward(self, prior: Any) -> Any:
+        return constrained_normal(prior, self.loc, (self.spread[0].loc + self.log_share).exp())
+
+
+class WalkPosterior(PyroModule):
+    """A Normal for a random walk, independent over its modes: waves from slow to fast.
+
+    Neighbouring times move together. A posterior that is independent over times is jagged, and
+    the walk's learned scale then measures that noise. The modes are independent under the prior,
+    and under the exact posterior too if the data are spread evenly over the times.
+    """
+
+    def __init__(self, prior: RandomWalk, start: Tensor | None) -> None:
+        super().__init__()
+        steps = prior.steps.scale.detach().reshape(prior.event_shape[0], -1)[:, 0].cpu().double()
+        variances = (steps / steps[0]).square().cumsum(0)
+        sizes, modes = torch.linalg.eigh(torch.minimum(variances[:, None], variances))
+        sizes = sizes.clamp(min=1e-12).sqrt().reshape(-1, *[1] * (prior.event_dim - 1))
+        self.modes: Tensor = nn.Buffer(modes.to(prior.mean).contiguous())
+        self.sizes: Tensor = nn.Buffer(sizes.to(prior.mean))
+        start = prior.mean if start is None else start.to(prior.mean).expand(prior.shape())
+        self.loc = nn.Parameter(_Rotation(self.modes, prior.event_dim).inv(start) / self.sizes)
+        # A share of the prior's scale. The data say much about slow modes and little of fast ones.
+        share = (1 + 10 * self.sizes**2).rsqrt()
+        self.log_share = nn.Parameter(share.log().expand(prior.shape()).clone())
+
+    def forward(self, prior: RandomWalk) -> Any:
+        scale = prior.steps.scale[:1] * self.sizes * self.log_share.exp()
+        normal = dist.Normal(self.loc * self.sizes, scale).to_event()
+        return dist.TransformedDistribution(normal, [_Rotation(self.modes, prior.event_dim)])
+
+
+class _Rotation(Transform):
+    """An orthogonal matrix times the first of `dims` event dimensions."""
+
+    bijective = True
+
+    def __init__(self, matrix: Tensor, dims: int) -> None:
+        super().__init__(cache_size=1)
+        self.matrix, self.dims = matrix, dims
+        self.domain = self.codomain = dist.constraints.independent(dist.constraints.real, dims)
+
+    def _call(self, x: Tensor) -> Tensor:
+        return self._times(self.matrix, x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self._times(self.matrix.T, y)
+
+    def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
+        return x.new_zeros(x.shape[: -self.dims])
+
+    def _times(self, matrix: Tensor, x: Tensor) -> Tensor:
+        return (matrix @ x.reshape(*x.shape[: -self.dims], len(matrix), -1)).reshape(x.shape)
 
 
 def _centre(prior: Any) -> Tensor:
@@ -91,11 +174,16 @@ def head_size(prior: Any) -> int:
 
 
 def amortized_posterior(prior: Any, head: nn.Module, encoding: Any) -> Any:
-    """Run a head for one per-document latent, against its prior's moments where they are normal."""
+    """Run a head for one per-document latent, against its prior's moments where they are known."""
     size = len(encoding.hidden)
     loc, scale = encoding.hidden.new_zeros(()), encoding.hidden.new_ones(())
-    if isinstance(unwrap(prior), dist.Normal | dist.MultivariateNormal):
+    base = unwrap(prior)
+    if isinstance(base, dist.Normal | dist.MultivariateNormal):
         loc, scale = prior.mean.reshape(size, -1), prior.stddev.reshape(size, -1)
+    elif isinstance(base, dist.Gamma | dist.Dirichlet):  # the moments of a Gamma's log
+        shape = base.concentration.expand(prior.shape())
+        loc = shape.digamma() - (base.rate.log() if isinstance(base, dist.Gamma) else 0)
+        loc, scale = loc.reshape(size, -1), shape.polygamma(1).sqrt().reshape(size, -1)
     loc, scale = head(encoding, loc, scale)
     if is_simplex(prior):  # the stick-breaking coordinates of softmax(loc)
         rest = loc.flip(-1).logcumsumexp(-1).flip(-1)[:, 1:]
