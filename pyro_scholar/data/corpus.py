@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from pyro_scholar.data.headers import find_column, require_column
+from pyro_scholar.data.processed import is_processed, read_processed
 from pyro_scholar.data.split import split
 from pyro_scholar.data.tables import read_table
 from pyro_scholar.errors import InputError, listing, warn
@@ -56,6 +57,8 @@ class Corpus:
     ) -> "Corpus":
         """Read CSV, TSV, JSON Lines, Parquet or Excel (gzipped too), or a folder of .txt files.
 
+        A folder from the authors' scripts gives its training split, and its PREFIX.npz another.
+
         Args:
             text: The column of texts.
             id: The column of ids. By default "id" if there is one, else row numbers from 0.
@@ -66,6 +69,8 @@ class Corpus:
             decimal: "," to rewrite decimal commas in metadata, or "." never to.
             missing: Spellings that mean a missing value in metadata.
         """
+        if is_processed(path):
+            return cls.from_counts(*read_processed(path, id))
         frame = read_table(path, text, id, sep, encoding, sheet, header, decimal, missing)
         return cls.from_frame(frame, text, id)
 
