@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 import pyro.distributions as dist
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
 
 
 class Family:
@@ -82,7 +81,7 @@ class Ordinal(Family):
         return 1, n_levels - 1
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
-        cutpoints = softplus(shared).cumsum(-1)
+        cutpoints = (2 * shared).exp().cumsum(-1)
         return dist.OrderedLogistic(x[..., 0], cutpoints - cutpoints.mean())
 
 

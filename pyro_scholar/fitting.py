@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy.sparse import csr_matrix
 from sklearn.utils import check_random_state
 
 from pyro_scholar import __version__, definitions
@@ -25,7 +26,7 @@ from pyro_scholar.data.batch import Dataset, row_hashes
 from pyro_scholar.data.columns import has_column
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.schema import Schema
-from pyro_scholar.data.vectorizer import Counts, Preprocessing, Vectorizer
+from pyro_scholar.data.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.data.vectors import load_vectors
 from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.inference.checkpoint import Checkpoint
@@ -61,17 +62,18 @@ def fit_estimator(fit: Scholar, corpus: Corpus, checkpoint: Any = None) -> None:
     seed = fit.random_state
     seed = int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31))
     vectorizer, counts = Vectorizer.fit(corpus, fit.preprocessing or Preprocessing())
-    with isolated(seed):
-        schema, kept = _schema(fit, corpus, counts, vectorizer.vocabulary), counts.status == "ok"
-        pair = build_pair(fit, schema, model_class, guide_class)
-        if not (usable := schema.usable_rows(corpus))[kept].all():
-            # Levels, scales and the background must come from the rows that are trained on.
-            counts_kept = Counts(counts.matrix, np.where(usable, counts.status, ""), 0.0)
-            schema = _schema(fit, corpus, counts_kept, vectorizer.vocabulary)
-            pair = build_pair(fit, schema, model_class, guide_class)
-        _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
-        data = schema.encode(schema.corpus, schema.counts, observe=True)
-        _start(pair, schema, data, fit.guide_options or {})
+    classes, kept = (model_class, guide_class), counts.status == "ok"
+    schema = _schema(fit, corpus, counts.matrix, kept, vectorizer.vocabulary)
+    pair = build_pair(fit, schema, *classes, seed)
+    if not (usable := schema.usable_rows(corpus))[kept].all():
+        # Levels, scales and the background must come from the rows that are trained on.
+        schema = _schema(fit, corpus, counts.matrix, kept & usable, vectorizer.vocabulary)
+        pair = build_pair(fit, schema, *classes, seed)
+    # Build it as `load` will, so that a model that could not be loaded fails before training.
+    build_pair(fit, Schema.from_json(schema.to_json(), schema.vocabulary, schema.tensors), *classes)
+    _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
+    data = schema.encode(schema.corpus, schema.counts, observe=True)
+    _start(pair, schema, data, fit.guide_options or {}, seed)
     if fit.verbose:
         _announce(schema, len(data))
     origin = {
@@ -98,14 +100,14 @@ def fit_estimator(fit: Scholar, corpus: Corpus, checkpoint: Any = None) -> None:
         warn(str(fit.verdict_))
 
 
-def build_pair(fit: Scholar, schema: Schema, model_class: type, guide_class: type) -> Pair:
+def build_pair(
+    fit: Scholar, schema: Schema, model_class: type, guide_class: type, seed: int = 0
+) -> Pair:
     options = {name: value for name in STORY if (value := getattr(fit, name)) is not None}
-    model = definitions.build(model_class, schema, options=options | (fit.model_options or {}))
-    pair = Pair(
-        model, definitions.build(guide_class, model, schema, options=fit.guide_options or {})
-    )
-    pair.modules.eval()
-    return pair
+    with isolated(seed):
+        model = definitions.build(model_class, schema, options=options | (fit.model_options or {}))
+        guide = definitions.build(guide_class, model, schema, options=fit.guide_options or {})
+    return Pair(model.eval(), guide.eval())
 
 
 def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
@@ -154,8 +156,9 @@ def _check_settings(fit: Scholar) -> None:
         raise InputError("tune_word_vectors= needs word_vectors=.")
 
 
-def _schema(fit: Scholar, corpus: Corpus, counts: Counts, vocabulary: list[str]) -> Schema:
-    kept = counts.status == "ok"
+def _schema(
+    fit: Scholar, corpus: Corpus, counts: csr_matrix, kept: np.ndarray, vocabulary: list[str]
+) -> Schema:
     if kept.sum() < 2 or len(vocabulary) < 2:
         raise InputError(
             f"A fit needs at least two documents and two words, and has {kept.sum()} and "
@@ -168,7 +171,7 @@ def _schema(fit: Scholar, corpus: Corpus, counts: Counts, vocabulary: list[str])
         fit.missing_covariates,
         fit.unseen_levels,
         bool(fit.background),
-        training=(corpus, counts.matrix) if kept.all() else (corpus[kept], counts.matrix[kept]),
+        training=(corpus, counts) if kept.all() else (corpus[kept], counts[kept]),
     )
     if fit.word_vectors is not None:
         vectors, covered = load_vectors(fit.word_vectors, vocabulary)
@@ -180,13 +183,14 @@ def _schema(fit: Scholar, corpus: Corpus, counts: Counts, vocabulary: list[str])
     return schema
 
 
-def _start(pair: Pair, schema: Schema, data: Dataset, guide_options: dict[str, Any]) -> None:
+def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], seed: int) -> None:
     """Check the contract, and replace the guide with one whose topics have their start values."""
-    check_model(pair.model, data, schema.n_topics)
-    check_guide(pair, data)
-    schema.start = start_topics(pair, data, schema.n_topics, schema.recipe)
-    with isolated(int(torch.randint(2**31, ()))):
-        pair.guide = type(pair.guide)(pair.model, schema, **guide_options).eval()
+    with isolated(seed):
+        check_model(pair.model, data, schema.n_topics)
+        check_guide(pair, data)
+        schema.start = start_topics(pair, data, schema.n_topics, schema.recipe)
+    with isolated(seed + 1):
+        pair.guide = type(pair.guide)(pair.model, schema, **options).eval()
         check_guide(pair, data)
 
 

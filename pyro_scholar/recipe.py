@@ -55,7 +55,7 @@ class Recipe:
     alpha: float = 1.5
     deviation_scale: float = 6.0
     rare_word_shrinkage: float = 1e5
-    sparse_scale: float = 2.0
+    sparse_scale: float = 0.9
     label_share: float | None = 0.7
     label_network: str = "linear"
     start: str = "nmf"

@@ -47,7 +47,8 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}
     )
     digest = hashlib.sha256(weights).hexdigest()
-    settings = fit._origin["settings"] | {"refine_steps": fit.refine_steps}
+    scoring = ("refine_steps", "missing_covariates", "unseen_levels")  # these act after the fit too
+    settings = fit._origin["settings"] | {name: getattr(fit, name) for name in scoring}
     state = {"format": FORMAT, **fit._origin} | {
         "settings": settings_to_json(settings),
         "topic_names": fit.topic_names_,

@@ -2,3 +2,8 @@ import torch
 
 # The tests' tensors are tiny, so more threads only wait for each other.
 torch.set_num_threads(1)
+
+
+def pytest_configure(config):
+    # Fits in tests are cut short on purpose. Tests that expect a warning ask for it themselves.
+    config.addinivalue_line("filterwarnings", "ignore:The loss:pyro_scholar.errors.ScholarWarning")

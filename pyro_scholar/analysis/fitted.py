@@ -82,6 +82,9 @@ class Documents:
                 f"{wordless.sum():,} of {len(wordless):,} documents have no known word, so their "
                 f"results come from the prior alone: {listing(self.corpus.ids[wordless], 5)}."
             )
+        self.warn_of_unknown_words()
+
+    def warn_of_unknown_words(self) -> None:
         if self.unknown_share > 0.5:
             warn(f"{self.unknown_share:.0%} of the tokens are outside the model's vocabulary.")
 

@@ -34,6 +34,7 @@ def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
     have no results.
     """
     scored = prepare(fit, data, wordless=False)  # such a row's metadata must not stop the rest
+    scored.warn_of_unknown_words()
     shares = scored.frame(topic_shares(fit, scored.data), fit.topic_names_).reset_index(drop=True)
     results = pd.concat([shares, prediction_columns(fit, scored)], axis=1)
     results = results.where(pd.Series(scored.status == "ok"), axis=0)

@@ -49,6 +49,7 @@ class Schema:
 
     def __post_init__(self) -> None:
         self.columns: dict[str, Any] = {}
+        self.set_policies(self.missing, self.unseen)
         self.reserved = 0
         # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
         self.start = torch.zeros(self.n_topics, self.n_words)
@@ -174,6 +175,7 @@ class Schema:
 
     def set_policies(self, missing: str, unseen: str) -> None:
         """Change how new documents with a missing value or an unseen level are scored."""
+        Design([], missing, unseen)  # refuses other values, even if there is no covariate
         for column in self.columns.values():
             if isinstance(column, Covariates):
                 own = "error" if isinstance(column, Column) else unseen
@@ -220,7 +222,8 @@ class Schema:
         if self.training is None:
             raise InputError(
                 "The model asks about training documents that are no longer at hand. Ask the "
-                "schema in __init__, not in forward, and load a model with the code that fitted it."
+                "schema in __init__, not in forward, and read the corpus only inside "
+                "schema.remember or schema.tensor."
             )
         return self.training
 

@@ -37,7 +37,7 @@ def sparsity_of(sparsity: Sparsity, role: str) -> str | None:
 class Deviations(PyroModule):
     """A sample site of deviations from the background, with the words as its last dimension.
 
-    Its prior is Normal(0, scale), Laplace or a horseshoe. All three are narrower for rare words.
+    Its prior is Normal(0, scale), narrower for rare words, or else Laplace or a horseshoe.
     `axes` names the dimensions before the words, and their positions, for tables.
     """
 
@@ -54,12 +54,13 @@ class Deviations(PyroModule):
         self.site, self.sparsity = site, sparsity
         self.shape = (*map(len, axes.values()), schema.n_words)
         self.infer = {"axes": {**axes, "word": schema.vocabulary}, "point": True, "start": start}
+        scales = scale * schema.word_scale
         if sparsity:
             self.infer["zero_below"] = ZERO
             # Tied to a typical weight's standard error, so that it bites on a corpus of any size.
             typical_count = float(schema.word_counts.mean()) / math.prod(self.shape[:-1])
-            scale = min(scale, schema.recipe.sparse_scale / math.sqrt(typical_count))
-        self.scale: Tensor = nn.Buffer(scale * schema.word_scale, persistent=False)
+            scales.fill_(min(scale, schema.recipe.sparse_scale / math.sqrt(typical_count)))
+        self.scale: Tensor = nn.Buffer(scales, persistent=False)
 
     def forward(self) -> Tensor:
         scale, dims = self.scale, len(self.shape)
