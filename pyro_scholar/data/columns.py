@@ -17,6 +17,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_scholar.data import dates
+from pyro_scholar.data.headers import column_name, matching
 from pyro_scholar.errors import InputError, listing, warn
 
 MISSING = -1
@@ -39,28 +40,20 @@ def _fold(value: object) -> str:
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("−", "-")
 
 
-def _matches(frame: pd.DataFrame, name: str) -> list[int]:
-    exact = [i for i, column in enumerate(frame.columns) if column == name]
-    return exact or [i for i, column in enumerate(frame.columns) if _fold(column) == _fold(name)]
-
-
 def has_column(frame: pd.DataFrame, name: str) -> bool:
     """Whether any column matches the name. `find_column` refuses if several do."""
-    return bool(_matches(frame, name))
+    return bool(matching(frame.columns, name))
 
 
 def find_column(frame: pd.DataFrame, name: str) -> pd.Series:
     """The column of that name, or the only one that differs from it in case or spacing."""
-    found = _matches(frame, name)
-    if len(found) > 1:
-        raise InputError(
-            f"Several columns match {name!r}: {listing(frame.columns[found])}. Rename all but one."
-        )
-    if not found:
+    if (found := column_name(frame.columns, name)) is None:
         there = listing(frame.columns, 30)
         there = f"The columns are {there}." if there else "The documents have no metadata."
         raise InputError(f"There is no column {name!r}. {there}")
-    return frame.iloc[:, found[0]]
+    if isinstance(column := frame[found], pd.DataFrame):
+        raise InputError(f"Several columns are named {found!r}. Rename all but one.")
+    return column
 
 
 def name_rows(series: pd.Series, rows: NDArray[np.bool_]) -> str:

@@ -1,23 +1,27 @@
 """Documents with their ids and metadata, before any vocabulary is chosen."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_scholar.data.headers import find_column, require_column
+from pyro_scholar.data.documents import (
+    as_count_matrix,
+    as_documents,
+    as_list,
+    as_token_lists,
+    as_vocabulary,
+)
+from pyro_scholar.data.headers import column_name, require_column
 from pyro_scholar.data.processed import is_processed, read_processed
 from pyro_scholar.data.split import split
 from pyro_scholar.data.tables import read_table
+from pyro_scholar.data.texts import Texts
 from pyro_scholar.errors import InputError, listing, warn
-
-_LISTS = (list, tuple, np.ndarray)
 
 
 @dataclass(eq=False, repr=False)
@@ -27,14 +31,15 @@ class Corpus:
     Attributes:
         ids: One id for each row.
         metadata: The other columns, the id column among them, indexed from 0.
-        texts, tokens, counts: The documents. Exactly one of these is not None.
+        texts, tokens, counts: The documents. Exactly one of these is not None. The texts of a
+            file are a read-only sequence that stays out of memory; `list(texts)` loads them.
         vocabulary: The words of the columns of `counts`, if they are named.
         text_column, id_column: The columns' names, as found.
     """
 
     ids: pd.Index
     metadata: pd.DataFrame
-    texts: list[str] | None = None
+    texts: Sequence[str] | None = None
     tokens: list[list[str]] | None = None
     counts: sparse.csr_matrix = None
     vocabulary: list[str] | None = None
@@ -71,8 +76,10 @@ class Corpus:
         """
         if is_processed(path):
             return cls.from_counts(*read_processed(path, id))
-        frame = read_table(path, text, id, sep, encoding, sheet, header, decimal, missing)
-        return cls.from_frame(frame, text, id)
+        table, id = read_table(path, text, id, sep, encoding, sheet, header, decimal, missing)
+        ids = table.metadata.index if id is None else pd.Index(table.metadata[id])
+        names: dict[str, Any] = {"text_column": table.text_column, "id_column": id}
+        return cls(ids, table.metadata, **table.documents, **names)
 
     @classmethod
     def from_frame(cls, df: pd.DataFrame, text: str = "text", id: str | None = None) -> "Corpus":
@@ -83,7 +90,7 @@ class Corpus:
         return cls(
             df.index if id is None else pd.Index(df[id]),
             df.drop(columns=[text]).reset_index(drop=True),
-            **_documents(df[text].tolist(), f"Column {text!r}"),
+            **as_documents(df[text].tolist(), f"Column {text!r}"),
             text_column=text,
             id_column=id,
         )
@@ -91,15 +98,15 @@ class Corpus:
     @classmethod
     def from_texts(cls, texts: Iterable[str], metadata: pd.DataFrame | None = None) -> "Corpus":
         """Take one string for each document. A Series keeps its index as the ids."""
-        values = _as_list(texts, "texts")
-        return cls._assemble(texts, len(values), metadata, **_documents(values, "The input"))
+        values = as_list(texts, "texts")
+        return cls._assemble(texts, len(values), metadata, **as_documents(values, "The input"))
 
     @classmethod
     def from_tokens(
         cls, token_lists: Iterable[Iterable[str]], metadata: pd.DataFrame | None = None
     ) -> "Corpus":
         """Take tokens as given. Only the frequency limits of `Preprocessing` apply."""
-        tokens = _token_lists(_as_list(token_lists, "token lists"))
+        tokens = as_token_lists(as_list(token_lists, "token lists"))
         return cls._assemble(token_lists, len(tokens), metadata, tokens=tokens)
 
     @classmethod
@@ -107,8 +114,8 @@ class Corpus:
         cls, counts: Any, vocabulary: Iterable[str] | None, metadata: pd.DataFrame | None = None
     ) -> "Corpus":
         """Take a documents x words matrix, sparse or dense, with no filtering."""
-        matrix = _count_matrix(counts)
-        words = None if vocabulary is None else _vocabulary(vocabulary, matrix.shape[1])
+        matrix = as_count_matrix(counts)
+        words = None if vocabulary is None else as_vocabulary(vocabulary, matrix.shape[1])
         return cls._assemble(counts, matrix.shape[0], metadata, counts=matrix, vocabulary=words)
 
     @classmethod
@@ -166,8 +173,8 @@ class Corpus:
             self,
             ids=self.ids[chosen],
             metadata=self.metadata.iloc[chosen].reset_index(drop=True),
-            texts=None if self.texts is None else [self.texts[row] for row in chosen],
-            tokens=None if self.tokens is None else [self.tokens[row] for row in chosen],
+            texts=_take(self.texts, chosen),
+            tokens=_take(self.tokens, chosen),
             counts=None if self.counts is None else self.counts[chosen],
         )
 
@@ -208,6 +215,12 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
     return Corpus.from_texts(data)
 
 
+def _take(documents: Sequence[Any] | None, rows: np.ndarray) -> Any:
+    if isinstance(documents, Texts):
+        return documents.take(rows)
+    return None if documents is None else [documents[row] for row in rows]
+
+
 def _check_frame(frame: object) -> None:
     if not isinstance(frame, pd.DataFrame):
         raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
@@ -217,96 +230,4 @@ def _check_frame(frame: object) -> None:
 
 
 def _id_column(frame: pd.DataFrame) -> str | None:
-    return find_column(frame.columns, "id")
-
-
-def _as_list(values: Any, what: str) -> list[Any]:
-    if isinstance(values, str | bytes | os.PathLike):
-        raise InputError(
-            f"Expected a list of {what}, not the single value {values!r:.60}. "
-            "Put one document in a list, or read a file with Corpus.read(path)."
-        )
-    if isinstance(values, pd.DataFrame | Mapping | Set) or not isinstance(values, Iterable):
-        raise InputError(f"Expected a list of {what}, not {type(values).__name__}.")
-    return list(values)
-
-
-def _is_missing(value: object) -> bool:
-    return pd.isna(value) is True or pd.isna(value) is np.True_
-
-
-def _documents(values: list[Any], where: str) -> dict[str, Any]:
-    """Read a column as texts or, if its cells are lists, as tokens."""
-    others = [value for value in values if not isinstance(value, str) and not _is_missing(value)]
-    if any(isinstance(value, _LISTS) for value in others):
-        return {"tokens": _token_lists(values)}
-    # A stray number among texts is an answer such as 42. A column of numbers is a mistake.
-    numbers = all(isinstance(value, int | float | np.number) for value in others)
-    if others and not (numbers and any(isinstance(value, str) for value in values)):
-        odd = next((v for v in others if not isinstance(v, int | float | np.number)), others[0])
-        raise InputError(f"{where} must hold texts, but has the {type(odd).__name__} {odd!r:.60}.")
-    return {"texts": [str(v) if isinstance(v, str) or not _is_missing(v) else "" for v in values]}
-
-
-def _token_lists(values: list[Any]) -> list[list[str]]:
-    lists = []
-    for row, value in enumerate(values):
-        if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
-            lists.append(list(value))
-        elif _is_missing(value):
-            lists.append([])
-        else:
-            raise InputError(f"Row {row} must be a list of tokens, not {value!r:.60}.")
-    for kind in dict.fromkeys(map(type, chain.from_iterable(lists))):
-        if not issubclass(kind, str):
-            raise InputError(
-                f"Tokens must be strings, not {kind.__name__}. "
-                "For counts, use Corpus.from_counts(counts, vocabulary)."
-            )
-    return lists
-
-
-def _count_matrix(counts: Any) -> sparse.csr_matrix:
-    try:
-        counts = counts if sparse.issparse(counts) else np.asarray(counts)
-        if counts.dtype.kind == "O" or counts.dtype == np.float16:
-            counts = counts.astype(float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Counts must be a matrix of numbers: {error}") from None
-    if counts.ndim != 2 or counts.dtype.kind not in "biuf":
-        raise InputError(
-            "Counts must be a documents x words matrix of numbers, "
-            f"not {counts.dtype} of shape {counts.shape}."
-        )
-    matrix = sparse.csr_matrix(counts)
-    with np.errstate(invalid="ignore"):
-        whole = matrix.data.astype(np.int32)
-    wrong = np.flatnonzero((whole != matrix.data) | (whole < 0))
-    if wrong.size:
-        value, row = matrix.data[wrong[0]], np.searchsorted(matrix.indptr, wrong[0], "right") - 1
-        fault = "negative" if value < 0 else "too large" if value >= 2**31 else "fractional"
-        raise InputError(
-            f"Counts must be whole numbers, 0 or more, but {value} in row {row}, column "
-            f"{matrix.indices[wrong[0]]} is {fault if np.isfinite(value) else 'not finite'}. "
-            "Pass raw counts, not tf-idf weights or shares."
-        )
-    matrix = sparse.csr_matrix((whole, matrix.indices.copy(), matrix.indptr.copy()), matrix.shape)
-    matrix.sum_duplicates()
-    matrix.eliminate_zeros()
-    return matrix
-
-
-def _vocabulary(vocabulary: Iterable[str], width: int) -> list[str]:
-    if isinstance(vocabulary, Mapping):  # such as CountVectorizer.vocabulary_, which is unordered
-        if set(vocabulary.values()) != set(range(len(vocabulary))):
-            raise InputError("A vocabulary given as a dict must map each word to its column.")
-        vocabulary = sorted(vocabulary, key=vocabulary.__getitem__)
-    words = [str(word) for word in _as_list(vocabulary, "words")]
-    if len(words) != width:
-        raise InputError(
-            f"The counts have {width:,} columns but the vocabulary has {len(words):,} words. "
-            "Rows are documents and columns are words."
-        )
-    if repeated := [word for word, times in Counter(words).items() if times > 1]:
-        raise InputError(f"These words are repeated in the vocabulary: {listing(repeated)}.")
-    return words
+    return column_name(frame.columns, "id")

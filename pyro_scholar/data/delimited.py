@@ -2,13 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
 import pandas as pd
 
+from pyro_scholar.data import limits
 from pyro_scholar.data.headers import (
     SEARCH_DEPTH,
     Row,
@@ -16,11 +17,12 @@ from pyro_scholar.data.headers import (
     find_header,
     names_column,
     require_column,
-    to_frame,
 )
+from pyro_scholar.data.records import Table, gather_rows
 from pyro_scholar.errors import InputError, warn
 
 _SEPARATORS = ",;\t|"
+_TOP_WIDTH = 2**20  # The search for the header reads this much of a line.
 _NO_SEPARATOR = "\x1f"  # for a file of one column, where commas are part of the text
 _COMMA_NUMBER = re.compile(
     r"[-+−]?(?:\d*|[1-9]\d{0,2}(?:[. \xa0\u202f]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?"
@@ -29,49 +31,52 @@ _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
 _NOT_A_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "."}
 
 
-def parse(
-    lines: list[str], text: str, sep: str | None, header: int | None, where: str
-) -> tuple[pd.DataFrame, str]:
-    """Give the table, indexed by line number, and its separator."""
+def read_delimited(
+    lines: Callable[[], Iterator[str]], text: str, sep: str | None, header: int | None, where: str
+) -> tuple[Table, str]:
+    """Give the table and its separator. Each call of `lines` starts from the top of the file."""
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
         raise InputError(f"sep= must be one character, such as ';', not {sep!r}.")
-    if lines and "\0" in lines[0]:
+    numbered = islice(enumerate(lines(), start=1), (header or 1) - 1, header or SEARCH_DEPTH)
+    top = {number: line[:_TOP_WIDTH] for number, line in numbered}
+    if "\0" in next(iter(top.values()), ""):
         raise InputError(f"{where} has NUL bytes. If it is UTF-16, pass encoding='utf-16-le'.")
     with _long_cells():
-        tops = {mark: _top_rows(lines, mark, header) for mark in sep or _SEPARATORS}
+        tops = {mark: _top_rows(top, mark) for mark in sep or _SEPARATORS}
         found = max(tops, key=lambda mark: _merit(tops[mark], text))
         line, names = head = find_header(tops[found], text, header, where)
+        limits.check_columns(len(names), where)
         if not names_column(names, text):
             require_column([name.strip() for name in names], text, "text", where)
         if header is None and len(names) == 1:
             _refuse_title(tops, line, text, where)
         if sep is None and len(names) == 1:
             found = _NO_SEPARATOR
-        spaced = found != " " and lines[line - 1].count(found + " ") == len(names) - 1 > 0
-        body = _body(lines[line:], head, where, delimiter=found, skipinitialspace=spaced)
-    return to_frame(head, body, where), found
+        spaced = found != " " and top[line].count(found + " ") == len(names) - 1 > 0
+        dialect: dict[str, Any] = {"delimiter": found, "skipinitialspace": spaced, "strict": True}
+        if found == "\t" and _is_unquoted(islice(lines(), line, None), len(names), dialect):
+            dialect["quoting"] = csv.QUOTE_NONE
+        body = _rows(islice(lines(), line, None), head, where, dialect)
+        return gather_rows(head, body, text, where), found
 
 
 @contextmanager
 def _long_cells() -> Iterator[None]:
-    previous = csv.field_size_limit(2**31 - 1)
+    previous = csv.field_size_limit(limits.MAX_CHARACTERS)
     try:
         yield
     finally:
         csv.field_size_limit(previous)
 
 
-def _top_rows(lines: list[str], sep: str, header: int | None) -> list[Row]:
+def _top_rows(top: dict[int, str], sep: str) -> list[Row]:
     """Split the lines that may be the header, each alone, so that no title can swallow it."""
-    numbers = range(1, SEARCH_DEPTH + 1) if header is None else [header]
-    rows = []
-    for line in numbers:
-        reader = csv.reader(
-            islice(lines, line - 1, line), delimiter=sep, skipinitialspace=sep != " "
-        )
-        rows.append((line, next(reader, [])))
-    return rows
+    dialect: dict[str, Any] = {"delimiter": sep, "skipinitialspace": sep != " "}
+    return [
+        (number, next(csv.reader([line], **dialect), [])[: limits.MAX_COLUMNS + 1])
+        for number, line in top.items()
+    ]
 
 
 def _merit(rows: list[Row], text: str) -> tuple[int, int]:
@@ -93,42 +98,46 @@ def _refuse_title(tops: dict[str, list[Row]], line: int, text: str, where: str) 
             )
 
 
-def _body(lines: list[str], head: Row, where: str, **dialect: Any) -> list[Row]:
-    # Many TSV files have no quoting: a text may open with a quotation mark and never close it.
-    # Such a file shows itself by having the header's number of tabs on every line.
-    if dialect["delimiter"] == "\t" and len(head[1]) > 1:
-        tabs = {line.count("\t") for line in lines if line.strip()}
-        if tabs == {len(head[1]) - 1}:
-            plain = _rows(lines, head, where, quoting=csv.QUOTE_NONE, **dialect)
-            with suppress(InputError):
-                quoted = _rows(lines, head, where, **dialect)
-                if not any("\n" in cell for _, cells in quoted for cell in cells):
-                    return quoted
-            return plain
-    return _rows(lines, head, where, **dialect)
+def _is_unquoted(lines: Iterable[str], width: int, dialect: dict[str, Any]) -> bool:
+    """Many TSV files have no quoting: a text may open with a quotation mark and never close it.
+
+    Such a file has the header's number of tabs on every line, and a quote that breaks its line.
+    """
+    broken = False
+    for line in lines:
+        if width == 1 or (line.strip() and line.count("\t") != width - 1):
+            return False
+        if not broken and '"' in line:
+            try:
+                broken = len(next(csv.reader([line], **dialect))) != width
+            except csv.Error:
+                broken = True
+    return broken
 
 
-def _rows(lines: Sequence[str], head: Row, where: str, **dialect: Any) -> list[Row]:
-    reader = csv.reader(lines, strict=True, **dialect)
-    rows, line, width = [], head[0] + 1, len(head[1])
+def _rows(lines: Iterable[str], head: Row, where: str, dialect: dict[str, Any]) -> Iterator[Row]:
+    reader = csv.reader(lines, **dialect)
+    line, width = head[0] + 1, len(head[1])
     try:
         for cells in reader:
             # In a file of one column, "" is how a blank text differs from an empty line.
-            if filled(cells) or (width == 1 and cells == [""]):
+            if any(map(str.strip, cells)) or (width == 1 and cells == [""]):
                 if len(cells) != width:
                     raise InputError(
                         f"Line {line} of {where} has {len(cells)} fields, but the header on line "
                         f"{head[0]} has {width}. Put quotes around a cell that holds the separator "
                         "or a line break. If the header was misread, set sep= or header=."
                     )
-                rows.append((line, cells))
+                yield line, cells
             line = head[0] + reader.line_num + 1
-    except csv.Error:
+    except csv.Error as error:
+        if "field limit" in str(error):
+            advice = "Close its quote if that is open, or split long documents into parts."
+            raise limits.too_long(f"A cell that starts on line {line} of {where}", advice) from None
         raise InputError(
             f"Line {line} of {where} has an unclosed or stray quote. A cell that opens with a "
             'quote must end with one, and a quote inside it is written twice ("").'
         ) from None
-    return rows
 
 
 def with_decimal_points(column: pd.Series, certain: bool) -> pd.Series:
@@ -136,10 +145,10 @@ def with_decimal_points(column: pd.Series, certain: bool) -> pd.Series:
 
     Unless `certain`, some value must show that the commas do not mark thousands.
     """
+    if pd.api.types.infer_dtype(column, skipna=True) != "string":
+        return column
     values = {}
-    for cell in column.dropna():
-        if not isinstance(cell, str):
-            return column
+    for cell in column.dropna().unique():
         if cell.strip().lower() not in _NOT_A_NUMBER:
             if not _COMMA_NUMBER.fullmatch(cell.strip()) or not cell.strip()[-1].isdigit():
                 return column

@@ -4,8 +4,6 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import pandas as pd
-
 from pyro_scholar.errors import InputError, listing
 
 Row = tuple[int, list[str]]  # a line number, from 1, and the cells that start on that line
@@ -16,19 +14,26 @@ def _key(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
-def find_column(columns: Iterable[Any], name: str) -> Any:
-    """Give the column with this name, allowing for stray spaces and letter case, or None."""
-    matches = [column for column in columns if _key(column) == _key(name)]
-    if name in matches:
-        return name
-    if len(matches) > 1:
-        raise InputError(f"{name!r} could be any of the columns {listing(matches)}. Name one.")
-    return matches[0] if matches else None
+def matching(columns: Iterable[Any], name: str) -> list[int]:
+    """The positions of the columns of this name or, if there is none, of its other spellings."""
+    columns, key = list(columns), _key(name)
+    exact = [position for position, column in enumerate(columns) if column == name]
+    return exact or [position for position, column in enumerate(columns) if _key(column) == key]
+
+
+def column_name(columns: Iterable[Any], name: str) -> Any:
+    """The name as the columns spell it, allowing for stray spaces and letter case, or None."""
+    columns = list(columns)
+    found = [columns[position] for position in matching(columns, name)]
+    if len(set(found)) > 1:
+        raise InputError(f"Several columns match {name!r}: {listing(found)}. Name one exactly.")
+    return found[0] if found else None
 
 
 def require_column(columns: Iterable[Any], name: str, option: str, where: str) -> Any:
-    """As `find_column`, but a missing column is an error that lists the others."""
-    found = find_column(columns, name)
+    """As `column_name`, but a missing column is an error that lists the others."""
+    columns = list(columns)
+    found = column_name(columns, name)
     if found is None:
         raise InputError(
             f"There is no column {name!r} in {where}. The columns are: "
@@ -53,13 +58,13 @@ def find_header(rows: Sequence[Row], text: str, header: int | None, where: str) 
     text column, the first of the widest is given, so that the caller can list its columns.
     """
     rows = [row for row in rows if filled(row[1])]
-    if not rows:
-        raise InputError(f"{where} is empty.")
     if header is not None:
         for row in rows:
             if row[0] == header:
                 return row
         raise InputError(f"header={header}, but that line of {where} is blank or past the end.")
+    if not rows:
+        raise InputError(f"{where} is empty.")
     rows = rows[:SEARCH_DEPTH]
     for position, (line, cells) in enumerate(rows):
         if names_column(cells, text):
@@ -72,17 +77,3 @@ def find_header(rows: Sequence[Row], text: str, header: int | None, where: str) 
                 )
             return line, cells
     return next((row for row in rows[:5] if filled(row[1]) > 1), rows[0])
-
-
-def to_frame(head: Row, body: Iterable[Row], where: str) -> pd.DataFrame:
-    """Build a table of strings, indexed by line number, from rows as wide as the header."""
-    rows = dict(body)
-    columns = list(zip(*rows.values(), strict=True)) or [() for _ in head[1]]
-    table = {}
-    for position, (name, cells) in enumerate(zip(head[1], columns, strict=True), start=1):
-        if name.strip() or filled(cells):
-            name = name.strip() or f"column_{position}"
-            if name in table:
-                raise InputError(f"Line {head[0]} of {where} repeats the column name {name!r}.")
-            table[name] = list(cells)
-    return pd.DataFrame(table, index=list(rows), dtype=object)

@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from html.entities import html5
 from importlib.metadata import distribution
 from itertools import chain, pairwise
 from math import log
@@ -14,6 +15,7 @@ from typing import TypeVar
 
 import regex
 
+from pyro_scholar.data.segmenters import Segmenter
 from pyro_scholar.errors import InputError, listing
 
 Splitter = Callable[[str], Iterable[str]]
@@ -47,12 +49,20 @@ _ELISION = regex.compile(
     r"(?=[aeiouyhàâäæéèêëìíîïòóôöœùúûü])"
 )
 _CLITIC = regex.compile(r"(?:n't|'(?:s|d|m|ll|re|ve))$")
+# In ASCII text with no address, this does at once what `_find_words` would do to each chunk.
+_PLAIN = bytes(ord(c.lower() if c.isalnum() or c in "'`" else " ") for c in map(chr, range(128)))
+_PLAIN += bytes(128)
 _DIGIT = regex.compile(r"\p{Nd}")
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
 _PUNCTUATION = regex.compile(r"[\p{P}\s]*")
 _LETTER = regex.compile(r"[\p{L}\p{M}]")
 _LONG_RUN = regex.compile(
     r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{4,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{14,}"
+)
+# The Chinese list holds these words of substance, such as "safety", "convenient" and "problem".
+_CHINESE_CONTENT = (
+    "安全 方便 问题 严重 严格 丰富 伟大 任务 战斗 练习 现代 移动 积极 合理 复杂 良好 高兴 欢迎 "
+    "帮助 规定 行为 行动 限制 进步 附近 周围 满足 认真 及时 迅速 应用 处理 决定 要求 联系 防止"
 )
 
 
@@ -68,9 +78,15 @@ def fold(word: str, turkish: bool = False) -> str:
 
 def strip_markup(text: str) -> str:
     """Remove HTML tags and decode entities."""
-    if "&" in text:  # html.unescape alone would read "R&notes" as "R¬es".
-        text = _ENTITY.sub(lambda match: html.unescape("&" + match[1]), text)
+    if "&" in text:
+        text = _ENTITY.sub(_decode_entity, text)
     return _MARKUP.sub(" ", text) if "<" in text else text
+
+
+def _decode_entity(match: regex.Match[str]) -> str:
+    # html.unescape also decodes the start of a name: it reads "R&notes;" as "R¬es;".
+    name = match[1]
+    return html.unescape("&" + name) if name.startswith("#") else html5.get(name, "&" + name)
 
 
 @cache
@@ -88,7 +104,8 @@ def _stop_lists() -> dict[str, frozenset[str]]:
     english -= {word.removesuffix("'t") for word in negations}
     english |= {word.replace("'", "") for word in negations}
     english |= {"can", "cannot", "could", "may", "might", "must", "ought", "shall", "would"}
-    return lists | {"english": frozenset(english)}
+    chinese = lists["chinese"].difference(_CHINESE_CONTENT.split())
+    return lists | {"english": frozenset(english), "chinese": chinese}
 
 
 def stop_list(language: str) -> frozenset[str]:
@@ -104,8 +121,7 @@ def stop_list(language: str) -> frozenset[str]:
 
 def unsegmented_share(texts: Sequence[str]) -> float:
     """Estimate the share of texts that are written without spaces between words."""
-    filled = [text for text in texts if text]
-    sample = [text[:300] for text in filled[:: len(filled) // 500 + 1]]
+    sample = [text[:300] for text in texts[:: len(texts) // 500 + 1] if text]
     unsegmented = sum(
         2 * sum(map(len, _LONG_RUN.findall(text))) > len(_LETTER.findall(text)) for text in sample
     )
@@ -121,14 +137,17 @@ class _Memo(dict[str, _Result]):
     def __missing__(self, key: str) -> _Result:
         if len(self) >= 2**19:
             self.clear()
-        result = self[key] = self._function(key)
+        result = self._function(key)
+        if len(key) <= 64:  # A longer one is a whole clause or a code, and will not come again.
+            self[key] = result
         return result
 
 
 class Tokenizer:
     """Split a text into words, join the phrases, and drop what the rules exclude.
 
-    `split` replaces the first step. Words in `keep` are exempt from the rules.
+    `split` replaces the first step, and `segment` comes before it. Words in `keep` are exempt
+    from the rules.
     """
 
     def __init__(
@@ -139,10 +158,11 @@ class Tokenizer:
         turkish: bool = False,
         split: Splitter | None = None,
         keep: Iterable[str] = (),
+        segment: Segmenter | None = None,
     ) -> None:
         self._stop_words = {fold(word.strip(), turkish) for word in stop_words}
         self._min_length, self._turkish = min_length, turkish
-        self._split, self._keep = split, frozenset(keep)
+        self._split, self._segment, self._keep = split, segment, frozenset(keep)
         # A corpus repeats itself, so the slow work is done once for each distinct string.
         self._chunk_words = _Memo(self._find_words).__getitem__
         self._token = _Memo(self._apply_rules).__getitem__
@@ -153,10 +173,25 @@ class Tokenizer:
     def __call__(self, text: str) -> list[str]:
         return self.tokens(self.words(text))
 
+    def packing(self, pack: Callable[[Iterable[str]], bytes]) -> Callable[[str], bytes]:
+        """Give a function equal to `pack(self(text))`, with one look-up for each word."""
+        if self._split is not None or self._phrases:
+            return lambda text: pack(self(text))
+        packed = _Memo(lambda chunk: pack(filter(None, map(self._token, self._find_words(chunk)))))
+
+        def pack_text(text: str) -> bytes:
+            text = self._prepare(text)
+            if text.isascii() and not (self._turkish or "@" in text or "://" in text):
+                plain = text.encode().translate(_PLAIN).decode()
+                text = text if "www " in plain else plain
+            return b"".join(map(packed.__getitem__, text.split()))
+
+        return pack_text
+
     def words(self, text: str) -> list[str]:
         """Give every word in order, with `BREAK` for punctuation."""
         if self._split is None:
-            return list(chain.from_iterable(map(self._chunk_words, strip_markup(text).split())))
+            return list(chain.from_iterable(map(self._chunk_words, self._prepare(text).split())))
         result = self._split(text) if text.strip() else []
         if isinstance(result, Iterable) and not isinstance(result, str):
             words = list(result)
@@ -209,6 +244,10 @@ class Tokenizer:
             if spread[a, b] >= 5 and information > 0.5 * log(total / count):
                 self.add_phrase((a, b))
 
+    def _prepare(self, text: str) -> str:
+        text = strip_markup(text)
+        return text if self._segment is None else self._segment(text)
+
     def _phrase_words(self, phrase: str) -> list[str]:
         words = self.words(phrase)
         filled = [position for position, word in enumerate(words) if word]
@@ -237,5 +276,8 @@ class Tokenizer:
             noise = _PUNCTUATION.fullmatch(word)
         # The list is consulted with the apostrophe in place: "we'll" is on it and "well" is not.
         stopped = not self._stop_words.isdisjoint((folded, _CLITIC.sub("", folded)))
-        short = len(token) < self._min_length and not _SYLLABLE.search(token)
+        short = len(token) < self._min_length
+        if short and _SYLLABLE.search(token):
+            # A segmenter's one-character words are mostly particles and scraps of unknown words.
+            short = self._segment is not None and 2 * len(token) < self._min_length
         return "" if noise or stopped or short else token

@@ -1,19 +1,22 @@
 """From a corpus to a sparse matrix of counts over a fixed vocabulary."""
 
-from array import array
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from pyro_scholar.data import limits
+from pyro_scholar.data.blocks import document_counts
 from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.segmenters import SEGMENTERS
+from pyro_scholar.data.tally import Numbering, align
 from pyro_scholar.data.tokens import Splitter, Tokenizer, stop_list, unsegmented_share
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import InputError, listing, warn
+
+PHRASE_SAMPLE = 25_000  # Phrases are learned from at most this many documents.
 
 
 @dataclass(frozen=True)
@@ -23,12 +26,15 @@ class Preprocessing:
     Attributes:
         stop_words: A language's name in English, your own words, or None.
         extra_stop_words: Words to drop as well.
-        min_length: The fewest characters in a token. Chinese, Japanese and Korean are exempt.
+        min_length: The fewest characters in a token. Chinese, Japanese and Korean are exempt,
+            but with a segmenter each of their characters counts as two.
         min_df: The fewest documents a word must be in: a count, or a share as a float.
         max_df: The most documents a word may be in: a count, or a share as a float.
         max_words: The vocabulary's size. The words in the most documents are kept.
         phrases: Phrases to count as one token, or True to learn two-word phrases.
         tokenizer: A function from a text to its words, in place of the default splitting.
+        segmenter: "chinese", to find the words of text that has no spaces. If `stop_words` names
+            a language, as it does by default, the Chinese list is added to it.
     """
 
     stop_words: str | Sequence[str] | None = "english"
@@ -39,6 +45,7 @@ class Preprocessing:
     max_words: int | None = 5000
     phrases: Sequence[str] | bool = ()
     tokenizer: Callable[[str], Iterable[str]] | None = None
+    segmenter: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.stop_words, str):
@@ -59,6 +66,13 @@ class Preprocessing:
                 self._refuse(name, "a whole number of documents, or a share from 0.0 to 1.0")
         if self.tokenizer is not None and not callable(self.tokenizer):
             self._refuse("tokenizer", "a function from a text to a list of words")
+        if self.segmenter not in [None, *SEGMENTERS]:
+            raise InputError(
+                f"segmenter= must be {listing(SEGMENTERS)}, not {self.segmenter!r:.80}. For "
+                "another language, pass your own function as tokenizer=."
+            )
+        if self.segmenter is not None and self.tokenizer is not None:
+            raise InputError("segmenter= and tokenizer= both split texts into words. Keep one.")
 
     def _freeze(self, name: str) -> None:
         value = getattr(self, name)
@@ -76,7 +90,8 @@ class Counts:
     """A corpus in a vocabulary's terms, with one row for each document.
 
     Attributes:
-        matrix: N x V counts, int32, with sorted indices and no stored zeros.
+        matrix: N x V counts, int32, with sorted indices and no stored zeros. Its arrays are
+            memory-mapped if they are large.
         status: "ok", "empty" (a blank text) or "no_known_words" for each row.
         unknown_share: The share of tokens, stop words aside, that are outside the vocabulary.
     """
@@ -106,14 +121,15 @@ class Vectorizer:
             raise InputError(f"preprocessing= must be a Preprocessing, not {preprocessing!r:.80}.")
         if not len(corpus):
             raise InputError("The corpus has no documents.")
-        rules = _resolve(preprocessing)
+        rules, empty = _resolve(preprocessing), None
         if corpus.texts is not None:
             source = "texts"
-            documents, rules["phrases"] = _tokenize(corpus.texts, preprocessing, rules)
-            matrix, words = _tally(documents)
+            tokenizer = _fit_tokenizer(corpus.texts, preprocessing, rules)
+            rules["phrases"] = tokenizer.phrases
+            matrix, words, empty = _tally_texts(corpus, corpus.texts, tokenizer)
         elif corpus.tokens is not None:
             source = "tokens"
-            matrix, words = _tally(corpus.tokens)
+            matrix, words = _tally_tokens(corpus.tokens)
         else:
             source = "matrix" if corpus.vocabulary is None else "counts"
             matrix = corpus.counts
@@ -124,7 +140,7 @@ class Vectorizer:
             _warn_of_unused(preprocessing, source)
         vocabulary = list(words) if source in _AS_GIVEN else _select(matrix, words, preprocessing)
         fitted = cls(vocabulary, source, rules, preprocessing.tokenizer)
-        return fitted, fitted._align(matrix, words, corpus)
+        return fitted, fitted._align(matrix, words, empty)
 
     def count(self, corpus: Corpus) -> Counts:
         """Count new documents. Words outside the vocabulary are left out."""
@@ -135,24 +151,24 @@ class Vectorizer:
                     f"{len(self.vocabulary):,} words. To align them by word, pass "
                     "Corpus.from_counts(counts, vocabulary)."
                 )
-            return self._align(corpus.counts, self.vocabulary, corpus)
+            return self._align(corpus.counts, self.vocabulary)
         if self.source == "matrix" and set(corpus.vocabulary or ()).isdisjoint(self.vocabulary):
             raise InputError(
                 "The model was fitted on a matrix with no word names, so it can only score such "
                 "a matrix. To name the words, fit on Corpus.from_counts(counts, vocabulary)."
             )
         if corpus.texts is not None:
-            return self._align(*_tally(map(self._build_tokenizer(), corpus.texts)), corpus)
+            return self._align(*_tally_texts(corpus, corpus.texts, self._build_tokenizer()))
         if corpus.tokens is not None:
-            return self._align(*_tally(corpus.tokens), corpus)
-        return self._align(corpus.counts, corpus.vocabulary or [], corpus)
+            return self._align(*_tally_tokens(corpus.tokens))
+        return self._align(corpus.counts, corpus.vocabulary or [])
 
     def to_json(self) -> dict[str, Any]:
         return {"vocabulary": list(self.vocabulary), "source": self.source, **self.rules}
 
     @classmethod
     def from_json(cls, state: dict[str, Any], tokenizer: Splitter | None = None) -> "Vectorizer":
-        rules = {key: state[key] for key in _RULES}
+        rules = {key: state[key] for key in _RULES} | {"segmenter": state.get("segmenter")}
         if tokenizer is not None and state["source"] == "texts" and not rules["custom_tokenizer"]:
             raise InputError("The model was fitted with the default tokeniser: omit tokenizer=.")
         return cls(list(state["vocabulary"]), state["source"], rules, tokenizer)
@@ -170,24 +186,15 @@ class Vectorizer:
             tokenizer.add_phrase(phrase)
         return tokenizer
 
-    def _align(self, matrix: csr_matrix, words: list[str], corpus: Corpus) -> Counts:
-        """Move each column, named by `words`, to its word's place in the vocabulary."""
-        if corpus.texts is None:
-            empty = np.diff(matrix.indptr) == 0
-        else:
-            empty = np.array([not text.strip() for text in corpus.texts], dtype=bool)
-        total = matrix.data.sum(dtype=np.int64)
-        if words != self.vocabulary:
-            place = {word: column for column, word in enumerate(self.vocabulary)}
-            columns = np.array([place.get(word, -1) for word in words], np.int32)[matrix.indices]
-            known = columns >= 0
-            starts = np.concatenate([[0], np.cumsum(known)])[matrix.indptr]
-            shape = (len(corpus), len(self.vocabulary))
-            matrix = csr_matrix((matrix.data[known], columns[known], starts), shape=shape)
-        matrix.sort_indices()
-        status = np.select([empty, np.diff(matrix.indptr) == 0], ["empty", "no_known_words"], "ok")
-        unknown = total - matrix.data.sum(dtype=np.int64)
-        return Counts(matrix, status, float(unknown / max(total, 1)))
+    def _align(
+        self, matrix: csr_matrix, words: list[str], empty: np.ndarray | None = None
+    ) -> Counts:
+        """Put counts whose columns are `words` in the vocabulary's terms."""
+        aligned, unknown_share = align(matrix, words, self.vocabulary)
+        # As objects, a status takes 8 bytes and not 56.
+        status = np.array(["no_known_words", "ok"], object)[np.diff(aligned.indptr).clip(max=1)]
+        status[np.diff(matrix.indptr) == 0 if empty is None else empty] = "empty"
+        return Counts(aligned, status, unknown_share)
 
 
 _AS_GIVEN = ("counts", "matrix")
@@ -201,12 +208,15 @@ def _is_count(value: object, least: int) -> bool:
 def _resolve(options: Preprocessing) -> dict[str, Any]:
     named = options.stop_words
     words = stop_list(named) if isinstance(named, str) else named or ()
+    if isinstance(named, str) and options.segmenter is not None:
+        words = {*words, *stop_list(options.segmenter)}
     return {
         "stop_words": sorted({*words, *options.extra_stop_words}),
         "min_length": int(options.min_length),
         "phrases": [],
         "turkish": isinstance(named, str) and named.lower() == "turkish",
         "custom_tokenizer": options.tokenizer is not None,
+        "segmenter": options.segmenter,
     }
 
 
@@ -217,29 +227,35 @@ def _tokenizer(
     keep: Iterable[str] = (),
 ) -> Tokenizer:
     stop_words, min_length, turkish = rules["stop_words"], rules["min_length"], rules["turkish"]
-    return Tokenizer(stop_words, min_length, phrases, turkish, split, keep)
+    segment = SEGMENTERS[rules["segmenter"]]() if rules["segmenter"] else None
+    return Tokenizer(stop_words, min_length, phrases, turkish, split, keep, segment)
 
 
-def _tokenize(
-    texts: list[str], options: Preprocessing, rules: dict[str, Any]
-) -> tuple[Iterable[list[str]], list[list[str]]]:
-    """Give the tokens of the training texts, and the phrases listed or learned."""
-    if options.tokenizer is None and (share := unsegmented_share(texts)) > 0.1:
+def _fit_tokenizer(
+    texts: Sequence[str], options: Preprocessing, rules: dict[str, Any]
+) -> Tokenizer:
+    """Give the tokeniser of the training texts, with the phrases listed or learned."""
+    by_spaces = options.tokenizer is None and options.segmenter is None
+    if by_spaces and (share := unsegmented_share(texts)) > 0.1:
         message = (
             f"About {share:.0%} of the texts are unsegmented: like Chinese, Japanese or Thai, they "
-            "have no spaces between words, so whole clauses would be counted as words. Pass a "
-            "segmenter, such as Preprocessing(tokenizer=jieba.lcut)."
+            "have no spaces between words, so whole clauses would be counted as words. For "
+            'Chinese, pass Preprocessing(segmenter="chinese"). For another language, pass your '
+            "own function as tokenizer=."
         )
         if share > 0.5:
             raise InputError(message)
         warn(message)
     listed = () if isinstance(options.phrases, bool) else options.phrases
     tokenizer = _tokenizer(rules, options.tokenizer, listed)
-    documents: Iterable[list[str]] = map(tokenizer.words, texts)
     if options.phrases is True:
-        documents = list(documents)
-        tokenizer.learn_phrases(documents)
-    return map(tokenizer.tokens, documents), tokenizer.phrases
+        rows = np.random.default_rng(0).permutation(len(texts))[:PHRASE_SAMPLE]
+        sample = (texts[row] for row in np.sort(rows).tolist())
+        # A text that is too long is refused when it is counted, where its id is at hand.
+        tokenizer.learn_phrases(
+            [tokenizer.words(text) for text in sample if len(text) <= limits.MAX_CHARACTERS]
+        )
+    return tokenizer
 
 
 def _warn_of_unused(options: Preprocessing, source: str) -> None:
@@ -253,17 +269,26 @@ def _warn_of_unused(options: Preprocessing, source: str) -> None:
         warn(f"{kind} are used as given, so these options have no effect: {', '.join(unused)}.")
 
 
-def _tally(documents: Iterable[Iterable[str]]) -> tuple[csr_matrix, list[str]]:
-    """Count every word. Columns are in order of first appearance."""
-    place: dict[str, int] = defaultdict(count().__next__)
-    columns, values, starts = array("i"), array("i"), [0]
-    for tokens in documents:
-        tally = Counter(tokens)
-        columns.extend(map(place.__getitem__, tally))
-        values.extend(tally.values())
-        starts.append(len(columns))
-    parts = (np.asarray(values, np.int32), np.asarray(columns, np.int32), starts)
-    return csr_matrix(parts, shape=(len(starts) - 1, len(place))), [str(word) for word in place]
+def _tally_texts(
+    corpus: Corpus, texts: Sequence[str], tokenizer: Tokenizer
+) -> tuple[csr_matrix, list[str], np.ndarray]:
+    """Give the counts of every word, the words, and which texts are blank."""
+    numbering, empty = Numbering(), np.zeros(len(texts), bool)
+    pack = tokenizer.packing(numbering.pack)
+
+    def documents() -> Iterator[bytes]:
+        for row, text in enumerate(texts):
+            if len(text) > limits.MAX_CHARACTERS:
+                raise limits.too_long(f"The document {listing([corpus.ids[row]])}")
+            empty[row] = not text or text.isspace()
+            yield pack(text)
+
+    return *numbering.tally(documents()), empty
+
+
+def _tally_tokens(documents: Iterable[Iterable[str]]) -> tuple[csr_matrix, list[str]]:
+    numbering = Numbering()
+    return numbering.tally(map(numbering.pack, documents))
 
 
 def _select(matrix: csr_matrix, words: list[str], options: Preprocessing) -> list[str]:
@@ -278,7 +303,7 @@ def _select(matrix: csr_matrix, words: list[str], options: Preprocessing) -> lis
         limit if isinstance(limit, Integral) else round(limit * size, 6)
         for limit in (options.min_df, options.max_df)
     )
-    frequencies = np.bincount(matrix.indices, minlength=len(words)).tolist()
+    frequencies = document_counts(matrix).tolist()
     ranked = sorted(
         (-n, word) for n, word in zip(frequencies, words, strict=True) if low <= n <= high
     )
