@@ -158,6 +158,23 @@ def test_spellings_merge_with_a_warning():
     assert levels.codes(series).tolist() == [1, 1, 0]
 
 
+def test_full_width_characters_are_the_plain_ones():
+    with pytest.warns(ScholarWarning, match="several ways"):
+        assert Levels.fit(pd.Series(["Ｇｒｅｅｎ", "Green", "x²", "x2"])).values[1:] == ["x2", "x²"]
+    assert as_numbers(pd.Series(["０．５", "－２"])).tolist() == [0.5, -2]
+
+
+def test_a_stray_full_stop_is_pointed_out():
+    with pytest.warns(ScholarWarning, match="last mark.*'Green.'"):
+        assert len(Levels.fit(pd.Series(["Green", "Green.", "U.S."])).values) == 3
+
+
+@pytest.mark.parametrize("negative", ["(0.5)", "0.5-"])
+def test_book_keeping_negatives_do_not_turn_numbers_into_levels(negative):
+    with pytest.raises(InputError, match="not plain numbers"):
+        column_kind(pd.Series(["0.25", negative, negative]))
+
+
 def test_na_among_words_is_a_level():
     with pytest.warns(ScholarWarning, match="`missing=` of `Corpus.read`"):
         levels = Levels.fit(column(["NA", "DE"]))

@@ -2,6 +2,8 @@ import csv
 import datetime
 import gzip
 import io
+import os
+import threading
 
 import openpyxl
 import pandas as pd
@@ -117,6 +119,9 @@ def test_long_cells_leave_the_csv_module_as_it_was(read):
         ("Text\n\nid,text\n1,a\n", "a.csv", "header=3"),
         ("id,text\n1,a\n".encode("utf-16-le"), "a.csv", "encoding="),
         ("", "a.csv", "is empty"),
+        ("text,text\na,b\n", "a.csv", "Line 1 .* repeats the column name 'text'"),
+        ('{"id": 1, "text": ""}\n{"id": "1", "text": ""}', "a.jsonl", "Line 2 .* repeats the id"),
+        ('{"body": "a"}\n', "a.jsonl", "no column 'text'.*'body'"),
         ("id,text\n", "a.csv", "no documents"),
         ('{"text": "a"}\n\n{"text": \n', "a.jsonl", "Line 3"),
         ('["a"]\n', "a.ndjson", "Line 1 .* object"),
@@ -172,6 +177,49 @@ def test_workbooks(read):
     corpus = read(content, "a.xlsx", sheet="Second")
     assert corpus.texts == read(content, "a.xlsx", sheet=2).texts == ["b", "42"]
     assert list(corpus.metadata.iloc[0]) == ["1", "2024-02-01"]
+
+
+def test_a_json_text_that_was_cut_inside_an_emoji_is_read(read):
+    corpus = read(r'{"text": "a \ud83d\ude00 \ud83d", "by": "\udE00b"}', "a.jsonl")
+    assert (corpus.texts, corpus.metadata.by[0]) == (["a 😀 \ufffd"], "\ufffdb")
+
+
+def test_a_text_key_in_two_spellings_is_refused(read):
+    with pytest.raises(InputError, match=r"Line 2 .* 'text', where earlier lines have 'Text'"):
+        read('{"Text": "a"}\n{"text": "b"}\n', "a.jsonl")
+
+
+def test_a_column_of_lists_gives_tokens(read):
+    frame = pd.DataFrame({"text": [["a", "b"], None, []]})
+    for corpus in (
+        read(frame.to_parquet(), "a.parquet"),
+        read(frame.to_json(orient="records", lines=True), "a.jsonl"),
+    ):
+        assert (corpus.tokens, corpus.texts) == ([["a", "b"], [], []], None)
+    with pytest.raises(InputError, match="must hold texts"):
+        read('{"text": 1}\n{"text": 2}', "a.jsonl")
+
+
+def test_a_wrong_byte_is_placed_on_its_line(read):
+    content = b"x,text\n" + b"1,a plain row\n" * 5000 + b"2,caf\xe9 au lait\n"
+    with pytest.raises(InputError, match="on line 5002"):
+        read(content)
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe(tmp_path):
+    os.mkfifo(path := tmp_path / "pipe")
+    threading.Thread(target=path.write_text, args=["x\ttext\n1\ta\n"], daemon=True).start()
+    assert Corpus.read(path).texts == ["a"]
+
+
+def test_a_workbooks_escapes_and_formulas(read):
+    rows = [["text", "n"], ["one_x000B_two_x000D_\nthree", 1], ["=) a smile", "=1+1"], ["b", 3]]
+    rows[2].append("x")
+    with pytest.warns(ScholarWarning, match="no saved result.*'A3', 'B3'"):
+        corpus = read(workbook(data=rows), "a.xlsx")
+    assert corpus.texts == ["one\vtwo\nthree", "", "b"]
+    assert list(corpus.metadata) == ["n", "column_3"]
 
 
 def test_a_folder(tmp_path):

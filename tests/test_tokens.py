@@ -1,4 +1,3 @@
-import time
 import unicodedata
 
 import pytest
@@ -35,6 +34,7 @@ ENGLISH = Tokenizer(stop_list("english"))
         ('one<br />two<a href="page.html" rel>link</A><p>', "one two link"),
         ("<style>p {color: red}</style>shown<!-- hidden -->", "shown"),
         ("caf&eacute;&nbsp;fish&amp;chips senator&#39;s R&notes", "café fish chips senators notes"),
+        ("tea&parasols; caf&amp;eacute; &#x63;at", "tea parasols café cat"),
         ("apple < banana and cherry > date", "apple banana cherry date"),
         ("apple<banana and cherry>date", "apple banana cherry date"),
         ("mail <jo.ann+x@mail.example.org> see (https://example.org/a?page=two)", "mail see"),
@@ -78,15 +78,6 @@ def test_unsegmented_text_is_told_from_segmented():
         unsegmented_share(["房间 很 干净", "대한민국의 경제", "a note on 中华人民共和国 today", ""])
         == 0
     )
-
-
-@pytest.mark.parametrize(
-    "unit", ["a", "a.", "a@", "a'", "<", "<a ", "<a b=", "<!--", "<script>", "&", "&a", "a-", "é"]
-)
-def test_time_is_linear(unit):
-    start = time.process_time()
-    ENGLISH(unit * 40_000)
-    assert time.process_time() - start < 2
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

@@ -77,6 +77,8 @@ def test_vocabulary_limits(options, words):
         {"extra_stop_words": "word"},
         {"phrases": "new york"},
         {"tokenizer": "jieba"},
+        {"segmenter": "thai"},
+        {"segmenter": "chinese", "tokenizer": list},
     ],
 )
 def test_bad_options_are_named(options):

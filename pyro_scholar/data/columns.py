@@ -31,13 +31,16 @@ _CODE = re.compile(r"0\d+")
 _PLAIN = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d*,\d+|\d+)(e[-+]?\d{1,3})?")
-_DECORATED = re.compile(r"[-+]?[$€£¥]? ?[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?[%$€£¥]?")
+# With a currency, a percentage or a book-keeper's minus: $1,200, 5%, (0.3) or 0.3-.
+_DECORATED = re.compile(r"\(?[-+]?[$€£¥]? ?[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?[%$€£¥]?[-)]?")
+# Not NFKC, which would read 10² as 102.
+_NARROW = {ord("−"): "-"} | {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 
 
 def _fold(value: object) -> str:
-    """Text without differences of spacing, letter case or Unicode composition."""
+    """Text without differences of spacing, letter case, width or Unicode composition."""
     text = " ".join(str(value).split()).casefold()
-    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("−", "-")
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_NARROW)
 
 
 def has_column(frame: pd.DataFrame, name: str) -> bool:
@@ -101,7 +104,8 @@ class _Cells:
             self.places = np.array([seen.setdefault((type(c), c), len(seen)) for c in cells], int)
             distinct = [cell for _, cell in seen]
         else:
-            self.places, distinct = pd.factorize(series.array, use_na_sentinel=False)
+            self.places, index = pd.factorize(series, use_na_sentinel=False)
+            distinct = index.array  # An Index would turn float32 into Python's floats.
         self.values = [_value(cell) for cell in distinct]
         self.texts = [None if value is None else _fold(value) for value in self.values]
 
@@ -285,6 +289,12 @@ class Levels:
             warn(
                 f"Column {series.name!r} spells a level in several ways, which are read as one: "
                 f"{listing(merged)}."
+            )
+        stems = {key: key[2].rstrip(".,;") for key in spellings if key[2].endswith((".", ",", ";"))}
+        if twins := [spellings[k][0] for k, stem in stems.items() if _key(stem) in spellings]:
+            warn(
+                f"Column {series.name!r} has levels that differ from others only by a last mark, "
+                f"and are kept apart: {listing(twins)}. If that is a slip, correct them."
             )
         order = sorted(spellings)
         if isinstance(series.dtype, pd.CategoricalDtype):

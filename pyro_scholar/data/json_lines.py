@@ -44,17 +44,17 @@ def _objects(lines: Iterable[str], where: str) -> Iterator[tuple[int, dict[str, 
             try:
                 record = decode(content)
                 if not isinstance(record, dict):
-                    raise ValueError("each line must hold one {...} object")
+                    raise ValueError("Expecting an object")
                 # A text that was cut inside an emoji decodes to half of it, which UTF-8 refuses.
                 if _ESCAPED_SURROGATE.search(content):
                     record = decode(
                         _SURROGATE.sub("\ufffd", json.dumps(record, ensure_ascii=False))
                     )
             except (ValueError, RecursionError) as error:
-                cause = str(getattr(error, "msg", error)).removesuffix(" at")
+                cause = re.sub("( starting)? at$", "", str(getattr(error, "msg", error)))
                 raise InputError(
-                    f"Line {line} of {where} is not valid JSON Lines: "
-                    f"{cause.removesuffix(' starting')}."
+                    f"Line {line} of {where} is not valid JSON Lines: {cause}. Each line must "
+                    "hold one whole {...} object, and nothing else."
                 ) from None
             yield line, record
 

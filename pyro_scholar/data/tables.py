@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow
 
 from pyro_scholar.data import limits
 from pyro_scholar.data.delimited import read_delimited, with_decimal_points
@@ -83,6 +84,8 @@ def read_table(
                 column = with_decimal_points(column, certain=decimal == ",")
         columns[name] = _narrow(column)
     table.metadata = pd.DataFrame(columns, frame.index, copy=False)
+    # pandas keeps strings in Arrow's memory, which would hold on to that of every temporary.
+    pyarrow.default_memory_pool().release_unused()
     return table, id
 
 

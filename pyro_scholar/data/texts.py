@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from pyro_scholar.data.scratch import IN_MEMORY, Scratch, release
 
-# To read even a short text makes the pages around it resident.
-_READ_COST = 2**13
+# To read even a short text can make this much of the file around it resident.
+_LARGEST_PAGE = 2**21
 
 
 class Texts(Sequence[str]):
@@ -25,7 +25,7 @@ class Texts(Sequence[str]):
 
     def __init__(self, content: NDArray[np.uint8], spans: NDArray[np.int64]) -> None:
         self._content, self._spans = content, spans  # UTF-8, and each text's start and end in it
-        self._resident = 0
+        self._resident = self._position = 0
 
     @classmethod
     def of(cls, texts: Iterable[str]) -> Texts:
@@ -73,7 +73,8 @@ class Texts(Sequence[str]):
 
     def _read(self, start: int, end: int) -> str:
         text = str(self._content.data[start:end], "utf-8")
-        self._resident += end - start + _READ_COST
+        self._resident += end - start + min(abs(start - self._position), _LARGEST_PAGE)
+        self._position = end
         if self._resident > IN_MEMORY:
             self._resident = 0
             release(self._content)

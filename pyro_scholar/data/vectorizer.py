@@ -207,9 +207,9 @@ def _is_count(value: object, least: int) -> bool:
 
 def _resolve(options: Preprocessing) -> dict[str, Any]:
     named = options.stop_words
-    words = stop_list(named) if isinstance(named, str) else named or ()
+    words = set(stop_list(named) if isinstance(named, str) else named or ())
     if isinstance(named, str) and options.segmenter is not None:
-        words = {*words, *stop_list(options.segmenter)}
+        words |= stop_list(options.segmenter)
     return {
         "stop_words": sorted({*words, *options.extra_stop_words}),
         "min_length": int(options.min_length),
