@@ -13,7 +13,7 @@ from pyro_scholar import __version__
 from pyro_scholar.cli import console
 from pyro_scholar.errors import InputError, TrainingError
 
-COMMANDS = ("demo", "fit", "apply", "evaluate", "new")
+COMMANDS = ("demo", "fit", "apply", "evaluate", "new", "legacy")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

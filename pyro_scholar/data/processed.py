@@ -116,7 +116,8 @@ def read_columns(path: Path, ids: list[Any]) -> pd.DataFrame:
 def is_one_hot(table: pd.DataFrame) -> bool:
     """Whether the columns are the levels of one category. A row of zeros has no level."""
     values = table.to_numpy()
-    return values.shape[1] > 1 and np.isin(values, (0, 1)).all() and (values.sum(1) <= 1).all()
+    one_at_most = np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all()
+    return values.shape[1] > 1 and bool(one_at_most)
 
 
 def to_metadata(name: str, table: pd.DataFrame, as_levels: bool) -> dict[str, Any]:
