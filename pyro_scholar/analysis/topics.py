@@ -9,9 +9,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from pyro_scholar.analysis.fitted import Fitted, global_sites, with_names
-from pyro_scholar.errors import InputError
+from pyro_scholar.analysis.intervention import halfway
+from pyro_scholar.errors import InputError, listing
+from pyro_scholar.sites import unwrap
+
+RANKINGS = ("weight", "probability", "frex", "lift")
 
 
 def components(fit: Fitted) -> np.ndarray:
@@ -19,9 +24,23 @@ def components(fit: Fitted) -> np.ndarray:
     return global_sites(fit)[0]["topics"]["value"].detach().numpy().copy()
 
 
-def topics(fit: Fitted, n_words: int = 10) -> pd.DataFrame:
-    """Each topic's words of largest weight: `topic`, `rank`, `word`, `weight`."""
-    return word_table(fit, components(fit), {"topic": range(fit.schema_.n_topics)}, n_words)
+def topics(fit: Fitted, n_words: int = 10, by: str = "weight") -> pd.DataFrame:
+    """Each topic's top words: `topic`, `rank`, `word` and `weight`, which is the score ranked by.
+
+    Args:
+        by: One of four scores.
+            "weight": the topic's deviation from the background's log frequency (`components_`).
+            "probability": the word's probability in a document that is half this topic and half
+            an even mix of all. Topics mix before the softmax, so a pure topic is an extreme
+            that no document reaches.
+            "frex": the harmonic mean of the word's percentiles, within the topic, in that
+            probability and in exclusivity (that probability over its sum across topics).
+            "lift": that probability over the word's frequency in the corpus. It is a relative of
+            weight, which unlike weight takes in what the other topics do to the word.
+    """
+    if by not in RANKINGS:
+        raise InputError(f"by= must be one of {listing(RANKINGS)}, not {by!r}.")
+    return word_table(fit, word_scores(fit, by), {"topic": range(fit.schema_.n_topics)}, n_words)
 
 
 def covariate_words(fit: Fitted, n_words: int = 10) -> pd.DataFrame:
@@ -57,6 +76,32 @@ def covariate_embeddings(fit: Fitted) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+def check_count(name: str, value: object) -> None:
+    if not isinstance(value, Integral) or int(value) < 1:
+        raise InputError(f"{name}= must be a whole number above 0, not {value!r}.")
+
+
+def topic_numbers(fit: Fitted, chosen: Any) -> list[int]:
+    """A topic's number or name, or several of them, as numbers. None means all."""
+    names = fit.topic_names_
+    if chosen is None:
+        return list(range(len(names)))
+    numbers = []
+    for topic in chosen if pd.api.types.is_list_like(chosen) else [chosen]:
+        if isinstance(topic, str) and topic in names:
+            topic = names.index(topic)
+        if isinstance(topic, bool) or not isinstance(topic, Integral):
+            raise InputError(
+                f"There is no topic {topic!r}. Give a number, or one of {listing(names)}."
+            )
+        if not 0 <= int(topic) < len(names):
+            raise InputError(f"There is no topic {topic}. They run from 0 to {len(names) - 1}.")
+        numbers.append(int(topic))
+    if not numbers:
+        raise InputError("The list of topics is empty. Give None for all of them.")
+    return numbers
+
+
 def top_indices(weights: np.ndarray, n: int) -> np.ndarray:
     return np.argsort(-weights, axis=-1, kind="stable")[..., :n]
 
@@ -65,8 +110,7 @@ def word_table(
     fit: Fitted, weights: np.ndarray, axes: Mapping[str, Sequence[Any]], n_words: int
 ) -> pd.DataFrame:
     """The top words of each row of weights, whose leading dimensions `axes` names."""
-    if not isinstance(n_words, Integral) or n_words < 1:
-        raise InputError(f"n_words= must be a whole number above 0, not {n_words!r}.")
+    check_count("n_words", n_words)
     weights = weights.reshape(-1, weights.shape[-1])
     top = top_indices(weights, n_words)
     places = product(*axes.values(), range(1, top.shape[1] + 1))
@@ -76,8 +120,9 @@ def word_table(
     return with_names(fit, table)
 
 
-def _term_words(fit: Fitted, role: str, n_words: int, base: Any) -> pd.DataFrame:
-    sites, tables = global_sites(fit)[0], []
+def term_weights(fit: Fitted, role: str) -> dict[str, tuple[dict[str, Any], np.ndarray]]:
+    """For each term of "content" or "interactions": its axes but for words, and its weights."""
+    sites, terms = global_sites(fit)[0], {}
     for name, site in sites.items():
         axes = dict(site["infer"].get("axes", {}))
         if not name.startswith(f"{role}.") or axes.pop("word", None) is None:
@@ -87,9 +132,32 @@ def _term_words(fit: Fitted, role: str, n_words: int, base: Any) -> pd.DataFrame
             vectors = sites[f"{name}.embedding"]
             weights = np.tensordot(vectors["value"].detach().numpy(), weights, 1)
             axes = {"level": vectors["infer"]["axes"]["level"], **axes}
-        table = word_table(fit, weights + base, axes, n_words)
-        table.insert(0, "term", name.removeprefix(f"{role}."))
-        tables.append(table)
-    if not tables:
+        terms[name.removeprefix(f"{role}.")] = axes, weights
+    if not terms:
         raise InputError(f"The model was fitted without {role}=.")
+    return terms
+
+
+def word_scores(fit: Fitted, by: str) -> np.ndarray:
+    """K x V: what `topics` ranks by."""
+    if by == "weight":
+        return components(fit)
+    parts = [unwrap(sites["words"]["fn"]).probs.cpu().numpy() for _, sites in halfway(fit)]
+    probability = np.concatenate(parts).astype(float).clip(min=1e-45)
+    if np.allclose(probability, probability[0], rtol=1e-6, atol=0):
+        raise InputError(
+            f"This model's words do not change with theta, so it has no {by} for each topic. "
+            'Use by="weight".'
+        )
+    if by == "frex":
+        scores = probability, probability / probability.sum(axis=0)
+        return stats.hmean([stats.rankdata(s, axis=1) / s.shape[1] for s in scores])
+    return probability / fit.schema_.frequencies.cpu().numpy() if by == "lift" else probability
+
+
+def _term_words(fit: Fitted, role: str, n_words: int, base: Any) -> pd.DataFrame:
+    tables = []
+    for term, (axes, weights) in term_weights(fit, role).items():
+        tables.append(word_table(fit, weights + base, axes, n_words))
+        tables[-1].insert(0, "term", term)
     return pd.concat(tables, ignore_index=True)

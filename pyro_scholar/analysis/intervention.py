@@ -1,0 +1,107 @@
+"""What any model says of documents whose topic shares are set by hand."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from pyro import poutine
+from scipy import sparse
+from torch import Tensor
+
+from pyro_scholar.analysis.fitted import Fitted, Reading
+from pyro_scholar.analysis.predictive import Predictive
+from pyro_scholar.data.outcomes import Outcome
+from pyro_scholar.errors import InputError
+from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.sites import Sites, is_latent, is_per_document
+
+
+def with_shares(reading: Reading, sites: Sites, theta: Tensor) -> Sites:
+    """Run the model again with other shares. Every other latent keeps its value in `sites`."""
+    values = {name: site["value"] for name, site in sites.items() if is_latent(site)}
+    values |= _behind(sites, theta) | {"theta": theta}
+    with isolated(device=theta.device), torch.no_grad():
+        model = poutine.condition(reading.pair.model, values)
+        return dict(poutine.trace(model).get_trace(reading.batch).nodes)
+
+
+def halfway(fit: Fitted) -> Iterator[tuple[Reading, Sites]]:
+    """One document for each topic, in batches: half that topic, and half an even mix of all.
+
+    A pure topic is an extreme that no document reaches, so a model has learned nothing about it.
+    These shares are near those of a topic's top documents. The documents have no metadata.
+    """
+    n_topics = fit.schema_.n_topics
+    for batch in fit.schema_.blank(sparse.csr_matrix((n_topics, fit.schema_.n_words))).batches():
+        reading = Reading(batch, Pair(fit.model_, fit.guide_))
+        sites = reading.centre()
+        pure = torch.eye(n_topics).to(sites["theta"]["value"])[batch.rows]
+        yield reading, with_shares(reading, sites, (pure + 1 / n_topics) / 2)
+
+
+def halfway_predictions(fit: Fitted, outcome: Outcome) -> np.ndarray:
+    predictions = np.concatenate([_predicted(*run, outcome) for run in halfway(fit)])
+    if np.ptp(predictions, axis=0).max() <= 1e-6 * outcome.sd:
+        raise InputError(
+            f"In this model the label {outcome.name!r} does not change with theta, so no topic "
+            "can be credited with a prediction."
+        )
+    return predictions
+
+
+def drivers(
+    reading: Reading, outcome: Outcome, levels: np.ndarray, n: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Documents x levels x n: the topics with the largest effects, their shares and the effects."""
+    sites, levels = reading.centre(), levels[reading.batch.rows.cpu().numpy()]
+    theta = sites["theta"]["value"]
+    actual, effects = _predicted(reading, sites, outcome), []
+    for topic in range(theta.shape[1]):
+        supposed = _predicted(reading, with_shares(reading, sites, _muted(theta, topic)), outcome)
+        effects.append(np.take_along_axis(actual - supposed, levels, 1))
+    effect = np.stack(effects, -1)
+    top = np.argsort(-np.abs(effect), kind="stable")[..., :n].copy()
+    shares = theta.cpu().numpy()[:, None]
+    return top, np.take_along_axis(shares, top, -1), np.take_along_axis(effect, top, -1)
+
+
+def _behind(sites: Sites, theta: Tensor) -> dict[str, Tensor]:
+    """Move the latent that theta comes from too, because some models read that one instead."""
+    old = sites["theta"]["value"]
+    for name, site in sites.items():
+        value = site["value"]
+        if is_latent(site) and is_per_document(site) and value.shape == old.shape:
+            total, is_signed = value.sum(-1, keepdim=True), site["fn"].support.check(-value).any()
+            if not is_signed and torch.allclose(value / total, old):
+                return {name: total * theta}
+            if torch.allclose(value.softmax(-1), old):
+                logits = theta.clamp(min=1e-30).log()
+                return {name: logits + (value - logits).mean(-1, keepdim=True)}
+    return {}
+
+
+def _muted(theta: Tensor, topic: int) -> Tensor:
+    """Give a topic the geometric mean of the other shares. Zero would be beyond all training."""
+    logits = theta.clamp(min=1e-30).log()
+    logits[:, topic] = (logits.sum(-1) - logits[:, topic]) / (theta.shape[1] - 1)
+    return logits.softmax(-1)
+
+
+class _Held(Reading):
+    """A reading whose every draw is the one run of the model that is in `sites`."""
+
+    sites: Sites
+
+    def draws(self, n: int) -> Iterator[tuple[Sites, Sites]]:
+        return iter([(self.sites, self.sites)] * n)
+
+
+def _predicted(reading: Reading, sites: Sites, outcome: Outcome) -> np.ndarray:
+    """Documents x levels of probabilities, or documents x 1 of means, in one run of the model."""
+    held = _Held(*reading)
+    held.sites = sites
+    predictive = Predictive(held, outcome)
+    values = predictive.probabilities() if outcome.levels else predictive.mean()[:, None]
+    return outcome.to_units(values.cpu().numpy().astype(float))
