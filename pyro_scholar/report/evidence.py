@@ -1,0 +1,87 @@
+"""The documents that a report rests on, and the notes that its sections collect."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pyro_scholar.analysis.fitted import Documents, Fitted, count, encode, read_corpus
+from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.covariates import Embeddings
+from pyro_scholar.data.vectorizer import Counts
+from pyro_scholar.errors import InputError, ScholarWarning
+
+MAX_DOCUMENTS = 20_000
+
+
+@dataclass
+class Evidence:
+    """At most `MAX_DOCUMENTS` documents, read once.
+
+    Attributes:
+        total, rows: The size of the whole corpus, and the positions in it that were sampled.
+        documents: The sample, of which `documents.rows` have words and can be scored.
+        counted: The same sample, in the form that is quickest for an analysis to read again.
+        shares: The topic shares of `documents.rows`.
+        is_training: Whether these are known to be the training documents.
+    """
+
+    total: int
+    rows: np.ndarray
+    documents: Documents
+    counted: Corpus
+    shares: np.ndarray
+    is_training: bool
+
+    @classmethod
+    def of(cls, fit: Fitted, data: Any) -> Evidence:
+        whole, schema = read_corpus(fit, data), fit.schema_
+        rows, corpus = sample_rows(len(whole), MAX_DOCUMENTS), whole
+        if len(rows) < len(whole):
+            corpus = whole[rows]
+        if whole is fit.corpus_:
+            kept = count(fit, whole)
+            counts = Counts(kept.matrix[rows], kept.status[rows], kept.unknown_share)
+        else:
+            counts = count(fit, corpus)
+        documents = encode(schema, corpus, counts).with_words()
+        needs_texts = any(isinstance(column, Embeddings) for column in schema.columns.values())
+        counted = corpus
+        if corpus is not fit.corpus_ and not needs_texts:
+            words: Any = {"counts": counts.matrix, "vocabulary": list(schema.vocabulary)}
+            counted = replace(corpus, texts=None, tokens=None, **words)
+        is_training = whole is fit.corpus_ or _has_training_words(fit, documents.data.matrix)
+        shares = topic_shares(fit, documents.data)
+        return cls(len(whole), rows, documents, counted, shares, is_training)
+
+
+def sample_rows(size: int, limit: int) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).choice(size, min(size, limit), replace=False))
+
+
+@contextmanager
+def noting(notes: list[str], part: str) -> Iterator[None]:
+    """Keep the warnings of a part of the page for its reader. A refusal skips just that part."""
+    refusal = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ScholarWarning)
+        try:
+            yield
+        except InputError as error:
+            refusal = [f"The report has no {part}. {error}"]
+    for entry in caught:
+        if not issubclass(entry.category, ScholarWarning):
+            warnings.warn_explicit(entry.message, entry.category, entry.filename, entry.lineno)
+    ours = [str(entry.message) for entry in caught if issubclass(entry.category, ScholarWarning)]
+    notes[:] = dict.fromkeys([*notes, *refusal, *ours])
+
+
+def _has_training_words(fit: Fitted, counts: sparse.csr_matrix) -> bool:
+    return np.allclose(counts.sum(axis=0).A1, fit.schema_.word_counts.cpu().numpy(), rtol=1e-6)
