@@ -104,6 +104,8 @@ def trends(
 ) -> Figure:
     """Expected shares along a column, with pointwise bands, in one panel for each topic.
 
+    Each panel has its own scale, which cuts a band off at twice the curve's peak.
+
     Args:
         result: What `fit.effects` returned.
         column, by: As in its `curve`. `by` may have up to six levels.
@@ -184,6 +186,9 @@ def loss(fit: Fitted, *, ax: Axes | None = None) -> Figure:
     if ax is None:
         figure.supxlabel("Step", size=9, color=GREY)
         figure.supylabel("Nats per token", size=9, color=GREY)
+    else:
+        found[0].set_ylabel("Nats per token", size=9, color=GREY)
+        found[-1].set_xlabel("Step", size=9, color=GREY)
     return figure
 
 
@@ -251,6 +256,6 @@ def _curves(ax: Axes, parts: list[pd.DataFrame], along: str) -> list[Any]:
         ax.ticklabel_format(axis="x", useOffset=False)
     # A band from few clusters may reach 100%, which would flatten the curve itself.
     highest = max(part["estimate"].max() for part in parts)
-    ax.set_ylim(0, min(ax.get_ylim()[1], 2.5 * highest, 1))
+    ax.set_ylim(0, min(1.06 * ax.get_ylim()[1], 2 * highest, 1))
     canvas.percent(ax.yaxis)
     return handles
