@@ -5,12 +5,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyro_scholar import families
+    from pyro_scholar import datasets, families
     from pyro_scholar.data.corpus import Corpus
     from pyro_scholar.data.vectorizer import Preprocessing
     from pyro_scholar.errors import InputError, ScholarWarning, TrainingError
     from pyro_scholar.estimator import Scholar, load
     from pyro_scholar.recipe import Recipe
+    from pyro_scholar.report import figures as plots
+    from pyro_scholar.report.export import to_csv, to_latex
 
 __version__ = "0.1.0"
 __all__ = [
@@ -21,8 +23,12 @@ __all__ = [
     "Scholar",
     "ScholarWarning",
     "TrainingError",
+    "datasets",
     "families",
     "load",
+    "plots",
+    "to_csv",
+    "to_latex",
 ]
 
 # Names are imported on first use, so that the command's --help need not wait for torch.
@@ -35,7 +41,10 @@ _HOMES = {
     "ScholarWarning": "errors",
     "TrainingError": "errors",
     "load": "estimator",
+    "to_csv": "report.export",
+    "to_latex": "report.export",
 }
+_MODULES = {"datasets": "datasets", "families": "families", "plots": "report.figures"}
 
 # A wheel carries models/ and guides/ inside the package. A checkout keeps them at its root.
 if not (Path(__file__).parent / "models").is_dir():
@@ -43,8 +52,8 @@ if not (Path(__file__).parent / "models").is_dir():
 
 
 def __getattr__(name: str) -> Any:
-    if name == "families":
-        return import_module(f"{__name__}.families")
+    if name in _MODULES:
+        return import_module(f"{__name__}.{_MODULES[name]}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -9,16 +9,30 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pyro_scholar import storage
-from pyro_scholar.analysis import metrics, predictions, scoring, topics
+from pyro_scholar.analysis import (
+    checks,
+    diagram,
+    effects,
+    likelihood,
+    metrics,
+    posterior,
+    predictions,
+    reading,
+    scoring,
+    simulation,
+    topics,
+    wording,
+)
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.data.vectorizer import Preprocessing
 from pyro_scholar.fitting import attach_target, fit_estimator
 from pyro_scholar.parts.labels import family_names
 from pyro_scholar.recipe import Recipe
+from pyro_scholar.report import page
 
 
-class Scholar(Fitted, TransformerMixin, BaseEstimator):
+class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A topic model for documents with metadata.
 
     Args:
@@ -43,6 +57,7 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator):
         refine_steps: SVI steps on each document's own posterior, whenever one is scored.
         random_state: The seed. The same seed gives the same fit.
         verbose: Whether to show progress.
+        device: Where to fit and score: "cpu" or "cuda".
 
     Attributes:
         components_, background_, vocabulary_: K x V deviations, V log frequencies, V words.
@@ -80,6 +95,7 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator):
         refine_steps: int = 0,
         random_state: Any = 0,
         verbose: bool = True,
+        device: str = "cpu",
     ) -> None:
         self.n_topics = n_topics
         self.labels = labels
@@ -103,25 +119,34 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator):
         self.refine_steps = refine_steps
         self.random_state = random_state
         self.verbose = verbose
+        self.device = device
 
-    def fit(self, data: Any, y: Any = None) -> Self:
+    def fit(
+        self, data: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
+    ) -> Self:
         """Fit to a `Corpus`, a DataFrame, texts, token lists or a matrix of counts.
 
         `y` gives the values of the one column in `labels`, if the data lacks it. Otherwise it is
         ignored, so that the estimator can be a step of a pipeline.
+
+        `checkpoint` is a file that training writes now and then, and on Ctrl-C. If it exists,
+        training goes on from it, and ends with the same model as an unbroken run.
         """
-        fit_estimator(self, attach_target(as_corpus(data), self.labels, y))
+        fit_estimator(self, attach_target(as_corpus(data), self.labels, y), checkpoint)
         return self
 
     # Documents
     transform = scoring.transform
     documents = scoring.documents
     predict_words = scoring.predict_words
+    top_documents = reading.top_documents
 
     # Labels
     predict = predictions.predict
     predict_proba = predictions.predict_proba
     predict_interval = predictions.predict_interval
+    topic_labels = reading.topic_labels
+    explain = reading.explain
 
     # Words
     components_ = property(topics.components)
@@ -129,11 +154,25 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator):
     interaction_words = topics.interaction_words
     covariate_embeddings = topics.covariate_embeddings
     topics = topics.topics
+    name_topics = reading.name_topics
+
+    # Findings
+    effects = effects.effects
+    wording = wording.wording
+    topic_correlations = reading.topic_correlations
+    posterior_summary = posterior.posterior_summary
+
+    # Any model's own story
+    simulate = simulation.simulate
+    predictive_check = checks.predictive_check
+    diagram = diagram.diagram
 
     # Measures
     evaluate = metrics.evaluate
     score = metrics.score
+    log_likelihood = likelihood.log_likelihood
 
+    report = page.report
     save = storage.save
 
     @property
@@ -152,6 +191,10 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator):
     def word_vector_coverage_(self) -> float | None:
         return self.schema_.states.get("word_vectors", {}).get("coverage")
 
+    def set_output(self, *, transform: str | None = None) -> Self:
+        """For pipelines. `transform` always gives a pandas DataFrame."""
+        return self
+
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(self.topic_names_, object)
 
@@ -163,6 +206,7 @@ def load(
     guide: Any = None,
     families: dict[str, Any] | None = None,
     tokenizer: Any = None,
+    device: str = "cpu",
 ) -> Scholar:
     """Open a saved model. No stored code is run, so name any code of your own that it used.
 
@@ -170,7 +214,8 @@ def load(
         model, guide: The class or .py file, if it was not a built-in.
         families: {label: family}, for each family that was not a built-in.
         tokenizer: The function, if `Preprocessing` had one.
+        device: Where to score, wherever the model was fitted.
     """
-    fit = Scholar()
+    fit = Scholar(device=device)
     storage.restore(fit, folder, model, guide, families or {}, tokenizer)
     return fit

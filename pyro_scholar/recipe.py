@@ -45,14 +45,14 @@ class Recipe:
     steps: int | None = None
     epochs: int | None = None
     batch_size: int = 128
-    learning_rate: float = 0.02
-    network_learning_rate: float = 0.01
+    learning_rate: float = 0.03
+    network_learning_rate: float = 0.015
     betas: tuple[float, float] = (0.9, 0.99)
     weight_decay: float = 900.0
     warm_up: float = 0.05
     decay: float = 0.6
-    kl_weight: float = 0.1
-    alpha: float = 1.5
+    kl_weight: float = 0.3
+    alpha: float = 0.4
     deviation_scale: float = 6.0
     rare_word_shrinkage: float = 1e5
     sparse_scale: float = 0.9
@@ -109,7 +109,7 @@ class Recipe:
     def count_steps(self, n_documents: int) -> int:
         if self.epochs:
             return self.epochs * max(1, n_documents // self.batch_size)
-        return self.steps or min(max(600, round(6 * math.sqrt(n_documents))), 6000)
+        return self.steps or min(max(450, round(4.5 * math.sqrt(n_documents))), 6000)
 
     def weigh_label(self, mean_length: float, known_share: float) -> float:
         """A label that few documents have weighs more on each, so that it is not drowned."""

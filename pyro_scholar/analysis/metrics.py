@@ -14,6 +14,7 @@ from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS, word_probabilities
 from pyro_scholar.analysis.topics import components, top_indices
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.covariates import Embeddings
 from pyro_scholar.errors import warn
 
 TOP = 10
@@ -58,6 +59,8 @@ def score(fit: Fitted, data: Any, y: Any = None) -> float:
 
 def completion_perplexity(fit: Fitted, data: Dataset) -> float:
     """Deal each token to a seen or a hidden half, and predict the hidden from the seen."""
+    if any(isinstance(column, Embeddings) for column in fit.schema_.columns.values()):
+        warn("Document embeddings have seen the hidden half, so completion perplexity is too low.")
     seen = data.matrix.copy()
     seen.data = np.random.RandomState(0).binomial(seen.data, 0.5).astype(seen.dtype)
     hidden = data.matrix - seen

@@ -42,8 +42,8 @@ class SparseCounts:
         return self.rows * self.shape[1] + self.words
 
     def row_sums(self, values: Tensor) -> Tensor:
-        """Add up one value for each cell (last dimension) by document."""
-        return values.new_zeros(*values.shape[:-1], self.shape[0]).index_add(-1, self.rows, values)
+        """Add up one value for each cell by document."""
+        return values.new_zeros(self.shape[0]).scatter_add_(0, self.rows, values)
 
     def with_values(self, values: Tensor) -> SparseCounts:
         return replace(self, values=values)

@@ -176,7 +176,8 @@ class Walk(Number):
     def fit(cls, number: Number, observed: Floats) -> Self:
         times = np.unique(observed)
         if len(times) > MAX_WALK_STEPS:
-            times = np.unique(np.linspace(times[0], times[-1], MAX_WALK_STEPS))
+            grid = np.linspace(times[0], times[-1], MAX_WALK_STEPS)
+            times = np.unique(times[np.searchsorted(times, grid)])
         return cls(**asdict(number), times=times.tolist())
 
     @property

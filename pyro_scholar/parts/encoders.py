@@ -62,8 +62,8 @@ class TopicEncoder(nn.Module):
 
     def forward(self, batch: Batch, topics: Tensor, context: Tensor | float = 0.0) -> Encoding:
         counts = batch.counts
-        tfidf = (1 + counts.values.log()) * self.idf[counts.words]
-        kept = dropout(torch.ones_like(tfidf), self.recipe.word_dropout, self.training).sign()
+        tfidf = (1 + counts.values.log()) * self.idf.take(counts.words)
+        kept = torch.rand_like(tfidf) >= self.recipe.word_dropout if self.training else True
         seen, lengths = counts.with_values(tfidf * kept), counts.row_sums(counts.values * kept)
         scores = self.score(seen, topics.detach())
         size = ((1 + lengths) / (1 + self.typical_length)).log().clamp(max=4)
@@ -78,8 +78,8 @@ class TopicEncoder(nn.Module):
         return Encoding(silu(hidden), scores, lengths)
 
     def score(self, tfidf: SparseCounts, topics: Tensor) -> Tensor:
-        contrasts = (topics - topics.mean(0)).T.contiguous()
-        scores = tfidf @ contrasts / (tfidf.lengths[:, None] + 1e-9)
+        scores = tfidf @ topics.T.contiguous()
+        scores = (scores - scores.mean(-1, keepdim=True)) / (tfidf.lengths[:, None] + 1e-9)
         if self.training:
             self.updates.add_(1)
             self.spread.lerp_(scores.detach().std() + 1e-6, (1 / self.updates).clamp(min=0.02))

@@ -63,9 +63,17 @@ class FreePosterior(PyroModule):
         if not self.point:
             return constrained_normal(prior, self.loc, self.log_scale.exp())
         value = biject_to(prior.support)(self.loc)
-        return (
-            hardshrink(value, self.zero_below) if self.zero_below and not self.training else value
-        )
+        if self.zero_below and not self.training:
+            value = hardshrink(value, self.zero_below)
+        return _Point(value, event_dim=prior.event_dim)
+
+
+class _Point(dist.Delta):
+    """A Delta that does not compare every weight with itself to find its own density."""
+
+    def log_prob(self, x: Tensor) -> Tensor:
+        is_own = x.shape == self.v.shape and x.data_ptr() == self.v.data_ptr()
+        return self.log_density if is_own else super().log_prob(x)
 
 
 class PooledPosterior(PyroModule):

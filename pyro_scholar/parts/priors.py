@@ -68,8 +68,35 @@ class Deviations(PyroModule):
             local = dist.HalfCauchy(torch.ones_like(scale)).expand(self.shape).to_event(dims)
             scale = scale * pyro.sample(f"{self.site}.local_scale", local)
         family = dist.Laplace if self.sparsity == "laplace" else dist.Normal
-        prior = family(0.0, scale).expand(self.shape).to_event(dims)
+        weights = family(0.0, scale).expand(self.shape)
+        prior = weights.to_event(dims) if self.sparsity else _FixedNormal(weights, dims)
         return pyro.sample(self.site, prior, infer=dict(self.infer))
+
+
+class _FixedNormal(dist.Independent):
+    """Normal(0, each word's constant scale). Its density takes 3 passes over the weights, not 13."""
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
+        return self.base_dist.to_event(self.event_dim).expand(batch_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        if value.shape != self.event_shape:
+            return super().log_prob(value)
+        scale = self.base_dist.scale[(0,) * (self.event_dim - 1)]
+        constant = (scale * math.sqrt(2 * math.pi)).log().sum() * (value.numel() / len(scale))
+        return _HalfSquare.apply(value, -(scale**-2)) - constant
+
+
+class _HalfSquare(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, weight: Tensor) -> Tensor:
+        ctx.slope = value * weight
+        return ctx.slope.flatten() @ value.flatten() / 2
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.slope * grad, None
 
 
 class Topics(Deviations):
