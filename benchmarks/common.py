@@ -35,7 +35,7 @@ TASKS = {
 
 
 def load(folder: Path, name: str) -> tuple[ps.Corpus, ps.Corpus, Vectorizer]:
-    """Training and test counts from NAME.csv.gz, which has the columns text, split and the label."""
+    """Training and test counts from NAME.csv.gz, with the columns text, split and the label."""
     corpus = ps.Corpus.read(folder / f"{name}.csv.gz")
     in_train = (corpus.metadata["split"] == "train").to_numpy()
     options = ps.Preprocessing(max_words=TASKS[name].n_words)

@@ -42,7 +42,7 @@ def find(kind: str, wanted: Any) -> type:
             f"{listing(builtin_names(kind), 30)}, not {wanted!r:.60}."
         )
     path, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
-    return _class_in(_import_file(Path(path).expanduser(), kind), kind, name)
+    return _class_in(import_file(Path(path).expanduser(), kind), kind, name)
 
 
 def build(definition: type, *arguments: Any, options: Mapping[str, Any]) -> Any:
@@ -196,7 +196,7 @@ def _code(nodes: list[ast.stmt]) -> list[str]:
     return [ast.dump(node) for node in nodes]
 
 
-def _import_file(path: Path, kind: str = "model") -> ModuleType:
+def import_file(path: Path, kind: str = "model") -> ModuleType:
     try:
         source = importlib.util.decode_source(path.read_bytes())
     except OSError as error:

@@ -23,6 +23,7 @@ from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.topics import components
 from pyro_scholar.analysis.verdict import judge
 from pyro_scholar.data.batch import Dataset, row_hashes
+from pyro_scholar.data.blocks import keep_rows
 from pyro_scholar.data.columns import has_column
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.schema import Schema
@@ -171,7 +172,7 @@ def _schema(
         fit.missing_covariates,
         fit.unseen_levels,
         bool(fit.background),
-        training=(corpus, counts) if kept.all() else (corpus[kept], counts[kept]),
+        training=(corpus, counts) if kept.all() else (corpus[kept], keep_rows(counts, kept)),
     )
     if fit.word_vectors is not None:
         vectors, covered = load_vectors(fit.word_vectors, vocabulary)

@@ -56,7 +56,7 @@ class Recipe:
     deviation_scale: float = 6.0
     rare_word_shrinkage: float = 1e5
     sparse_scale: float = 0.9
-    label_share: float | None = 0.7
+    label_share: float | None = 1.0
     label_network: str = "linear"
     start: str = "nmf"
     start_scale: float = 5.0

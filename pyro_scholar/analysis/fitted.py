@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from pyro_scholar.data.batch import Batch, Dataset
+from pyro_scholar.data.blocks import keep_rows
 from pyro_scholar.data.columns import has_column
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.schema import Schema
 from pyro_scholar.data.vectorizer import Counts, Vectorizer
 from pyro_scholar.errors import InputError, listing, warn
-from pyro_scholar.inference.pair import Pair
+from pyro_scholar.inference.pair import CPU, Pair
+from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.inference.refine import refine
 from pyro_scholar.sites import Sites, is_per_document
 
@@ -70,10 +74,10 @@ class Documents:
 
     def with_words(self) -> Documents:
         """Only the documents that have a known word."""
-        kept = np.flatnonzero(self.status[self.rows] == "ok")
-        if not len(kept):
+        kept = self.status[self.rows] == "ok"
+        if not kept.any():
             raise InputError("No document has a word of the model's vocabulary.")
-        data = self.data if len(kept) == len(self.rows) else self.data.take(kept)
+        data = self.data.keep(kept)
         return Documents(self.corpus, self.status, self.rows[kept], data, self.unknown_share)
 
     def warn_of_gaps(self) -> None:
@@ -114,8 +118,8 @@ def encode(
     usable = schema.usable_rows(corpus)
     status = np.where(usable, counts.status, "missing_covariate")
     usable &= wordless | (status == "ok")
-    kept = (corpus, counts.matrix) if usable.all() else (corpus[usable], counts.matrix[usable])
-    data = schema.encode(*kept, observe)
+    chosen = corpus if usable.all() else corpus[usable]
+    data = schema.encode(chosen, keep_rows(counts.matrix, usable), observe)
     return Documents(corpus, status, np.flatnonzero(usable), data, counts.unknown_share)
 
 
@@ -141,10 +145,16 @@ class Reading(NamedTuple):
         return (self.pair.read(self.batch, draw) for draw in range(n))
 
 
-def readings(fit: Fitted, data: Dataset) -> Iterator[Reading]:
-    """Every document once, in order, with posteriors refined if the fit asks for that."""
-    pair = Pair(fit.model_, fit.guide_)
-    for batch in data.batches():
+def readings(fit: Fitted, data: Dataset, on_device: bool = False) -> Iterator[Reading]:
+    """Every document once, in order, with posteriors refined if the fit asks for that.
+
+    The fit's own pair stays on the CPU. With `on_device`, a copy works on the fit's device.
+    """
+    pair, device = Pair(fit.model_, fit.guide_), find_device(fit.device) if on_device else CPU
+    if device != CPU:
+        pair = deepcopy(pair)
+        pair.modules.to(device)
+    for batch in (batch.to(device) for batch in data.batches()):
         yield Reading(batch, refine(pair, batch, fit.refine_steps) if fit.refine_steps else pair)
 
 
@@ -160,7 +170,7 @@ def stack(parts: Iterator[Any], data: Dataset, width: int) -> np.ndarray:
     """Join batches of rows into one array, without holding them twice."""
     result, start = np.empty((len(data), width), np.float32), 0
     for part in parts:
-        result[start : start + len(part)] = np.asarray(part)
+        result[start : start + len(part)] = torch.as_tensor(part).numpy(force=True)
         start += len(part)
     return result
 

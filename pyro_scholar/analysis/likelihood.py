@@ -13,6 +13,7 @@ from torch import Tensor
 from pyro_scholar.analysis.fitted import Fitted, Reading, prepare, readings
 from pyro_scholar.analysis.simulation import check_whole
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.blocks import document_lengths
 from pyro_scholar.errors import warn
 from pyro_scholar.inference.importance import integrate
 from pyro_scholar.inference.pair import Pair, isolated
@@ -38,7 +39,10 @@ def log_weights(reading: Reading, draws: int) -> Tensor:
 
 
 def elbo(fit: Fitted, data: Dataset, draws: int) -> np.ndarray:
-    parts = [log_weights(reading, draws).mean(0).numpy() for reading in readings(fit, data)]
+    parts = [
+        log_weights(reading, draws).mean(0).numpy(force=True)
+        for reading in readings(fit, data, on_device=True)
+    ]
     return np.concatenate([np.empty(0), *parts])
 
 
@@ -75,7 +79,7 @@ def log_likelihood(
             f"{few.sum():,} of {len(few):,} documents have fewer than {FEW_DRAWS} effective draws, "
             "so their log likelihoods are probably too low. Raise draws=."
         )
-    n_tokens = documents.data.matrix.sum(axis=1).A1
+    n_tokens = document_lengths(documents.data.matrix)
     error = np.sqrt((1 / ess - 1 / draws).clip(min=0))
     values = np.column_stack([n_tokens, estimate, error, ess])
     return documents.frame(values, ["n_tokens", "log_likelihood", "std_error", "ess"])

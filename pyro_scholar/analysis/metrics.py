@@ -67,9 +67,10 @@ def completion_perplexity(fit: Fitted, data: Dataset) -> float:
     seen.eliminate_zeros()
     rows = np.flatnonzero(seen.getnnz(axis=1))
     hidden, total = hidden[rows], 0.0
-    for reading in readings(fit, Dataset(seen, data.columns).take(rows)):
-        cells = hidden[reading.batch.rows.numpy()].tocoo()
-        total += cells.data @ np.log(word_probabilities(reading).numpy()[cells.row, cells.col])
+    for reading in readings(fit, Dataset(seen, data.columns).take(rows), on_device=True):
+        cells = hidden[reading.batch.rows.numpy(force=True)].tocoo()
+        probabilities = word_probabilities(reading).numpy(force=True)
+        total += cells.data @ np.log(probabilities[cells.row, cells.col])
     if not hidden.sum():
         warn("The documents are too short to split in two, so completion perplexity is undefined.")
     return to_perplexity(total, hidden.sum())

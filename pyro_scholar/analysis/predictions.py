@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import softmax
 
 from pyro_scholar.analysis.fitted import (
@@ -86,7 +87,10 @@ def prediction_columns(fit: Fitted, documents: Documents) -> pd.DataFrame:
 
 
 def probabilities(fit: Fitted, documents: Documents, outcome: Outcome) -> np.ndarray:
-    parts = (Predictive(r, outcome).probabilities() for r in readings(fit, documents.data))
+    parts = (
+        Predictive(r, outcome).probabilities()
+        for r in readings(fit, documents.data, on_device=True)
+    )
     result = stack(parts, documents.data, len(outcome.levels)).astype(float)
     return result if outcome.kind == "set" else result / result.sum(axis=1, keepdims=True)
 
@@ -96,9 +100,11 @@ def summarise(
 ) -> np.ndarray:
     """The mean in the label's units and, given a level, the ends of that central interval."""
     tails = () if level is None else ((1 - level) / 2, (1 + level) / 2)
-    mixtures = (Predictive(reading, outcome) for reading in readings(fit, documents.data))
+    mixtures = (
+        Predictive(reading, outcome) for reading in readings(fit, documents.data, on_device=True)
+    )
     parts = (
-        np.column_stack([m.mean(), *(m.quantiles(*tails).T if tails else ())]) for m in mixtures
+        torch.column_stack([m.mean(), *(m.quantiles(*tails).T if tails else ())]) for m in mixtures
     )
     return outcome.to_units(stack(parts, documents.data, 1 + len(tails)).astype(float))
 

@@ -21,6 +21,7 @@ class Predictive:
 
     def __init__(self, reading: Reading, outcome: Outcome) -> None:
         self.outcome, self.size = outcome, len(reading.batch)
+        self.device = reading.batch.rows.device
         self.parts = [model[outcome.key]["fn"] for model, _ in reading.draws(DRAWS)]
 
     def log_prob(self, values: Tensor) -> Tensor:
@@ -31,7 +32,9 @@ class Predictive:
         """Documents x levels."""
         if self.outcome.kind == "set":
             return torch.stack([unwrap(part).mean for part in self.parts]).mean(0)
-        levels = torch.arange(len(self.outcome.levels), dtype=torch.get_default_dtype())
+        levels = torch.arange(
+            len(self.outcome.levels), dtype=torch.get_default_dtype(), device=self.device
+        )
         return self.log_prob(levels[:, None].expand(-1, self.size)).exp().T
 
     def mean(self) -> Tensor:
@@ -44,7 +47,7 @@ class Predictive:
         """Documents x shares."""
         edges, points, mass = self._grid()
         below = mass.cumsum(0)
-        wanted = torch.tensor(shares, dtype=below.dtype).expand(self.size, -1).contiguous()
+        wanted = below.new_tensor(shares).expand(self.size, -1).contiguous()
         cell = torch.searchsorted(below.T.contiguous(), wanted).clamp(max=CELLS - 1).T
         if self.outcome.kind == "count":
             return points.gather(0, cell).T
@@ -66,7 +69,10 @@ class Predictive:
 
         Gives their edges, a point in each and their probabilities, all as cells x documents.
         """
-        kind, steps = self.outcome.kind, torch.linspace(-1, 1, CELLS + 1)[:, None]
+        kind, steps = (
+            self.outcome.kind,
+            torch.linspace(-1, 1, CELLS + 1, device=self.device)[:, None],
+        )
         usual: Any = (0.0, 1.0) if kind == "real" else (self.outcome.mean, self.outcome.sd)
         centre, spread = self._moments() or usual
         edges = (centre + (spread + (kind == "count")) * (5 * steps).sinh()).expand(-1, self.size)

@@ -15,6 +15,7 @@ from scipy import sparse
 from pyro_scholar.analysis.fitted import Fitted, count, read_corpus
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.blocks import keep_rows
 from pyro_scholar.data.columns import Levels, as_numbers, column_kind, find_column, name_rows
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.covariates import Embeddings
@@ -65,7 +66,10 @@ class Sample:
 
     def take(self, kept: np.ndarray) -> Sample:
         return replace(
-            self, rows=self.rows[kept], counts=self.counts[kept], weights=self.weights[kept]
+            self,
+            rows=self.rows[kept],
+            counts=keep_rows(self.counts, kept),
+            weights=self.weights[kept],
         )
 
     def without(self, rows: np.ndarray, reason: str) -> Sample:

@@ -46,12 +46,12 @@ def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
 def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
     """Documents x words: each document's posterior predictive distribution of one more token."""
     scored = prepare(fit, data)
-    parts = map(word_probabilities, readings(fit, scored.data))
+    parts = map(word_probabilities, readings(fit, scored.data, on_device=True))
     return scored.to_all_rows(stack(parts, scored.data, fit.schema_.n_words))
 
 
 def topic_shares(fit: Fitted, data: Dataset) -> np.ndarray:
-    parts = (reading.centre()["theta"]["value"] for reading in readings(fit, data))
+    parts = (reading.centre()["theta"]["value"] for reading in readings(fit, data, on_device=True))
     return stack(parts, data, fit.schema_.n_topics)
 
 

@@ -15,6 +15,7 @@ from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.regression import Regression
 from pyro_scholar.analysis.sample import Sample, check_level
 from pyro_scholar.analysis.supervision import guard_labels
+from pyro_scholar.analysis.topics import topic_numbers
 from pyro_scholar.data.columns import Levels, find_column
 from pyro_scholar.errors import InputError, listing
 
@@ -54,7 +55,7 @@ def wording(
     name, sides = _sides(sample.frame, column, a, b)
     sample, is_a = sample.take(sides >= 0), sides[sides >= 0] == 0
     if topic is not None:
-        number = _topic_number(fit, topic)
+        number = topic_numbers(fit, [topic])[0]
         seen = guard_labels(fit, sample, {name: is_a[:, None].astype(float)})
         sample = sample.without(seen, "repeat documents that the label supervised")
         shares = sample.shares(fit)
@@ -100,17 +101,6 @@ def _sides(frame: pd.DataFrame, column: str, a: Any, b: Any) -> tuple[str, np.nd
     if wanted[0] == wanted[1]:
         raise InputError(f"A contrast needs two different levels, not {a!r} and {b!r}.")
     return str(series.name), np.select([codes == wanted[0], codes == wanted[1]], [0, 1], -1)
-
-
-def _topic_number(fit: Fitted, topic: object) -> int:
-    names = fit.topic_names_
-    if isinstance(topic, str) and topic in names:
-        return names.index(topic)
-    if isinstance(topic, Integral) and 0 <= int(topic) < len(names):
-        return int(topic)
-    raise InputError(
-        f"topic= must be a number from 0 to {len(names) - 1} or a topic's name, not {topic!r}."
-    )
 
 
 def _balance(shares: np.ndarray, is_a: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def code(text: str) -> Any:
     file, _, name = text.rpartition(":")
     if not file.endswith(".py"):
         raise InputError(f"Name your own code as FILE.py:NAME, not {text!r}.")
-    found = getattr(definitions._import_file(path(file)), name, None)
+    found = getattr(definitions.import_file(path(file)), name, None)
     if not callable(found):
         raise InputError(f"{file!r} has no class or function {name!r}.")
     return found

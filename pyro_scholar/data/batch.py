@@ -13,7 +13,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from pyro_scholar.data.blocks import keep_rows, row_blocks
 from pyro_scholar.data.counts import SparseCounts
+from pyro_scholar.data.scratch import release
 from pyro_scholar.sites import PLATE
 
 
@@ -85,8 +87,14 @@ class Dataset:
         return int(self.matrix.shape[0])
 
     def take(self, rows: np.ndarray) -> Dataset:
-        columns = {key: map_arrays(lambda a: a[rows], c) for key, c in self.columns.items()}
-        return Dataset(self.matrix[rows], columns)
+        return Dataset(self.matrix[rows], self._columns_at(rows))
+
+    def keep(self, mask: np.ndarray) -> Dataset:
+        """Like `take`, for most of a corpus that may be too large to copy."""
+        return Dataset(keep_rows(self.matrix, mask), self._columns_at(mask))
+
+    def _columns_at(self, rows: np.ndarray) -> dict[str, Any]:
+        return {key: map_arrays(lambda a: a[rows], c) for key, c in self.columns.items()}
 
     def arrays(self) -> list[np.ndarray]:
         """Every array that it holds, in a fixed order."""
@@ -112,14 +120,16 @@ class Dataset:
         """Every document once, in order, in batches whose dense word logits stay small."""
         size = int(np.clip(2**21 // self.matrix.shape[1], 16, 1024))
         for start in range(0, len(self), size):
+            release(self.matrix.data, self.matrix.indices)
             yield self.batch(np.arange(start, min(start + size, len(self))))
 
 
 def row_hashes(matrix: sparse.csr_matrix) -> np.ndarray:
     """A 64-bit fingerprint of each document's counts, the same on every machine."""
     codes = shake_128(b"words").digest(8 * matrix.shape[1])
-    blocks = (matrix[start : start + 10_000] for start in range(0, matrix.shape[0], 10_000))
-    hashes = [block.astype(np.int64) @ np.frombuffer(codes, "<i8") for block in blocks]
+    hashes = [
+        block.astype(np.int64) @ np.frombuffer(codes, "<i8") for _, block in row_blocks(matrix)
+    ]
     return np.concatenate([np.empty(0, np.int64), *hashes])
 
 

@@ -67,7 +67,7 @@ class SparseCounts:
 
     def __matmul__(self, weights: Tensor) -> Tensor:
         """Multiply by a words x width matrix. Gradients flow to that matrix alone."""
-        if self.values.is_cuda:
+        if not self.values.is_cpu:
             return self.to_dense() @ weights
         return _Product.apply(weights, self)
 

@@ -16,6 +16,7 @@ from scipy import sparse
 from torch import Tensor
 
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.blocks import document_counts, word_counts
 from pyro_scholar.data.columns import find_column
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.covariates import Column, Covariates, Embeddings
@@ -54,8 +55,8 @@ class Schema:
         # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
         self.start = torch.zeros(self.n_topics, self.n_words)
         self.reserve("topics", self.start.numel(), "Use fewer topics or words.")
-        self.word_counts = self.tensor("word_counts", lambda: self.counts.sum(axis=0).A1)
-        self.document_counts = self.tensor("document_counts", lambda: self.counts.getnnz(axis=0))
+        self.word_counts = self.tensor("word_counts", lambda: word_counts(self.counts))
+        self.document_counts = self.tensor("document_counts", lambda: document_counts(self.counts))
         self.n_documents: int = self.remember("n_documents", lambda: self.counts.shape[0])
 
     @property

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
 
 class BatchNorm(nn.Module):
@@ -15,10 +16,15 @@ class BatchNorm(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.norm = nn.BatchNorm1d(size, eps=0.001, affine=False)
+        self.statistics = nn.Buffer(torch.stack([torch.zeros(size), torch.ones(size)]))
+        self.updates = nn.Buffer(torch.zeros(()))
         self.shift = nn.Parameter(torch.zeros(size))
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.training and self.norm.num_batches_tracked is not None:
-            self.norm.momentum = max(0.001, 10 / (10 + int(self.norm.num_batches_tracked)))
-        return self.norm(x) + self.shift
+        # In training, batch_norm overwrites this copy with the batch's own mean and variance.
+        mean, variance = statistics = self.statistics.clone()
+        x = batch_norm(x, mean, variance, None, self.shift, self.training, momentum=1.0, eps=0.001)
+        if self.training:
+            self.statistics.lerp_(statistics, (10 / (10 + self.updates)).clamp(min=0.001))
+            self.updates.add_(1)
+        return x

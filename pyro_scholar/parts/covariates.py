@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from pyro_scholar.data.batch import Batch
+from pyro_scholar.data.blocks import keep_rows, weighted_counts
 from pyro_scholar.data.covariates import Covariates, Rows
 from pyro_scholar.data.design import Term
 from pyro_scholar.data.factors import Category, Group
@@ -49,11 +50,12 @@ def wording_start(schema: Schema, covariates: Covariates, term: Term) -> Tensor 
     rows, design = schema.usable_rows(schema.corpus), covariates.design
     columns, value = design.encode(schema.frame[rows])[design.terms.index(term)]
     members = value.ravel(), (columns.ravel(), np.arange(len(value)).repeat(value.shape[1]))
-    counts = sparse.csr_matrix(members, (term.width, len(value))) @ schema.counts[rows]
+    membership = sparse.csr_matrix(members, (term.width, len(value)))
+    counts = weighted_counts(membership, keep_rows(schema.counts, rows))
     if term.gaps is not None:  # a time borrows from those near it
         times = term.gaps.cumsum()
-        counts = sparse.csr_matrix(np.exp(-abs(times[:, None] - times) / NEAR)) @ counts
-    observed = torch.tensor(counts.toarray(), dtype=schema.background.dtype)
+        counts = np.exp(-abs(times[:, None] - times) / NEAR) @ counts
+    observed = torch.tensor(counts, dtype=schema.background.dtype)
     expected = observed.sum(1, keepdim=True) * schema.frequencies
     return ((observed + 10) / (expected + 10)).log()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numpy as np
-import torch
 from scipy import sparse
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
@@ -14,7 +13,7 @@ from pyro_scholar.data.schema import Schema
 
 FOLDS = 5
 ITERATIONS = 10
-PENALTY = 1.0
+PENALTY = 2.0
 SPREAD = 2.0  # the hints' standard deviation, where the topics' scores have 1
 MAX_DOCUMENTS = 50_000
 MAX_SIZE = 100

@@ -74,7 +74,7 @@ class Deviations(PyroModule):
 
 
 class _FixedNormal(dist.Independent):
-    """Normal(0, each word's constant scale). Its density takes 3 passes over the weights, not 13."""
+    """Normal(0, a constant scale for each word), whose density takes 3 passes and not 13."""
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
         return self.base_dist.to_event(self.event_dim).expand(batch_shape)

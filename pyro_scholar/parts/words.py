@@ -85,7 +85,8 @@ class _SparseLogProb(torch.autograd.Function):
         ctx.counts = counts
         ctx.save_for_backward(probs)
         observed = probs.take(counts.cells)
-        if bool((observed < 1e-30).any()):  # too near underflow for its log to be exact
+        # Near underflow its log is not exact. On a GPU, even to ask would mean a wait.
+        if not observed.is_cpu or bool((observed < 1e-30).any()):
             return counts.row_sums(logits.log_softmax(-1).take(counts.cells) * counts.values)
         return counts.row_sums(observed.log() * counts.values)
 
