@@ -3,11 +3,25 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from pyro_scholar.errors import InputError
+
+
+def check_writable(folder: Path) -> None:
+    """Try a file in the nearest folder that exists, so that a refused command leaves nothing."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write in {str(nearest)!r}: {error.strerror}. Choose another folder."
+        ) from None
 
 
 @contextmanager

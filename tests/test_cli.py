@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -177,14 +178,17 @@ def test_evaluate_prints_the_librarys_measures(results, capsys):
 
 def test_demo_prints_topics_and_says_each_thing_once(monkeypatch, capsys):
     few = survey().rename(columns={"answer": "text", "age": "year"})
+    few["party"], few["president"] = ["Democratic", "Republican"] * 30, [*range(30)] * 2
     monkeypatch.setattr(datasets, "state_of_the_union", lambda: ps.Corpus.from_frame(few))
     monkeypatch.setattr(ps.Recipe, "count_steps", lambda self, size: 3)
     assert run("demo") == 0
     output, notes = capsys.readouterr()
     fit = ps.load("demo/model")
     assert " ".join(fit.topics().query("topic == 19")["word"]) in output
-    assert output.endswith(f"{fit.verdict_}\n") and str(fit.verdict_) not in notes
-    assert notes.count("Note: 1 of 60 documents have no known word") == 1
+    assert f"{fit.verdict_}\n" in output and str(fit.verdict_) not in notes
+    assert "\nParty: " in output and "\nTime: " in output
+    assert "The State of the Union" in Path("demo/report.html").read_text()
+    assert notes.count("Note: 1 of 60 documents have no known word, and are left out of") == 1
     assert "Warning" not in notes
     assert run("demo") == 2
 

@@ -13,11 +13,11 @@ from pyro_scholar import __version__
 from pyro_scholar.cli import console
 from pyro_scholar.errors import InputError, TrainingError
 
-COMMANDS = ("demo", "fit", "apply", "evaluate", "new", "legacy")
+COMMANDS = ("demo", "fit", "apply", "evaluate", "effects", "report", "new", "legacy")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. Give 0, or 2 for a user's mistake, or 130 after Ctrl-C."""
+    """Run a command. Give 0, 1 for a lost report, 2 for a user's mistake, or 130 after Ctrl-C."""
     with console.forgiving_streams():
         args = _parser().parse_args(argv)
         try:

@@ -9,7 +9,7 @@ any predictions. The file needs the covariates that the model was fitted with.
 from argparse import ArgumentParser, Namespace
 
 from pyro_scholar.cli import inputs, outputs
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import warn
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -19,9 +19,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    outputs.check_files([args.output], args)
-    if args.output.suffix.lower() != ".csv":
-        raise InputError(f"The result is CSV, so -o must end in .csv, not {args.output.name!r}.")
+    outputs.check_file(args, ".csv")
     from pyro_scholar.report.export import to_csv
 
     fit = inputs.load(args)

@@ -4,19 +4,51 @@ The addresses come with the package, cut into passages. Topics vary with the
 president's party and with the year. The results are those that `fit` writes.
 """
 
+from __future__ import annotations
+
+import warnings
 from argparse import ArgumentParser, Namespace
 
 import pyro_scholar as ps
-from pyro_scholar.cli import outputs
+from pyro_scholar.cli import console, outputs
+
+FORMULA, CLUSTER = "party + s(year)", "president"
 
 
 def configure(parser: ArgumentParser) -> None:
     outputs.add_output(parser, "DIR", "the folder for the results (default: demo)", "demo")
 
 
-def run(args: Namespace) -> None:
+def run(args: Namespace) -> int:
     outputs.check_folder(args)
     from pyro_scholar.datasets import state_of_the_union
 
-    fit = ps.Scholar(n_topics=20, prevalence="party + s(year)")
+    fit = ps.Scholar(n_topics=20, prevalence=FORMULA)
     outputs.fit_and_write(fit, state_of_the_union(), args)
+    if console.is_leader():
+        # The notes are about small parties and about bands, which only the report shows.
+        with warnings.catch_warnings(action="ignore", category=ps.ScholarWarning):
+            _print_findings(fit)
+    return outputs.write_report(fit, args, cluster=CLUSTER, title="The State of the Union")
+
+
+def _print_findings(fit: ps.Scholar) -> None:
+    words = fit.topics(3).groupby("topic")["word"].agg(" ".join)
+    party = fit.effects(FORMULA, cluster=CLUSTER).contrast("party", "Republican", "Democratic")
+    print(
+        "\nParty: Republican minus Democratic at the same date, in points, with 95% intervals.\n"
+        f"{(party['p_adjusted'] < 0.05).sum()} of {len(party)} topics differ (adjusted p < 0.05, "
+        "clustered by president). The clearest:"
+    )
+    for row in party.nsmallest(3, "p_value").to_dict("records"):
+        estimate, lower, upper = (100 * row[name] for name in ("estimate", "lower", "upper"))
+        interval = f"({lower:+.1f} to {upper:+.1f})"
+        print(f"{row['topic']:5}  {estimate:+5.1f} {interval}  {words[row['topic']]}")
+    # As in the report, the year is alone: no party lasts through all the years.
+    curve = fit.effects("s(year)", cluster=CLUSTER).curve("year")
+    shares = curve.pivot(index="year", columns="topic", values="estimate")
+    print("\nTime: the topics whose shares change most, from their lowest to their peak.")
+    changing = shares[(shares.max() - shares.min()).nlargest(4).index]
+    for topic, year in changing.idxmax().sort_values().items():
+        low, high = shares[topic].min(), shares[topic].max()
+        print(f"{topic:5}  {low:5.1%} to {high:5.1%} in {year:.0f}  {words[topic]}")

@@ -12,9 +12,10 @@ from pyro_scholar.errors import InputError, warn
 _READING = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
 
 
-def add_file(parser: ArgumentParser, text_default: str = "text") -> None:
+def add_file(parser: ArgumentParser, text_default: str = "text", optional: bool = False) -> None:
     parser.add_argument(
         "file",
+        nargs="?" if optional else None,
         metavar="FILE",
         type=values.path,
         help="CSV, TSV, JSON Lines, Parquet or Excel, gzipped or not, or a folder of .txt files",
@@ -34,6 +35,23 @@ def read(args: Namespace) -> ps.Corpus:
     return ps.Corpus.read(args.file, **values.given(args, _READING))
 
 
+def add_cluster(parser: ArgumentParser, purpose: str = "for the intervals") -> None:
+    meaning = f"the units that were sampled or assigned, such as speakers, {purpose}"
+    parser.add_argument("--cluster", metavar="COL", help=meaning)
+
+
+def add_weights(parser: ArgumentParser) -> None:
+    parser.add_argument("--weights", metavar="COL", help="the column of survey weights")
+
+
+def check_columns(corpus: ps.Corpus, *names: str | None) -> None:
+    """Refuse a mistyped column now, and not in a note once the work is done."""
+    from pyro_scholar.data.columns import find_column
+
+    for name in filter(None, names):
+        find_column(corpus.metadata, name)
+
+
 def add_scoring(parser: ArgumentParser) -> None:
     """Settings that a fit has, and that may be changed when its model is used."""
     add = parser.add_argument_group("scoring documents").add_argument
@@ -51,9 +69,9 @@ def add_scoring(parser: ArgumentParser) -> None:
     add("--device", metavar="NAME", help="cpu (the default) or cuda")
 
 
-def add_model_and_file(parser: ArgumentParser) -> None:
+def add_model_and_file(parser: ArgumentParser, optional: bool = False) -> None:
     parser.add_argument("folder", metavar="DIR/model", type=values.path, help="a saved model")
-    add_file(parser, text_default="the one that was fitted")
+    add_file(parser, text_default="the one that was fitted", optional=optional)
     add_scoring(parser)
     add = parser.add_argument_group(
         "your own code", "A saved model never runs stored code, so name any that the fit used."

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import os
 import sys
-import tempfile
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, values
 from pyro_scholar.errors import InputError, ScholarWarning
+from pyro_scholar.files import check_writable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +24,11 @@ _RESULTS = (*(f"{name}.csv" for name in _TABLES), "report.html")
 
 
 def add_output(
-    parser: ArgumentParser, metavar: str, meaning: str, default: str | None = None
+    parser: ArgumentParser,
+    metavar: str,
+    meaning: str,
+    default: str | None = None,
+    optional: bool = False,
 ) -> None:
     add = parser.add_argument
     add(
@@ -34,7 +37,7 @@ def add_output(
         metavar=metavar,
         type=values.path,
         default=default,
-        required=not default,
+        required=not (default or optional),
         help=meaning,
     )
     add("--overwrite", action="store_true", help="replace an earlier result")
@@ -45,12 +48,12 @@ def check_files(paths: Iterable[Path], args: Namespace) -> None:
     """Refuse to start if a file cannot be written, or holds something that should be kept."""
     paths = list(paths)
     for folder in dict.fromkeys(path.parent for path in paths):
-        _check_writable(folder)
+        check_writable(folder)
     earlier = [path for path in paths if path.exists()]
     for path in earlier:
         if not path.is_file():
             raise InputError(f"{str(path)!r} is in the way, and is not a file. Choose another -o.")
-        if "file" in args and args.file.exists() and path.samefile(args.file):
+        if getattr(args, "file", None) and args.file.exists() and path.samefile(args.file):
             raise InputError(
                 f"The result would replace the input {str(path)!r}. Choose another -o."
             )
@@ -58,6 +61,12 @@ def check_files(paths: Iterable[Path], args: Namespace) -> None:
         raise InputError(
             f"{str(earlier[0])!r} is already there. Choose another -o, or add --overwrite."
         )
+
+
+def check_file(args: Namespace, *suffixes: str) -> None:
+    check_files([args.output], args)
+    if args.output.suffix.lower() not in suffixes:
+        raise InputError(f"-o must end in {' or '.join(suffixes)}, not {args.output.name!r}.")
 
 
 def check_folder(args: Namespace) -> None:
@@ -95,20 +104,32 @@ def fit_and_write(
     print(f"\n{fit.verdict_}")
 
 
+def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
+    """The last step of a fit. Give the exit status."""
+    if not console.is_leader():
+        return 0
+    folder: Path = args.output
+    try:
+        fit.report(folder / "report.html", **options)
+    except Exception as error:  # Whatever it is, the user must hear that the fit is not lost.
+        print(
+            f"Error: The report could not be written ({type(error).__name__}: {error}). The model "
+            f"and the tables in {str(folder)!r} are whole, and `pyro-scholar report` can try "
+            "again without a new fit.",
+            file=sys.stderr,
+        )
+        return 1
+    announce(f"\nOpen {folder / 'report.html'} in a browser.", args)
+    return 0
+
+
+def show(table: pd.DataFrame) -> None:
+    print(table.to_string(index=False, float_format="{:.4g}".format))
+
+
 def announce(message: str, args: Namespace) -> None:
     if not args.quiet:
         print(message, file=sys.stderr)
-
-
-def _check_writable(folder: Path) -> None:
-    """Try a file in the nearest folder that exists, so that a refused command leaves nothing."""
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
-    try:
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write in {str(nearest)!r}: {error.strerror}. Choose another -o."
-        ) from None
 
 
 def _print_topics(topics: pd.DataFrame, shares: list[float]) -> None:

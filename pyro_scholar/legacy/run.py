@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pyro_scholar.errors import InputError, ScholarWarning, warn
 from pyro_scholar.estimator import load
+from pyro_scholar.files import check_writable
 from pyro_scholar.legacy import results
 from pyro_scholar.legacy.covariates import Coding, Columns, column_names, keep_columns, merge
 from pyro_scholar.legacy.splits import Split, hold_out, is_category, read_split
 from pyro_scholar.legacy.training import train
-from pyro_scholar.legacy.writing import check_writable
 
 
 def main(args: Namespace) -> None:

@@ -1,0 +1,102 @@
+import numpy as np
+import pandas as pd
+import pytest
+from planted import plant
+
+import pyro_scholar as ps
+from pyro_scholar import cli
+
+FIT = "fit data.csv -k 3 --steps 8 --prevalence party --quiet"
+
+
+def answers():
+    planted = plant(size=90, n_topics=3, length=30)
+    words = np.array([f"word{a}{b}" for a in "abcdef" for b in "abcdefgh"])
+    return pd.DataFrame(
+        {
+            "text": [" ".join(words.repeat(counts)) for counts in planted.counts],
+            "party": ["left", "right"] * 45,
+            "town": [f"town {row % 30}" for row in range(90)],
+            "age": np.linspace(20.5, 70, 90),
+            "weight": [1, 2, 3] * 30,
+        }
+    )
+
+
+def run(line):
+    return cli.main(line.split())
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("fitted")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        answers().to_csv("data.csv", index=False)
+        assert run(f"{FIT} --cluster town -o out") == 0
+    return folder / "out"
+
+
+@pytest.fixture(autouse=True)
+def beside_a_model(results, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    answers().to_csv("data.csv", index=False)
+    ps.load(results / "model").save("model")
+
+
+def test_fit_passes_its_cluster_to_the_report(results):
+    page = (results / "report.html").read_text()
+    assert "party: right vs left" in page and "30 clusters" in page
+
+
+def test_a_fault_in_the_report_leaves_the_fit_whole(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(ps.Scholar, "report", lambda *args, **more: 1 / 0)
+    assert run(f"{FIT} -o out") == 1
+    assert "The model and the tables in 'out' are whole" in capsys.readouterr().err
+    assert ps.load("out/model").n_topics == 3 and len(pd.read_csv("out/documents.csv")) == 90
+    assert not (tmp_path / "out/report.html").exists()
+
+
+def test_effects_gives_the_librarys_tables(tmp_path, capsys):
+    command = "effects model data.csv --formula party+age --cluster town --weights weight"
+    result = ps.load("model").effects("party+age", answers(), "town", "weight", 0.9)
+    for flags, expected in {
+        "": result.table,
+        "--contrast age 60 30.5": result.contrast("age", 60, 30.5),
+        "--contrast party left right": result.contrast("party", "left", "right"),
+        "--curve age --by party": result.curve("age", "party"),
+    }.items():
+        assert run(f"{command} {flags} --level 0.9 -o e.csv --overwrite") == 0
+        pd.testing.assert_frame_equal(pd.read_csv("e.csv"), expected, check_dtype=False)
+    assert run(f"{command} --level 0.9 -o e.tex") == 0
+    assert (tmp_path / "e.tex").read_text() == ps.to_latex(result.table)
+    assert run(command) == 0
+    assert f"{result.table['estimate'][0]:.4g}" in capsys.readouterr().out
+
+
+def test_report_quotes_documents_only_when_it_is_given_them(tmp_path):
+    assert run("report model -o r.html --title Towns") == 0
+    bare = (tmp_path / "r.html").read_text()
+    assert run("report model data.csv --formula age -o r.html --overwrite") == 0
+    full = (tmp_path / "r.html").read_text()
+    assert "Towns" in bare and "age: per 10" in full
+    assert any(text[:60] in full for text in answers()["text"])
+    assert not any(text[:60] in bare for text in answers()["text"])
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"{FIT} --cluster city -o out", "'city'"),
+        ("effects model data.csv --formula s(age)", "Add --curve or --contrast"),
+        ("effects model data.csv --formula age --by party", "--by needs --curve"),
+        ("effects model data.csv --formula age -o e.xlsx", ".csv or .tex"),
+        ("effects model data.csv --formula age -o data.csv --overwrite", "replace the input"),
+        ("report model --cluster town -o r.html", "Name their FILE"),
+        ("report model data.csv --weights wait -o r.html", "'wait'"),
+    ],
+)
+def test_a_mistake_gets_a_message_and_leaves_nothing(line, message, tmp_path, capsys):
+    assert run(line) == 2
+    assert message in capsys.readouterr().err
+    assert {path.name for path in tmp_path.iterdir()} == {"data.csv", "model"}
