@@ -109,7 +109,7 @@ class Recipe:
     def count_steps(self, n_documents: int) -> int:
         if self.epochs:
             return self.epochs * max(1, n_documents // self.batch_size)
-        return self.steps or min(max(450, round(4.5 * math.sqrt(n_documents))), 6000)
+        return self.steps or min(max(400, round(4 * math.sqrt(n_documents))), 6000)
 
     def weigh_label(self, mean_length: float, known_share: float) -> float:
         """A label that few documents have weighs more on each, so that it is not drowned."""
