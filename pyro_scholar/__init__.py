@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pyro_scholar.recipe import Recipe
     from pyro_scholar.report import figures as plots
     from pyro_scholar.report.export import to_csv, to_latex
+    from pyro_scholar.searching import search
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "families",
     "load",
     "plots",
+    "search",
     "to_csv",
     "to_latex",
 ]
@@ -41,6 +43,7 @@ _HOMES = {
     "ScholarWarning": "errors",
     "TrainingError": "errors",
     "load": "estimator",
+    "search": "searching",
     "to_csv": "report.export",
     "to_latex": "report.export",
 }

@@ -13,7 +13,7 @@ from pyro_scholar import __version__
 from pyro_scholar.cli import console
 from pyro_scholar.errors import InputError, TrainingError
 
-COMMANDS = ("demo", "fit", "apply", "evaluate", "effects", "report", "new", "legacy")
+COMMANDS = ("demo", "fit", "apply", "evaluate", "effects", "report", "search", "new", "legacy")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -21,11 +21,14 @@ from pyro_scholar.errors import InputError, listing
 from pyro_scholar.report import canvas, views
 from pyro_scholar.report.canvas import BLUE, GREY, INK, ORANGE, PLAIN, ROW
 from pyro_scholar.report.paper_figures import embeddings, topic_labels, topic_wording
+from pyro_scholar.report.search_figures import search, search_effects
 
 __all__ = [
     "effects",
     "embeddings",
     "loss",
+    "search",
+    "search_effects",
     "topic_labels",
     "topic_wording",
     "topics",

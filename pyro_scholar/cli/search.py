@@ -1,0 +1,77 @@
+"""Fit many models, to see which topics and effects hold up.
+
+Each number of topics is fitted with several seeds, each on its own random half
+of the training documents. It does not choose the number for you. Writes
+DIR/runs.csv, DIR/found.csv, DIR/search.png and, with --formula,
+DIR/run_effects.csv. Run it again to go on, or to add a K or seeds.
+
+  pyro-scholar search speeches.csv -k 10 20 30 --n-jobs 4 -o search
+"""
+
+from argparse import ArgumentParser, Namespace
+
+import pyro_scholar as ps
+from pyro_scholar.cli import inputs, outputs, settings, values
+from pyro_scholar.errors import InputError
+
+_RESULTS = ("runs.csv", "found.csv", "search.png", "run_effects.csv")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE -k K [K ...] -o DIR [options]"
+    add = parser.add_argument
+    add("-o", "--output", metavar="DIR", type=values.path, required=True, help="the runs' folder")
+    add("-q", "--quiet", action="store_true", help="show only results, notes and errors")
+    add("-k", "--n-topics", metavar="K", type=int, nargs="+", required=True, help="one or several")
+    add("--seeds", metavar="N", type=int, help="runs for each K (default: 5)")
+    add("--resample", metavar="SHARE", type=float, help="what each run draws (default: 0.5)")
+    add("--test-size", metavar="SHARE", type=values.number, help="what is held out (default: 0.2)")
+    add("--n-jobs", metavar="N", type=int, help="processes, or -1 for all cores (default: 1)")
+    inputs.add_cluster(parser, "which are held out and drawn whole")
+    add(
+        "--reference",
+        metavar="DIR/model",
+        type=values.path,
+        help="the fit whose topics are looked for (default: the first run)",
+    )
+    add("--formula", metavar="F", help="effects to estimate in every run")
+    add("--contrast", nargs=3, metavar=("COL", "A", "B"), help="the share at A minus that at B")
+    inputs.add_weights(parser)
+    inputs.add_file(parser)
+    settings.add_settings(parser)
+    # The tables are made anew from the runs, and runs of another search are refused.
+    parser.set_defaults(overwrite=True)
+
+
+def run(args: Namespace) -> None:
+    if (args.contrast or args.weights) and not args.formula:
+        raise InputError("--contrast and --weights need --formula.")
+    runs, found, picture, effects = paths = [args.output / name for name in _RESULTS]
+    outputs.check_files(paths, args)
+    from pyro_scholar.files import replacing
+    from pyro_scholar.searching import load_like
+
+    corpus = inputs.read(args)
+    estimator = settings.estimator(args, corpus).set_params(verbose=not args.quiet)
+    reference = load_like(estimator, args.reference) if args.reference else 0
+    options = values.given(args, ["seeds", "resample", "cluster", "test_size", "n_jobs"])
+    try:
+        result = ps.search(estimator, corpus, args.n_topics, folder=args.output, **options)
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("To go on, run the same command.") from None
+    for path in paths:  # so that none is left that describes fewer runs
+        path.unlink(missing_ok=True)
+    ps.to_csv(result.table, runs)
+    ps.to_csv(topics := result.topics(reference), found)
+    with replacing(picture) as file:
+        ps.plots.search(result).savefig(file, format="png", dpi=150)
+    outputs.show(result.table)
+    print(f"\nThe topics of {args.reference or 'run 0'}, and the other runs that have them:")
+    for topic, rows in topics.groupby("topic"):
+        counts = ", ".join(f"{r.found} of {r.of} at K={r.n_topics}" for r in rows.itertuples())
+        print(f"{topic:5}  found in {counts}  {rows['words'].iloc[0]}")
+    if args.formula:
+        asked = values.given(args, ["contrast", "weights"])
+        ps.to_csv(result.effects(args.formula, reference, **asked), effects)
+    written = ", ".join(path.name for path in paths if path.exists())
+    outputs.announce(f"\nWrote {written} in {args.output}.", args)
