@@ -1,9 +1,10 @@
 # Each target sets up what it needs in .venv, from the versions in requirements*.txt.
 PYTHON ?= python3
+NOTEBOOKS ?= $(sort $(wildcard tutorials/*.ipynb))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint
+.PHONY: demo test lint tutorials refresh-tutorials
 
 demo: .venv/.installed
 	$(BIN)/pyro-scholar demo -o demo --overwrite
@@ -17,6 +18,13 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+tutorials: .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python tutorials/run.py $(NOTEBOOKS)
+
+# Rewrites the stored outputs. Read the prose against them before committing.
+refresh-tutorials: .venv/.installed-dev
+	OMP_NUM_THREADS=1 $(BIN)/python tutorials/run.py --refresh $(NOTEBOOKS)
 
 # torch goes first, so that no other package chooses a build of it.
 .venv/.installed: requirements.txt pyproject.toml
