@@ -18,11 +18,11 @@ import pandas as pd
 import torch
 from pyro.infer import SVI
 from pyro.poutine import Trace
-from pyro_scholar.guides.amortized import Amortized
 
 import pyro_scholar as ps
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.vectorizer import Vectorizer
+from pyro_scholar.guides.amortized import Amortized
 from pyro_scholar.inference.training import _Adam
 from pyro_scholar.parts.encoders import TopicEncoder
 

@@ -96,7 +96,10 @@ def test_walks_interpolate(frame):
     close(design.terms[0].gaps, [0, 0.1, 0.3, 0.6])
     expected = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 2 / 3, 1 / 3, 0], [0, 0, 0, 1]]
     close(dense(design, table(year=[1900, 1991, 1992, 2050])), expected)
-    close(Design.fit("rw(t)", table(t=np.arange(101) ** 2)).terms[0].gaps, [0] + [1 / 99] * 99)
+    # Of over 100 times, it keeps the first at or after each of 100 even marks.
+    close(Design.fit("rw(t)", table(t=np.arange(199))).terms[0].gaps, [0] + [1 / 99] * 99)
+    kept = Design.fit("rw(t)", table(t=np.arange(101) ** 2)).terms[0].gaps.cumsum() * 100**2
+    close(np.sqrt(kept), np.unique(np.ceil(np.sqrt(np.linspace(0, 100**2, 100)))))
     days = ["1960-01-01", "2019-03-04"]
     assert Design.fit("rw(t)", table(t=days)).terms[0].names == days
 

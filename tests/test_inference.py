@@ -7,7 +7,6 @@ import pytest
 import torch
 from planted import plant, quick
 from pyro.infer import Trace_ELBO
-from pyro_scholar.models.scholar import Scholar
 from scipy import sparse, stats
 from scipy.special import gammaln, log_softmax, softmax
 
@@ -16,6 +15,7 @@ from pyro_scholar.analysis.fitted import prepare, readings
 from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.data.counts import SparseCounts
 from pyro_scholar.inference.pair import FixedNoise, isolated
+from pyro_scholar.models.scholar import Scholar
 from pyro_scholar.parts import BagOfWords
 
 COUNTS = np.array([[3, 0, 1, 0, 2], [0, 0, 0, 0, 0], [0, 7, 0, 0, 0], [1, 1, 1, 1, 1]])

@@ -40,13 +40,17 @@ class Verdict:
         if self.duplicate_topics:
             pairs = "; ".join(f"{a} and {b}" for a, b in self.duplicate_topics[:10])
             lines.append(f"These topics are nearly the same: {pairs}.")
-        lines.append("Try fewer topics." if lines[1:] else "No topic is dead or a duplicate.")
+        lines.append(
+            "Try fewer topics, or the default recipe."
+            if lines[1:]
+            else "No topic is dead or a duplicate."
+        )
         return " ".join(lines)
 
 
 def judge(loss: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> Verdict:
     n_topics = len(weights)
-    dead = np.flatnonzero(np.ptp(theta, axis=0) < 0.5 / n_topics)
+    dead = np.flatnonzero(theta.std(axis=0) < min(0.35 / n_topics, 0.03))
     top = [set(words) for words in top_indices(weights, min(10, max(1, weights.shape[1] // 10)))]
     with np.errstate(invalid="ignore", divide="ignore"):
         similar = np.corrcoef(weights) > CORRELATION
