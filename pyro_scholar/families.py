@@ -10,6 +10,19 @@ import pyro.distributions as dist
 import torch
 from torch import Tensor
 
+__all__ = [
+    "Beta",
+    "Binary",
+    "Categorical",
+    "Family",
+    "Multilabel",
+    "NegativeBinomial",
+    "Normal",
+    "Ordinal",
+    "Poisson",
+    "StudentT",
+]
+
 
 class Family:
     """The likelihood of a label. Subclass it to write your own.

@@ -55,7 +55,7 @@ class Recipe:
     alpha: float = 0.4
     deviation_scale: float = 6.0
     rare_word_shrinkage: float = 1e5
-    sparse_scale: float = 0.9
+    sparse_scale: float = 0.8
     label_share: float | None = 1.0
     label_network: str = "linear"
     start: str = "nmf"

@@ -79,7 +79,8 @@ def test_one_more_global_and_one_more_document_latent_need_no_guide():
     )
     spread = "spread = pyro.sample('spread', dist.HalfNormal(0.5))\n        with batch"
     story = quick(model=run(source.replace("with batch", spread))["Mine"])
-    story.set_params(recipe=ps.Recipe(steps=250, batch_size=64, hidden_size=32, kl_weight=1))
+    plain_elbo = {"kl_weight": 1, "word_dropout": 0, "weight_decay": 0}
+    story.set_params(recipe=ps.Recipe(steps=400, batch_size=64, hidden_size=32, **plain_elbo))
     values = {"topics": PLANTED.topics / 2, "spread": 1.0}
     simulated = story.simulate(CORPUS, length=200, values=values)
     fit = story.fit(simulated.corpus)

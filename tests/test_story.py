@@ -171,7 +171,7 @@ def test_the_likelihood_matches_numerical_integration():
     joint = counts @ log_softmax(fit.background_ + theta @ fit.components_, axis=1).T
     exact = logsumexp(joint + stats.norm(0, scale).logpdf(grid).sum(1), 1) + 2 * np.log(0.04)
     padded = np.vstack([counts, np.zeros(48)])
-    table = fit.log_likelihood(ps.Corpus.from_counts(padded, planted.words), draws=1000)
+    table = fit.log_likelihood(ps.Corpus.from_counts(padded, planted.words), draws=2500)
     assert table.iloc[-1].isna().all()
     table = table[:-1]
     assert (np.abs(table["log_likelihood"] - exact) < 4 * table["std_error"] + 0.005).all()
