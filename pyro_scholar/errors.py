@@ -1,5 +1,6 @@
 """What the library raises and warns."""
 
+import inspect
 import warnings
 from collections.abc import Iterable
 
@@ -17,7 +18,13 @@ class ScholarWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, ScholarWarning, stacklevel=3)
+    """Warn at the line that called the library, however deep inside it the cause was found."""
+    frame, depth, outermost = inspect.currentframe(), 1, 1
+    while frame is not None:
+        if frame.f_globals.get("__name__", "").startswith("pyro_scholar."):
+            outermost = depth
+        frame, depth = frame.f_back, depth + 1
+    warnings.warn(message, ScholarWarning, stacklevel=outermost + 1)
 
 
 def listing(values: Iterable[object], limit: int = 8) -> str:

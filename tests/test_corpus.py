@@ -126,3 +126,15 @@ def test_as_corpus_knows_each_form():
 def test_as_corpus_refuses(data, message):
     with pytest.raises(InputError, match=message):
         as_corpus(data)
+
+
+@pytest.mark.filterwarnings("error")
+def test_comparing_a_files_cells_with_a_number_warns_at_the_callers_line(tmp_path):
+    (tmp_path / "a.csv").write_text("text,treated\na,1\nb,0\nc,1\n")
+    corpus = Corpus.read(tmp_path / "a.csv")
+    treated = corpus.metadata["treated"]
+    for mask in (treated == 1, treated != 0):
+        with pytest.warns(ScholarWarning, match="'treated' holds numbers as text") as caught:
+            corpus[mask]
+        assert caught[0].filename == __file__
+    assert len(corpus[treated == "1"]) == len(corpus[pd.to_numeric(treated) == 1]) == 2

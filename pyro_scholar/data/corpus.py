@@ -161,6 +161,8 @@ class Corpus:
 
     def take(self, rows: Any) -> "Corpus":
         """Give the rows at some positions, in a slice or under a boolean mask."""
+        if isinstance(rows, pd.Series) and rows.dtype.kind == "b" and rows.nunique() == 1:
+            _warn_of_numbers_as_text(self.metadata, rows.name)
         if not isinstance(rows, slice):
             rows = np.atleast_1d(rows)
             if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
@@ -219,6 +221,18 @@ def _take(documents: Sequence[Any] | None, rows: np.ndarray) -> Any:
     if isinstance(documents, Texts):
         return documents.take(rows)
     return None if documents is None else [documents[row] for row in rows]
+
+
+def _warn_of_numbers_as_text(metadata: pd.DataFrame, name: Any) -> None:
+    """A file's cells stay text, so `column == 1` is false in every row, and `!= 1` true."""
+    if name not in metadata or not pd.api.types.is_string_dtype(cells := metadata[name].dropna()):
+        return
+    if cells.nunique() > 1 and pd.to_numeric(cells, errors="coerce").notna().mean() > 0.5:
+        warn(
+            f"The mask is the same for every document. Column {name!r} holds numbers as text, such "
+            f"as {cells.iloc[0]!r}, so if you compared it with a number, convert it first: "
+            f"pd.to_numeric(corpus.metadata[{name!r}])."
+        )
 
 
 def _check_frame(frame: object) -> None:
