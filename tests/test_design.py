@@ -193,3 +193,10 @@ def test_many_levels_stay_sparse():
     design = Design.fit("C(g) + (1|g)", data)
     for index, _ in design.encode(data):
         np.testing.assert_array_equal(index, data)
+
+
+def test_an_absent_column_is_refused_with_a_remedy_that_works(frame):
+    design, bare = Design.fit("party + x", frame, missing="fill"), frame.drop(columns="x")
+    with pytest.raises(InputError, match=r"no column 'x'.*blank cells"):
+        design.encode(bare)
+    assert not design.encode(bare.assign(x=None))[1][1].any()

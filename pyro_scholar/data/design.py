@@ -161,7 +161,14 @@ class Design:
         return list({source.key: source for source in sources}.values())
 
     def _read(self, frame: pd.DataFrame) -> Readings:
-        return {s.key: s.read(find_column(frame, s.column)) for s in self._sources()}
+        try:
+            columns = {s.column: find_column(frame, s.column) for s in self._sources()}
+        except InputError as error:
+            raise InputError(
+                f"{error} The model was fitted with that column. If its values are not known, "
+                'add it with blank cells and pass missing_covariates="fill".'
+            ) from None
+        return {s.key: s.read(columns[s.column]) for s in self._sources()}
 
     def missing_rows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
         """Which rows lack a value that the design needs."""
