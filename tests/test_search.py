@@ -72,14 +72,14 @@ def test_planted_topics_are_found_in_every_run(result):
     for run, fit in enumerate(result.fits):
         assert matches[run][true].tolist() == PLANTED.order(fit).tolist()
     means = result.table.groupby("n_topics").mean()
-    assert means["found"][4] == 1
+    assert means["found_share"][4] == 1
     assert means["exclusivity"][4] > means["exclusivity"][5] > 1 / 5
 
 
 def test_the_table_has_each_models_own_held_out_measures(result):
     measures, row = result.fits[4].evaluate(result.held_out), result.table.iloc[4]
     assert (row["n_topics"], row["seed"], row["n_documents"]) == (5, 1, 240)
-    assert row["perplexity"] == pytest.approx(measures["completion_perplexity"])
+    assert row["completion_perplexity"] == pytest.approx(measures["completion_perplexity"])
     assert row["npmi"] == pytest.approx(measures["npmi"])
 
 
@@ -95,7 +95,9 @@ def test_a_planted_effect_shows_in_every_run_under_the_references_topic(result):
     assert ax.get_yticklabels()[0].get_text().endswith(f"({order[0]}): 6 of 6")
     assert ax.collections[1].get_offsets()[:, 0].tolist() == list(100 * raised["estimate"])
     points = ps.plots.search(result).axes[0].collections[0].get_offsets()
-    assert points.tolist() == result.table[["n_topics", "perplexity"]].to_numpy().tolist()
+    assert (
+        points.tolist() == result.table[["n_topics", "completion_perplexity"]].to_numpy().tolist()
+    )
 
 
 def test_your_own_fit_is_aligned_by_word_and_keeps_its_names(result):
@@ -139,7 +141,7 @@ def test_a_rare_level_that_a_resample_lacks_stops_no_run(trained_on):
     estimator = tiny(prevalence="kind", content="region")
     with pytest.warns(ps.ScholarWarning, match="drawn again"):
         found = ps.search(estimator, data, seeds=5, cluster="town")
-    assert np.isfinite(found.table["perplexity"]).all()
+    assert np.isfinite(found.table["completion_perplexity"]).all()
     assert all("rare" in set(corpus.metadata["kind"]) for corpus in trained_on)
     assert len(found.effects("treated")) == 15
 
@@ -161,7 +163,10 @@ def test_resuming_fits_only_what_is_missing(tmp_path, trained_on):
     (tmp_path / "k3-seed1/scores.json").unlink()  # as a kill would leave it
     more = ps.search(tiny(), answers(), [3, 2], [1, 0], folder=tmp_path)
     assert len(trained_on) == 5
-    assert more.table["perplexity"][:2].tolist() == first.table["perplexity"][::-1].tolist()
+    assert (
+        more.table["completion_perplexity"][:2].tolist()
+        == first.table["completion_perplexity"][::-1].tolist()
+    )
     for estimator, data, options, cause in [
         (tiny(), answers(79), {}, "data"),
         (tiny(), answers().assign(age=1), {}, "data"),

@@ -33,9 +33,10 @@ class Search:
     topic is found in a run if its pair's correlation is `threshold` or more.
 
     Attributes:
-        table: A row for each `run`: `n_topics`, `seed`, `n_documents`, the held-out `perplexity`
-            and `npmi`, `exclusivity`, the verdict's `converged`, `n_dead` and `n_duplicates`, and
-            `found`: the share of its topics that another run of the same K has, on average.
+        table: A row for each `run`: `n_topics`, `seed`, `n_documents`, the held-out
+            `completion_perplexity` and `npmi`, `exclusivity`, the verdict's `converged`, `n_dead`
+            and `n_duplicates`, and `found_share`: the share of its topics that another run of the
+            same K has, on average.
         fits: The models, by run.
         held_out: The documents that no run was trained on, as counts.
     """
@@ -57,7 +58,7 @@ class Search:
             if len(self._weights[a]) == len(self._weights[b]):
                 similarity = pair_topics(self._weights[a], self._weights[b])[2]
                 shares[a, b] = shares[b, a] = (similarity >= THRESHOLD).mean()
-        self.table["found"] = pd.DataFrame(shares).mean()
+        self.table["found_share"] = pd.DataFrame(shares).mean()
         self._runs = self.table[["run", "n_topics", "seed"]].copy()
 
     def matches(self, reference: Any = 0, threshold: float = THRESHOLD) -> pd.DataFrame:
@@ -169,7 +170,7 @@ def measure(fit: Fitted, held_out: Corpus) -> dict[str, Any]:
     }
     return {
         "n_documents": int(schema.n_documents),
-        "perplexity": completion_perplexity(fit, Dataset(held_out.counts, columns)),
+        "completion_perplexity": completion_perplexity(fit, Dataset(held_out.counts, columns)),
         "npmi": float(npmi(top, held_out.counts).mean()),
         "exclusivity": _exclusivity(fit, top),
         "converged": fit.verdict_.converged,
