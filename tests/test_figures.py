@@ -40,6 +40,7 @@ def fit():
     corpus = TRUTH.corpus(
         side=SIDE,
         year=year,
+        treated=np.arange(400) // 2 % 2,
         date=pd.Timestamp("2001-01-01") + pd.to_timedelta(np.arange(400), "D"),
         era=[f"$\\e{y // 10}$" for y in year],
         tone=np.where(TRUTH.theta[:, 0] > 0.3, "pro", "anti"),
@@ -170,6 +171,22 @@ def test_fifty_topics_keep_their_rows_apart():
     assert len(boxes) == 50 and not any(a.overlaps(b) for a, b in pairwise(boxes))
     assert min(box.x0 for box in boxes) >= 0
     assert len(plots.trends(fit, effects, "year").axes) == 12
+
+
+def test_a_column_stands_for_its_only_comparison(fit, effects):
+    (ax,) = plots.effects(fit, fit.effects("side * treated"), "treated").axes
+    assert ax.get_title("left") == "treated: 1 vs 0"
+    with pytest.raises(ps.InputError, match="Choose one term= from 'C"):
+        views.choose_term(pd.DataFrame({"term": ["a: y vs x", "C: q vs p", "C: r vs p"]}), "C")
+
+
+def test_a_treatment_of_0_or_1_is_named_and_has_nothing_between(fit):
+    result = fit.effects("treated + year")
+    assert "treated = 1" in texts(plots.trends(fit, result, "year", by="treated", topics=0))
+    assert "more in treated = 0" in texts(plots.wording(fit, "treated", 1, 0, n_words=2))
+    (ax,) = plots.trends(fit, result, "treated", topics=0).axes
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == ["0", "1"]
+    assert ax.lines[0].get_linestyle() == "None"
 
 
 def test_mistakes_are_named(fit, effects):

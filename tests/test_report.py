@@ -138,6 +138,12 @@ def test_a_refusal_becomes_a_note(fit, tmp_path, options, message):
     assert message in read(path, "effects")
 
 
+def test_a_treatment_of_0_or_1_comes_first_and_has_its_wording(fit, frame, tmp_path):
+    data = frame.assign(treated=(frame["side"] == "plain").astype(int), age=np.arange(400) % 7 / 7)
+    text = fit.report(tmp_path / "a.html", data, "treated + age").read_text(encoding="utf-8")
+    assert text.index("treated: 1 vs 0") < text.index("age: per") and "treated = 1" in text
+
+
 def test_effects_may_be_passed_ready_made(fit, frame, tmp_path):
     found = fit.effects("side", frame[:100], weights=np.arange(100.0))
     text = read(fit.report(tmp_path / "r.html", effects=found), "effects")

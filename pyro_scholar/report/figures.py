@@ -17,7 +17,7 @@ from pyro_scholar.analysis.fitted import Fitted, prepare
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.topics import topic_numbers
 from pyro_scholar.analysis.wording import wording as wording_table
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError
 from pyro_scholar.report import canvas, views
 from pyro_scholar.report.canvas import BLUE, GREY, INK, ORANGE, PLAIN, ROW
 from pyro_scholar.report.paper_figures import embeddings, topic_labels, topic_wording
@@ -72,18 +72,16 @@ def effects(
 
     Args:
         result: What `fit.effects` returned, its `table`, a `contrast`, or some rows of either.
-        term: A value of the table's `term`. It may be left out if there is only one.
+        term: A value of the table's `term`, or a column that has only one. It may be left out if
+            the table has only one.
     """
     table = result.table if isinstance(result, Effects) else result
     needed = {"topic", "term", "estimate", "lower", "upper", "p_adjusted"}
     if not isinstance(table, pd.DataFrame) or not needed <= set(table.columns):
         raise InputError("Pass the result of fit.effects(...), its table, or one of its contrasts.")
-    terms = list(table["term"].unique())
-    if not terms:
+    if table.empty:
         raise InputError("The table has no rows. Draw a spline with trends, or pass a contrast.")
-    if term is None and len(terms) > 1:
-        raise InputError(f"Choose one term= from {listing(terms, 20)}.")
-    term = terms[0 if term is None else views.choose("term", term, terms)]
+    term = views.choose_term(table, term)
     table = table[table["term"] == term].sort_values("estimate", ascending=False)
     ticks = canvas.topic_ticks(fit)
     ax = canvas.axis(ax, 7.5, 1.5 + ROW * len(table))
@@ -136,7 +134,7 @@ def trends(
         title = f"{views.shorten(captions[topic], 26 if several else 50)} ({topic})"
         canvas.describe(panel, title, small=several)
     figure = canvas.figure_of(found[0])
-    names = [f"{level:g}" if isinstance(level, float) else level for level in levels]
+    names = [views.level_name(str(by), level) for level in levels]
     y = f"Expected share, with a {result.level * 100:g}% band"
     if several and ax is None:
         figure.supxlabel(views.shorten(column, 60), size=9, color=GREY, **PLAIN)
@@ -166,7 +164,7 @@ def wording(
     ax.set_xlim(-reach, reach)
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, symmetric=True))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{2 ** abs(x):,.4g}×"))
-    first, second = views.shorten(a, 22), views.shorten(b, 22)
+    first, second = (views.shorten(views.level_name(column, level), 22) for level in (a, b))
     title = f"{first} : {second}"
     if (topic := options.get("topic")) is not None:
         title += f", in {canvas.topic_ticks(fit, width=22)[topic_numbers(fit, topic)[0]]}"
@@ -229,7 +227,9 @@ def _key(ax: Axes, colour: str) -> None:
 
 def _curves(ax: Axes, parts: list[pd.DataFrame], along: str) -> list[Any]:
     is_date = parts[0][along].dtype.kind == "M"
-    has_levels = not is_date and parts[0][along].dtype.kind not in "iuf"
+    is_number = parts[0][along].dtype.kind in "iuf"
+    # A line between the two values of a treatment would show doses that nobody had.
+    has_levels = not is_date and (not is_number or all(len(part) == 2 for part in parts))
     handles: list[Any] = []
     for number, part in enumerate(parts):
         x, colour = part[along].to_numpy(), canvas.COLOURS[number]
@@ -247,7 +247,7 @@ def _curves(ax: Axes, parts: list[pd.DataFrame], along: str) -> list[Any]:
             _mark_gaps(ax, x[[len(x) // 2]], middle["estimate"], middle["lower"].isna(), 0)
             handles += ax.plot(x, part["estimate"], color=colour, linestyle=dashes, linewidth=1.6)
     if has_levels:
-        names = [views.shorten(level, 22) for level in parts[0][along]]
+        names = [views.shorten(f"{x:g}" if is_number else x, 22) for x in parts[0][along]]
         slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(len(names)), names, **(slant if len(names) > 2 else {}), **PLAIN)
         ax.set_xlim(-0.6, len(names) - 0.4)

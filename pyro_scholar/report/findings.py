@@ -81,15 +81,20 @@ def effect_sections(fit: Fitted, evidence: Evidence | None, request: Request) ->
         return {"effects": section, "trends": trends}
     section |= {"result": result, "notes": list(dict.fromkeys(section["notes"] + result.notes))}
     section["is_weighted"] = np.ptp(result._sample.weights) > 0
-    # The best measured comparisons come first. The order takes no notice of what they found.
+    # The best measured comparisons are kept, with no notice of what they found. Errors are in
+    # each column's own units, so the formula's order comes before theirs.
     errors = result.table.groupby("term", sort=False)["std_error"].median().sort_values()
-    for term in errors.index[:MAX_TERMS]:
+    coding = result._coding
+    owners = [term.name for term in coding.terms]
+    for term in sorted(
+        errors.index[:MAX_TERMS], key=lambda label: owners.index(owners[coding.labels.index(label)])
+    ):
         section["terms"].append(_forest(result.table[result.table["term"] == term]))
     section["n_hidden"] = max(0, len(errors) - MAX_TERMS)
-    sources = result._coding.sources.values()
-    section["categories"] = [source.column for source in sources if isinstance(source, Category)]
-    readings = result._coding.readings
+    sources, readings = coding.sources.values(), coding.readings
     numbers = [s for s in sources if not isinstance(s, Category) and len(set(readings[s.key])) > 2]
+    along = {source.key for source in numbers}
+    section["categories"] = [source.column for source in sources if source.key not in along]
     for source in numbers[:MAX_COLUMNS]:
         with noting(trends["notes"], f"trends in {source.column!r}"):
             own = result
@@ -186,7 +191,7 @@ def _contrast(fit: Fitted, evidence: Evidence, column: str, cluster: str | None)
     ]
     return {
         "column": column,
-        "levels": (a, b),
+        "levels": [views.level_name(column, level) for level in (a, b)],
         "of": len(levels.names),
         "sides": ratios,
         "any_found": (table["p_adjusted"] < 0.05).any(),

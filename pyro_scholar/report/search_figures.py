@@ -9,15 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from pyro_scholar.analysis.robustness import Search
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError
 from pyro_scholar.report import canvas, views
 from pyro_scholar.report.canvas import BLUE, GREY
 
 MEASURES = {
-    "perplexity": "Perplexity (lower is better)",
+    "completion_perplexity": "Perplexity (lower is better)",
     "npmi": "Coherence (NPMI)",
     "exclusivity": "Exclusivity",
-    "found": "Topics found in another run",
+    "found_share": "Topics found in another run",
 }
 
 
@@ -42,15 +42,12 @@ def search_effects(
 ) -> Figure:
     """One effect in every run that found the topic, from a search's `effects` or some of its rows.
 
-    `term` may be left out if there is only one.
+    `term` is as in `effects`.
     """
     needed = {"topic", "words", "run", "found", "term", "estimate", "lower", "upper", "p_adjusted"}
     if not isinstance(table, pd.DataFrame) or not needed <= set(table.columns) or table.empty:
         raise InputError("Pass the table that a search's effects(...) gives, or some of its rows.")
-    terms = list(table["term"].unique())
-    if term is None and len(terms) > 1:
-        raise InputError(f"Choose one term= from {listing(terms, 20)}.")
-    term = terms[0 if term is None else views.choose("term", term, terms)]
+    term = views.choose_term(table, term)
     table = table[table["term"] == term]
     runs = np.unique(table["run"])
     medians = table["estimate"].where(table["found"]).groupby(table["topic"]).median()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -48,6 +49,25 @@ def choose(what: str, wanted: Any, choices: Sequence[Any]) -> int:
     if code < 0:
         raise InputError(f"There is no {what} {wanted!r}. The choices are {listing(choices, 20)}.")
     return int(code)
+
+
+def choose_term(table: pd.DataFrame, term: str | None) -> str:
+    """A term of a table of effects. A column's name stands for its comparison, if it has one."""
+    terms = list(table["term"].unique())
+    if term is not None and term not in terms:
+        if not (own := [t for t in terms if t.startswith(f"{term}: ") and " × " not in t]):
+            return terms[choose("term", term, terms)]
+        terms, term = own, None
+    if term is None and len(terms) > 1:
+        raise InputError(f"Choose one term= from {listing(terms, 20)}.")
+    return terms[0] if term is None else term
+
+
+def level_name(column: str, level: Any) -> str:
+    """A bare 0 or 1 tells a reader nothing, so a number is shown with its column."""
+    text = f"{level:g}" if isinstance(level, float) else str(level)
+    is_code = re.fullmatch(r"-?[\d.]+|true|false", text, re.IGNORECASE)
+    return f"{shorten(column, 14)} = {text}" if is_code else text
 
 
 class Sides(NamedTuple):
