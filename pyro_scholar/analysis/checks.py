@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 import torch
 from scipy import sparse, stats
 
-from pyro_scholar.analysis.fitted import Fitted, Reading, prepare
+from pyro_scholar.analysis.fitted import Fitted, Reading, check_level, prepare
 from pyro_scholar.analysis.metrics import TOP, npmi
 from pyro_scholar.analysis.simulation import (
     Redraw,
@@ -101,11 +100,6 @@ def predictive_check(
                 )
             replicated.append([value for *_, value in found])
     return _compare(observed, np.array(replicated), level)
-
-
-def check_level(level: Any) -> None:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level= must lie between 0 and 1, not {level!r:.60}.")
 
 
 class _WordStatistics:

@@ -13,10 +13,10 @@ from scipy import stats
 from scipy.special import expit, logit
 
 from pyro_scholar.analysis.coding import Coding, Source, check_terms, describe, in_units
-from pyro_scholar.analysis.fitted import Fitted, with_names
+from pyro_scholar.analysis.fitted import Fitted, check_level, with_names
 from pyro_scholar.analysis.leak import Leak, wording_columns
 from pyro_scholar.analysis.regression import Regression, holm
-from pyro_scholar.analysis.sample import Sample, check_level
+from pyro_scholar.analysis.sample import Sample
 from pyro_scholar.analysis.supervision import guard_labels
 from pyro_scholar.analysis.topics import components
 from pyro_scholar.data.design import missing_rows

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -173,6 +174,12 @@ def stack(parts: Iterator[Any], data: Dataset, width: int) -> np.ndarray:
         result[start : start + len(part)] = torch.as_tensor(part).numpy(force=True)
         start += len(part)
     return result
+
+
+def check_level(level: object) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"level= must lie between 0 and 1, such as 0.95, not {level!r:.60}.")
+    return float(level)
 
 
 def default_names(n_topics: int) -> list[str]:

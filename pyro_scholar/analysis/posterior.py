@@ -11,8 +11,7 @@ import torch
 from scipy import sparse, stats
 from torch.distributions import transforms
 
-from pyro_scholar.analysis.checks import check_level
-from pyro_scholar.analysis.fitted import Fitted, global_sites, with_names
+from pyro_scholar.analysis.fitted import Fitted, check_level, global_sites, with_names
 from pyro_scholar.errors import InputError, listing
 from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.sites import is_deterministic, is_latent, unwrap

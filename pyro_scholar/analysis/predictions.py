@@ -13,6 +13,7 @@ from scipy.special import softmax
 from pyro_scholar.analysis.fitted import (
     Documents,
     Fitted,
+    check_level,
     count,
     encode,
     prepare,
@@ -61,8 +62,7 @@ def predict_interval(
     outcome = find_outcome(fit, label)
     if outcome.levels:
         raise InputError(f"The label {outcome.name!r} has levels. Use predict_proba.")
-    if not 0 < level < 1:
-        raise InputError(f"level= must lie between 0 and 1, not {level!r}.")
+    level = check_level(level)
     documents = _prepare(fit, data)
     return documents.frame(summarise(fit, documents, outcome, level), ["mean", "lower", "upper"])
 

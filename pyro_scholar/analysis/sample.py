@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import warnings
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -130,12 +129,6 @@ class Sample:
                         f"or assigned, the intervals are too narrow: pass cluster={name!r}."
                     )
                     break
-
-
-def check_level(level: object) -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level= must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(level)
 
 
 def _weights(corpus: Corpus, weights: Any) -> np.ndarray:

@@ -11,9 +11,9 @@ from scipy import sparse, stats
 from scipy.special import betainc, betaincinv, logit, ndtr, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.fitted import Fitted, check_level
 from pyro_scholar.analysis.regression import Regression
-from pyro_scholar.analysis.sample import Sample, check_level
+from pyro_scholar.analysis.sample import Sample
 from pyro_scholar.analysis.supervision import guard_labels
 from pyro_scholar.analysis.topics import topic_numbers
 from pyro_scholar.data.columns import Levels, find_column
