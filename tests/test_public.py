@@ -11,17 +11,27 @@ from pathlib import Path
 
 import pyro_scholar as ps
 from pyro_scholar import cli, definitions, parts
+from pyro_scholar.analysis.effects import Effects
+from pyro_scholar.analysis.robustness import Search
+from pyro_scholar.analysis.verdict import Verdict
 
 LISTED = Path(__file__).with_name("public.txt")
+# What the library's own layers call, and the API page names as internal.
+INTERNAL = {
+    "ps.Recipe": ["count_steps", "rate_factor", "weigh_label"],
+    "parts.Schema": ["blank", "from_json", "set_policies", "to_json", "usable_rows"],
+    "parts.Content": ["start_of"],
+}
+# Users are handed these, and never build one.
+RESULTS = (Effects, Search, Verdict)
 
 
-def call(name, function):
+def call(name, function, is_method=False):
     """Arguments' names and kinds, which callers depend on. Defaults may be improved."""
     signature = inspect.signature(function)
     bare = [
         p.replace(annotation=p.empty, default=p.empty if p.default is p.empty else ...)
-        for p in signature.parameters.values()
-        if p.name not in ("self", "fit")
+        for p in list(signature.parameters.values())[is_method:]
     ]
     return name + str(inspect.Signature(bare)).replace("Ellipsis", "...")
 
@@ -33,24 +43,29 @@ def describe(name, value):
     elif inspect.isclass(value) and issubclass(value, Exception):
         yield name
     else:
-        yield call(name, value)
+        if value not in RESULTS:
+            yield call(name, value)
         for member in sorted(vars(value)) if inspect.isclass(value) else ():
             found = getattr(value, member)
             if member.startswith("_") or member.endswith("_request"):  # scikit-learn adds these
                 continue
+            if member in INTERNAL.get(name, ()):
+                continue
             if isinstance(found, property | cached_property):
                 yield f"{name}.{member}"
             elif inspect.isroutine(found):
-                yield call(f"{name}.{member}", found)
+                yield call(f"{name}.{member}", found, inspect.isfunction(vars(value)[member]))
 
 
 def surface():
     yield from describe("ps", ps)
+    for result in RESULTS:
+        yield from describe(result.__name__, result)
     yield from describe("parts", parts)
     for kind in ("model", "guide"):
         for name in definitions.builtin_names(kind):
             definition = definitions.find(kind, name)
-            yield call(f"{kind}s.{name}.{definition.__name__}", definition.__init__)
+            yield call(f"{kind}s.{name}.{definition.__name__}", definition.__init__, True)
     for command in cli.COMMANDS:
         parser = ArgumentParser(add_help=False)
         import_module(f"pyro_scholar.cli.{command}").configure(parser)
@@ -59,6 +74,11 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert list(surface()) == LISTED.read_text().splitlines()
+
+
+def test_the_api_page_names_what_is_internal():
+    page = (LISTED.parents[1] / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for names in INTERNAL.values() for name in names if f"`{name}`" not in page] == []
 
 
 if __name__ == "__main__":
