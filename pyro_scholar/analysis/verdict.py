@@ -41,7 +41,7 @@ class Verdict:
             pairs = "; ".join(f"{a} and {b}" for a, b in self.duplicate_topics[:10])
             lines.append(f"These topics are nearly the same: {pairs}.")
         lines.append(
-            "Try fewer topics, or the default recipe."
+            "Try fewer topics and, if you changed the recipe, the default one."
             if lines[1:]
             else "No topic is dead or a duplicate."
         )
