@@ -240,4 +240,4 @@ def test_the_verdict_finds_each_fault():
     weights[3] = weights[1] + rng.normal(0, 0.1, 200)
     verdict = judge(noise, TRUTH.theta * [1, 1, 0.01, 1], weights)
     assert (verdict.dead_topics, verdict.duplicate_topics) == ([2], [[1, 3]])
-    assert "these topics: 2." in str(verdict) and "1 and 3" in str(verdict)
+    assert "barely used: 2." in str(verdict) and "1 and 3" in str(verdict)

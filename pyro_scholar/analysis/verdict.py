@@ -20,7 +20,7 @@ class Verdict:
 
     Attributes:
         converged: Whether the loss had stopped falling.
-        dead_topics: Topics that no document uses: their share is tiny, or the same everywhere.
+        dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
     """
 
@@ -36,7 +36,7 @@ class Verdict:
         unsettled = "The loss had not settled. Train for more steps."
         lines = ["The loss settled." if self.converged else unsettled]
         if self.dead_topics:
-            lines.append(f"No document uses these topics: {', '.join(map(str, self.dead_topics))}.")
+            lines.append(f"These topics are barely used: {', '.join(map(str, self.dead_topics))}.")
         if self.duplicate_topics:
             pairs = "; ".join(f"{a} and {b}" for a, b in self.duplicate_topics[:10])
             lines.append(f"These topics are nearly the same: {pairs}.")
