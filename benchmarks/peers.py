@@ -153,15 +153,19 @@ def run(name: str, args: argparse.Namespace, results: common.Results) -> None:
 
 def plot(table: pd.DataFrame) -> Figure:
     corpora = table.groupby("corpus")
-    figure = Figure(figsize=(10, 3.4 * len(corpora)), layout="constrained")
-    axes = figure.subplots(len(corpora), 2, squeeze=False)
+    figure = Figure(figsize=(13, 3.6 * len(corpora)), layout="constrained")
+    axes = figure.subplots(len(corpora), 3, squeeze=False)
     colours = ["#000000"] * 3 + ["#0072B2"] * 3 + ["#E69F00", "#009E73", "#D55E00", "#CC79A7"]
     styles = dict(zip(SYSTEMS, zip(colours, "oP*s^vDX<>", strict=True), strict=True))
-    titles = {"npmi": "NPMI (higher is better)", "perplexity": "Perplexity (lower is better)"}
-    for pair, (corpus, rows) in zip(axes, corpora, strict=True):
-        for ax, (measure, title) in zip(pair, titles.items(), strict=True):
-            for system, runs in rows.sort_values("seconds").groupby("system"):
-                colour, marker = styles[system]
+    titles = {
+        "npmi": "NPMI (higher is better)",
+        "npmi_by_lift": "NPMI, words ranked by lift",
+        "perplexity": "Perplexity (lower is better)",
+    }
+    for panels, (corpus, rows) in zip(axes, corpora, strict=True):
+        for ax, (measure, title) in zip(panels, titles.items(), strict=True):
+            for system, (colour, marker) in styles.items():
+                runs = rows[rows["system"] == system].sort_values("seconds")
                 ax.plot(
                     runs["seconds"],
                     runs[measure],
@@ -183,7 +187,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("results/peers"))
     parser.add_argument("--corpora", nargs="*", choices=common.TASKS, default=["20ng", "imdb"])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, metavar="NAME")
-    parser.add_argument("--limit", type=float, default=60, help="about the longest fit, in seconds")
+    parser.add_argument("--limit", type=float, default=120, help="about the longest fit, in seconds")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     results = common.Results(args.output / "results.jsonl")
