@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("-o", "--output", type=Path, default=Path("results/peers"))
     parser.add_argument("--corpora", nargs="*", choices=common.TASKS, default=["20ng", "imdb"])
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, metavar="NAME")
-    parser.add_argument("--limit", type=float, default=120, help="about the longest fit, in seconds")
+    parser.add_argument("--limit", type=float, default=120, help="about the longest fit's seconds")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     results = common.Results(args.output / "results.jsonl")
