@@ -2,13 +2,16 @@
 
 import re
 import runpy
+import shlex
 import textwrap
 from dataclasses import fields
 from pathlib import Path
 
 import pytest
+from released import FROZEN
 
 import pyro_scholar as ps
+from pyro_scholar import cli
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -18,6 +21,14 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
+def scripts():
+    """Each page's examples. A released page's run too, unless today's begin with the same code."""
+    now = {page.stem: "\n".join(examples(page)) for page in PAGES if examples(page)}
+    then = {page.stem: "\n".join(examples(page)) for page in sorted(FROZEN.glob("manual/*"))}
+    changed = {name: code for name, code in then.items() if not now.get(name, "").startswith(code)}
+    return now | {f"{name} as released": code for name, code in changed.items()}
+
+
 @pytest.fixture(scope="module")
 def speeches():
     corpus = ps.datasets.state_of_the_union()[::8]
@@ -25,14 +36,28 @@ def speeches():
 
 
 @pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", scripts())
 def test_examples_run(page, speeches, tmp_path, monkeypatch):
     """In order, as one script. Fits are cut short, since other tests judge their quality."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 12)
+    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
     speeches.to_csv("speeches.csv", index=False)
-    Path("example.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    Path("example.py").write_text(scripts()[page], encoding="utf-8")
     assert runpy.run_path("example.py")["ps"] is ps
+
+
+def test_the_released_commands_run(speeches, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
+    for name in ("speeches", "new", "test"):
+        speeches[::2].to_csv(f"{name}.csv", index=False)
+    lines = re.findall(r"^pyro-scholar (.*)", (FROZEN / "manual/cli.txt").read_text(), re.M)
+    assert len(lines) == 10
+    for line in lines:
+        Path("scores.csv").unlink(missing_ok=True)  # two examples write it
+        # Other processes would not be cut short.
+        briefly = " --seeds 1 --n-jobs 1" * line.startswith("search")
+        assert cli.main(shlex.split(line + briefly)) == 0, line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)

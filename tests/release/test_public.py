@@ -7,7 +7,10 @@ import inspect
 from argparse import ArgumentParser
 from functools import cached_property
 from importlib import import_module
+from itertools import takewhile
 from pathlib import Path
+
+from released import FROZEN
 
 import pyro_scholar as ps
 from pyro_scholar import cli, definitions, parts
@@ -36,6 +39,13 @@ def call(name, function, is_method=False):
     return name + str(inspect.Signature(bare)).replace("Ellipsis", "...")
 
 
+def own_members(kind):
+    """Those that the package defines, in the class or in a base that is not public itself."""
+    public = [getattr(module, name) for module in (parts, ps.families) for name in module.__all__]
+    bases = [b for b in kind.__mro__[1:] if b.__module__.startswith("pyro_") and b not in public]
+    return {name: v for base in [*bases[::-1], kind] for name, v in vars(base).items()}
+
+
 def describe(name, value):
     if inspect.ismodule(value):
         for member in value.__all__:
@@ -45,7 +55,8 @@ def describe(name, value):
     else:
         if value not in RESULTS:
             yield call(name, value)
-        for member in sorted(vars(value)) if inspect.isclass(value) else ():
+        members = own_members(value) if inspect.isclass(value) else {}
+        for member in sorted(members):
             found = getattr(value, member)
             if member.startswith("_") or member.endswith("_request"):  # scikit-learn adds these
                 continue
@@ -54,7 +65,7 @@ def describe(name, value):
             if isinstance(found, property | cached_property):
                 yield f"{name}.{member}"
             elif inspect.isroutine(found):
-                yield call(f"{name}.{member}", found, inspect.isfunction(vars(value)[member]))
+                yield call(f"{name}.{member}", found, inspect.isfunction(members[member]))
 
 
 def surface():
@@ -76,8 +87,29 @@ def test_the_public_surface_is_the_listed_one():
     assert list(surface()) == LISTED.read_text().splitlines()
 
 
+def arguments(line):
+    """A line's name, and its positional arguments, all arguments and required arguments."""
+    if line.startswith("pyro-scholar"):
+        _, command, *flags = line.split()
+        return command, ([], set(flags), set())
+    name, _, inside = line.removesuffix(")").partition("(")
+    each = [argument for argument in inside.split(", ") if argument]
+    positional = takewhile(lambda argument: not argument.startswith("*"), each)
+    required = {argument for argument in each if argument.isidentifier()}
+    names = [[argument.removesuffix("=...") for argument in some] for some in (positional, each)]
+    return name, (names[0], set(names[1]), required)
+
+
+def test_every_released_call_is_still_valid():
+    now = dict(map(arguments, surface()))
+    for line in (FROZEN / "public.txt").read_text().splitlines():
+        name, (positional, known, required) = arguments(line)
+        assert now[name][0][: len(positional)] == positional, line
+        assert now[name][1] >= known and now[name][2] <= required, line
+
+
 def test_the_api_page_names_what_is_internal():
-    page = (LISTED.parents[1] / "docs/api.md").read_text(encoding="utf-8")
+    page = (LISTED.parents[2] / "docs/api.md").read_text(encoding="utf-8")
     assert [name for names in INTERNAL.values() for name in names if f"`{name}`" not in page] == []
 
 

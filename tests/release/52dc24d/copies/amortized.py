@@ -1,0 +1,94 @@
+"""The default guide. It follows the model site by site, so a new latent needs no edit here.
+
+A latent inside the plate of documents gets a head on one shared encoder. Any other gets a free
+Normal, or a point estimate if it is `topics` or its site says `infer={"point": True}`. A site may
+also say where it starts, with `infer={"start": tensor}`, and a large one may name the site of its
+learned scale, with `infer={"spread": name}`. A random walk's Normal is correlated over its times.
+"""
+
+from typing import Any
+from urllib.parse import quote
+
+from pyro.infer.autoguide.effect import AutoMessenger
+from pyro.nn import PyroModule
+from torch import Tensor, nn
+
+from pyro_scholar import InputError, parts
+from pyro_scholar.parts.encoders import Encoding, make_encoder
+from pyro_scholar.parts.posteriors import (
+    amortized_posterior,
+    global_posterior,
+    head_size,
+    start_values,
+)
+from pyro_scholar.sites import is_per_document
+
+
+class Amortized(AutoMessenger):
+    def __init__(self, model: PyroModule, schema: parts.Schema) -> None:
+        super().__init__(model)
+        self._pyro_name = "guide"  # keeps its parameters' names apart from the model's
+        self.n_topics, self.starts = schema.n_topics, start_values(model, schema)
+        self.encoder = make_encoder(schema)
+        self.has_aligned_head = False
+        self.heads = nn.ModuleDict()
+        self.free = PyroModule[nn.ModuleDict]()
+
+    def __call__(self, batch: parts.Batch) -> Any:
+        self.encoding: Encoding | None = None
+        return super().__call__(batch)
+
+    def _pyro_sample(self, msg: Any) -> None:
+        self.site = msg  # get_posterior is told only its name and prior
+        super()._pyro_sample(msg)
+
+    def get_posterior(self, name: str, prior: Any) -> Any:
+        key = _key(name)
+        if is_per_document(self.site):
+            return self.document_posterior(key, prior)
+        if key not in self.free:
+            hints, is_topics = self.site["infer"], name == "topics"
+            start = self.starts.get(name) if hints.get("start") is None else hints["start"]
+            point, zero_below = hints.get("point", is_topics), hints.get("zero_below", 0.0)
+            spread = self.spread_of(name, hints["spread"]) if "spread" in hints else None
+            posterior = global_posterior(prior, start, point, zero_below, spread)
+            self.free[key] = posterior.train(self.training)
+        return self.free[key](prior)
+
+    def spread_of(self, name: str, spread: str) -> Any:
+        if _key(spread) not in self.free:
+            raise InputError(f"The spread of {name!r} must name a global latent above it.")
+        return self.free[_key(spread)]
+
+    def document_posterior(self, key: str, prior: Any) -> Any:
+        heads = self.heads
+        if key not in heads:
+            heads[key] = self.make_head(prior).train(self.training)
+        return amortized_posterior(prior, heads[key], self.encode())
+
+    def make_head(self, prior: Any) -> nn.Module:
+        # The first latent with one dimension for each topic is taken to be the one behind theta.
+        aligned = head_size(prior) == self.n_topics and not self.has_aligned_head
+        self.has_aligned_head |= aligned
+        return self.encoder.head(head_size(prior), aligned)
+
+    def encode(self) -> Encoding:
+        """Run the encoder once for a batch, however many heads there are."""
+        if self.encoding is None:
+            if "topics" not in self.trace:
+                raise InputError("Move the site 'topics' above the plate: the guide reads it.")
+            (batch,), _ = self.args_kwargs
+            self.encoding = self.encoder(batch, self.upstream_value("topics"), self.context(batch))
+        return self.encoding
+
+    def context(self, batch: parts.Batch) -> Tensor | float:
+        """Anything more to add to the encoder's hidden layer."""
+        return 0.0
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = PyroModule.__getstate__(self)
+        return {key: state[key] for key in state.keys() - {"trace", "site", "encoding"}}
+
+
+def _key(name: str) -> str:
+    return "site " + quote(name).replace(".", "%2E")  # a module's name cannot hold a dot
