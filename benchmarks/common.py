@@ -14,8 +14,8 @@ from scipy.optimize import linear_sum_assignment
 
 import pyro_scholar as ps
 from pyro_scholar.analysis.metrics import npmi
-from pyro_scholar.analysis.topics import top_indices
-from pyro_scholar.data.vectorizer import Vectorizer
+from pyro_scholar.analysis.topics.words import top_indices
+from pyro_scholar.data.text.vectorizer import Vectorizer
 
 Predict = Callable[[sparse.csr_matrix], np.ndarray]
 

@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 
 import pyro_scholar as ps
-from pyro_scholar import fitting
+from pyro_scholar.lifecycle import build, training
 
 
 def timed(name, function):
@@ -40,9 +40,9 @@ def main() -> None:
     torch.optim.Adam([torch.zeros(1)])
     corpus = timed("Reading", ps.Corpus.read)(folder / "imdb.csv.gz")
     stages = {
-        "Tokenising and counting": (fitting.Vectorizer, "fit"),
-        "Start values": (fitting, "start_topics"),
-        "Training": (fitting, "train"),
+        "Tokenising and counting": (build.Vectorizer, "fit"),
+        "Start values": (build, "start_topics"),
+        "Training": (training, "optimise"),
     }
     with ExitStack() as patches:
         for name, (owner, key) in stages.items():

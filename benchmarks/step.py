@@ -21,10 +21,10 @@ from pyro.poutine import Trace
 
 import pyro_scholar as ps
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.data.vectorizer import Vectorizer
+from pyro_scholar.data.text.vectorizer import Vectorizer
 from pyro_scholar.guides.amortized import Amortized
-from pyro_scholar.inference.training import _Adam
-from pyro_scholar.parts.encoders import TopicEncoder
+from pyro_scholar.inference.loop import _Adam
+from pyro_scholar.variational.encoders import TopicEncoder
 
 STEPS = 100
 CASES = {

@@ -4,6 +4,11 @@ A latent inside the plate of documents gets a head on one shared encoder. Any ot
 Normal, or a point estimate if it is `topics` or its site says `infer={"point": True}`. A site may
 also say where it starts, with `infer={"start": tensor}`, and a large one may name the site of its
 learned scale, with `infer={"spread": name}`. A random walk's Normal is correlated over its times.
+
+    q(r | words) = Normal(prior x evidence)     evidence = network(topic scores, length, y-hat)
+
+y-hat is what ridge regressions from tf-idf predict of each label. They read every word, so theta
+can predict a label that no topic's words do. `Recipe(label_regressions=False)` leaves them out.
 """
 
 from typing import Any
@@ -13,29 +18,23 @@ from pyro.infer.autoguide.effect import AutoMessenger
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 
-from pyro_scholar import InputError, parts
-from pyro_scholar.parts.encoders import Encoding, make_encoder
-from pyro_scholar.parts.posteriors import (
-    amortized_posterior,
-    global_posterior,
-    head_size,
-    start_values,
-)
-from pyro_scholar.sites import is_per_document
+from pyro_scholar import InputError, parts, variational
 
 
 class Amortized(AutoMessenger):
     def __init__(self, model: PyroModule, schema: parts.Schema) -> None:
         super().__init__(model)
         self._pyro_name = "guide"  # keeps its parameters' names apart from the model's
-        self.n_topics, self.starts = schema.n_topics, start_values(model, schema)
-        self.encoder = make_encoder(schema)
+        self.n_topics, self.starts = schema.n_topics, parts.start_values(model, schema)
+        wanted = schema.outcomes and schema.recipe.label_regressions
+        regressions = variational.LabelRegressions(schema) if wanted else None
+        self.encoder = variational.make_encoder(schema, regressions)
         self.has_aligned_head = False
         self.heads = nn.ModuleDict()
         self.free = PyroModule[nn.ModuleDict]()
 
     def __call__(self, batch: parts.Batch) -> Any:
-        self.encoding: Encoding | None = None
+        self.encoding: variational.Encoding | None = None
         return super().__call__(batch)
 
     def _pyro_sample(self, msg: Any) -> None:
@@ -44,14 +43,14 @@ class Amortized(AutoMessenger):
 
     def get_posterior(self, name: str, prior: Any) -> Any:
         key = _key(name)
-        if is_per_document(self.site):
+        if variational.is_per_document(self.site):
             return self.document_posterior(key, prior)
         if key not in self.free:
             hints, is_topics = self.site["infer"], name == "topics"
             start = self.starts.get(name) if hints.get("start") is None else hints["start"]
             point, zero_below = hints.get("point", is_topics), hints.get("zero_below", 0.0)
             spread = self.spread_of(name, hints["spread"]) if "spread" in hints else None
-            posterior = global_posterior(prior, start, point, zero_below, spread)
+            posterior = variational.global_posterior(prior, start, point, zero_below, spread)
             self.free[key] = posterior.train(self.training)
         return self.free[key](prior)
 
@@ -64,15 +63,15 @@ class Amortized(AutoMessenger):
         heads = self.heads
         if key not in heads:
             heads[key] = self.make_head(prior).train(self.training)
-        return amortized_posterior(prior, heads[key], self.encode())
+        return variational.amortized_posterior(prior, heads[key], self.encode())
 
     def make_head(self, prior: Any) -> nn.Module:
         # The first latent with one dimension for each topic is taken to be the one behind theta.
-        aligned = head_size(prior) == self.n_topics and not self.has_aligned_head
+        aligned = variational.head_size(prior) == self.n_topics and not self.has_aligned_head
         self.has_aligned_head |= aligned
-        return self.encoder.head(head_size(prior), aligned)
+        return self.encoder.head(variational.head_size(prior), aligned)
 
-    def encode(self) -> Encoding:
+    def encode(self) -> variational.Encoding:
         """Run the encoder once for a batch, however many heads there are."""
         if self.encoding is None:
             if "topics" not in self.trace:

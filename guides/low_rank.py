@@ -16,8 +16,7 @@ import pyro.distributions as dist
 from pyro.nn import PyroModule
 from torch import nn
 
-from pyro_scholar import InputError, parts
-from pyro_scholar.sites import unwrap
+from pyro_scholar import InputError, parts, variational
 
 from .amortized import Amortized
 
@@ -35,7 +34,7 @@ class LowRank(Amortized):
         if diagonal.event_dim != 1:  # only a vector has a covariance here
             return diagonal
         transforms = getattr(diagonal, "transforms", [])
-        normal = unwrap(diagonal.base_dist if transforms else diagonal)
+        normal = variational.unwrap(diagonal.base_dist if transforms else diagonal)
         encoding, size = self.encode(), normal.loc.shape[1]
         if key not in self.factors:
             self.factors[key] = nn.Linear(self.encoder.size, size * min(self.rank or size, size))

@@ -9,6 +9,8 @@
 The labels' likelihood pulls the topics towards those that predict them.
 
 Departures from the paper, beyond step 1's: labels come in many families and carry a weight.
+
+The default guide reads regressions from the words to the labels: see guides/amortized.py.
 """
 
 from typing import Any

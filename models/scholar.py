@@ -11,6 +11,8 @@ For a document with covariates c and labels y, K topics and V words:
 Departures from the paper: covariates may shift the prior (c W); deviations have a normal prior
 unless a sparse one is chosen; formulas may pool over groups or drift over time; and labels come
 in many families and carry a weight.
+
+The default guide reads regressions from the words to the labels: see guides/amortized.py.
 """
 
 from typing import Any

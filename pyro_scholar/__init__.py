@@ -4,18 +4,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-if TYPE_CHECKING:
-    from pyro_scholar import datasets, families
-    from pyro_scholar.data.corpus import Corpus
-    from pyro_scholar.data.vectorizer import Preprocessing
-    from pyro_scholar.errors import InputError, ScholarWarning, TrainingError
-    from pyro_scholar.estimator import Scholar, load
-    from pyro_scholar.recipe import Recipe
-    from pyro_scholar.report import figures as plots
-    from pyro_scholar.report.export import to_csv, to_latex
-    from pyro_scholar.searching import search
+from pyro_scholar.core.version import __version__ as __version__
 
-__version__ = "0.1.0"
+if TYPE_CHECKING:
+    from pyro_scholar import datasets, families, plots
+    from pyro_scholar.core.recipe import Recipe
+    from pyro_scholar.data.corpus import Corpus
+    from pyro_scholar.data.text.vectorizer import Preprocessing
+    from pyro_scholar.errors import InputError, ScholarWarning, TrainingError
+    from pyro_scholar.estimator import Scholar, load, search
+    from pyro_scholar.report.export import to_csv, to_latex
+
 __all__ = [
     "Corpus",
     "InputError",
@@ -37,17 +36,17 @@ __all__ = [
 _HOMES = {
     "Corpus": "data.corpus",
     "InputError": "errors",
-    "Preprocessing": "data.vectorizer",
-    "Recipe": "recipe",
+    "Preprocessing": "data.text.vectorizer",
+    "Recipe": "core.recipe",
     "Scholar": "estimator",
     "ScholarWarning": "errors",
     "TrainingError": "errors",
     "load": "estimator",
-    "search": "searching",
+    "search": "estimator",
     "to_csv": "report.export",
     "to_latex": "report.export",
 }
-_MODULES = {"datasets": "datasets", "families": "families", "plots": "report.figures"}
+_MODULES = ("datasets", "families", "plots")
 
 # A wheel carries models/ and guides/ inside the package. A checkout keeps them at its root.
 if not (Path(__file__).parent / "models").is_dir():
@@ -56,7 +55,7 @@ if not (Path(__file__).parent / "models").is_dir():
 
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
-        return import_module(f"{__name__}.{_MODULES[name]}")
+        return import_module(f"{__name__}.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

@@ -3,28 +3,59 @@
 import inspect
 import warnings
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 
-class InputError(ValueError):
+@dataclass(frozen=True)
+class Option:
+    """An argument that a message is about. The command line gives its flag in its place.
+
+    Attributes:
+        value: A value to suggest.
+        python: How to give it in Python, if not as `name=value`.
+    """
+
+    name: str
+    value: object = None
+    python: str = ""
+
+    def __str__(self) -> str:
+        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
+        return self.python or f"{self.name}={'' if value is None else value}"
+
+
+class Message(Exception):
+    """Text, and the options that it names, in order."""
+
+    def __init__(self, *parts: object) -> None:
+        super().__init__("".join(map(str, parts)))
+        self.parts = parts
+
+
+class InputError(Message, ValueError):
     """A mistake in the caller's data or settings. The message names the cause."""
 
 
-class TrainingError(RuntimeError):
+class TrainingError(Message, RuntimeError):
     """A fit that could not go on. The message gives advice."""
 
 
-class ScholarWarning(UserWarning):
+class ScholarWarning(Message, UserWarning):
     """Something the caller should know about a result that is still usable."""
 
 
-def warn(message: str) -> None:
+class VerdictWarning(ScholarWarning):
+    """A fit whose verdict is not ok."""
+
+
+def warn(*parts: object, kind: type[ScholarWarning] = ScholarWarning) -> None:
     """Warn at the line that called the library, however deep inside it the cause was found."""
     frame, depth, outermost = inspect.currentframe(), 1, 1
     while frame is not None:
         if frame.f_globals.get("__name__", "").startswith("pyro_scholar."):
             outermost = depth
         frame, depth = frame.f_back, depth + 1
-    warnings.warn(message, ScholarWarning, stacklevel=outermost + 1)
+    warnings.warn(kind(*parts), stacklevel=outermost + 1)
 
 
 def listing(values: Iterable[object], limit: int = 8) -> str:

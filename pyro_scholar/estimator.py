@@ -3,36 +3,37 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from functools import wraps
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from pyro_scholar import storage
-from pyro_scholar.analysis import (
-    checks,
-    diagram,
-    effects,
-    likelihood,
-    metrics,
-    posterior,
-    predictions,
-    reading,
-    scoring,
-    simulation,
-    topics,
-    wording,
-)
+from pyro_scholar.analysis import likelihood, metrics, scoring
+from pyro_scholar.analysis.checking import diagram, objective, posterior, simulation
+from pyro_scholar.analysis.checking import predictive_checks as checks
+from pyro_scholar.analysis.effects import estimates as effects
+from pyro_scholar.analysis.effects import wording
+from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.labels import explanations, predictions
+from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.topics import documents as topic_documents
+from pyro_scholar.analysis.topics import names
+from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
-from pyro_scholar.data.vectorizer import Preprocessing
-from pyro_scholar.fitting import attach_target, fit_estimator
+from pyro_scholar.errors import InputError, VerdictWarning, warn
+from pyro_scholar.lifecycle import storage
+from pyro_scholar.lifecycle.build import attach_target, build_for_prior
+from pyro_scholar.lifecycle.search import run_search
+from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.lifecycle.training import train
 from pyro_scholar.parts.labels import family_names
-from pyro_scholar.recipe import Recipe
 from pyro_scholar.report import page
 
 
-class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A topic model for documents with metadata.
 
     Args:
@@ -62,6 +63,7 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     Attributes:
         components_, background_, vocabulary_: K x V deviations, V log frequencies, V words.
         history_: The loss and its terms at each step, in nats per token.
+        objective_: What training minimised, term by term, with each weight.
         verdict_: Whether the fit converged, and any dead or duplicate topics.
         families_: The name of each label's family.
         word_vector_coverage_: The share of the vocabulary that had a vector, or None.
@@ -69,57 +71,6 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         model_, guide_, schema_: The Pyro pair, and what they were told of the corpus.
         corpus_: The training documents. It is None in a loaded model.
     """
-
-    def __init__(
-        self,
-        n_topics: int = 20,
-        *,
-        labels: Any = None,
-        label_covariates: Any = None,
-        label_weight: float | None = None,
-        prevalence: Any = None,
-        content: Any = None,
-        interactions: Any = None,
-        sparsity: Any = None,
-        background: bool = True,
-        word_vectors: Any = None,
-        tune_word_vectors: bool = False,
-        model: Any = "scholar",
-        guide: Any = "amortized",
-        model_options: dict[str, Any] | None = None,
-        guide_options: dict[str, Any] | None = None,
-        recipe: str | Recipe = "fast",
-        preprocessing: Preprocessing | None = None,
-        missing_covariates: str = "error",
-        unseen_levels: str = "error",
-        refine_steps: int = 0,
-        random_state: Any = 0,
-        verbose: bool = True,
-        device: str = "cpu",
-    ) -> None:
-        self.n_topics = n_topics
-        self.labels = labels
-        self.label_covariates = label_covariates
-        self.label_weight = label_weight
-        self.prevalence = prevalence
-        self.content = content
-        self.interactions = interactions
-        self.sparsity = sparsity
-        self.background = background
-        self.word_vectors = word_vectors
-        self.tune_word_vectors = tune_word_vectors
-        self.model = model
-        self.guide = guide
-        self.model_options = model_options
-        self.guide_options = guide_options
-        self.recipe = recipe
-        self.preprocessing = preprocessing
-        self.missing_covariates = missing_covariates
-        self.unseen_levels = unseen_levels
-        self.refine_steps = refine_steps
-        self.random_state = random_state
-        self.verbose = verbose
-        self.device = device
 
     def fit(
         self, data: Any, y: Any = None, *, checkpoint: str | os.PathLike[str] | None = None
@@ -132,21 +83,23 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
         `checkpoint` is a file that training writes now and then, and on Ctrl-C. If it exists,
         training goes on from it, and ends with the same model as an unbroken run.
         """
-        fit_estimator(self, attach_target(as_corpus(data), self.labels, y), checkpoint)
+        self.state_ = train(self, attach_target(as_corpus(data), self.labels, y), checkpoint)
+        if not self.verdict_.ok:
+            warn(self.verdict_, kind=VerdictWarning)
         return self
 
     # Documents
     transform = scoring.transform
     documents = scoring.documents
     predict_words = scoring.predict_words
-    top_documents = reading.top_documents
+    top_documents = topic_documents.top_documents
 
     # Labels
     predict = predictions.predict
     predict_proba = predictions.predict_proba
     predict_interval = predictions.predict_interval
-    topic_labels = reading.topic_labels
-    explain = reading.explain
+    topic_labels = explanations.topic_labels
+    explain = explanations.explain
 
     # Words
     components_ = property(topics.components)
@@ -154,16 +107,16 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
     interaction_words = topics.interaction_words
     covariate_embeddings = topics.covariate_embeddings
     topics = topics.topics
-    name_topics = reading.name_topics
+    name_topics = names.name_topics
 
     # Findings
     effects = effects.effects
     wording = wording.wording
-    topic_correlations = reading.topic_correlations
+    topic_correlations = topic_documents.topic_correlations
     posterior_summary = posterior.posterior_summary
 
     # Any model's own story
-    simulate = simulation.simulate
+    objective_ = property(objective.objective)
     predictive_check = checks.predictive_check
     diagram = diagram.diagram
 
@@ -174,6 +127,13 @@ class Scholar(Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=Non
 
     report = page.report
     save = storage.save
+
+    @wraps(simulation.simulate)
+    def simulate(self, data: Any = None, **options: Any) -> simulation.Simulation:
+        if hasattr(self, "state_"):
+            return simulation.simulate(self, data, **options)
+        options["prior"] = True
+        return simulation.simulate(Fitted(build_for_prior(self, data)), data, **options)
 
     @property
     def vocabulary_(self) -> list[str]:
@@ -216,6 +176,45 @@ def load(
         tokenizer: The function, if `Preprocessing` had one.
         device: Where to score, wherever the model was fitted.
     """
-    fit = Scholar(device=device)
-    storage.restore(fit, folder, model, guide, families or {}, tokenizer)
+    return as_estimator(storage.restore(folder, model, guide, families or {}, tokenizer, device))
+
+
+def search(
+    estimator: Scholar,
+    data: Any,
+    n_topics: int | Iterable[int] | None = None,
+    seeds: int | Iterable[int] = 5,
+    *,
+    resample: float = 0.5,
+    cluster: str | None = None,
+    test_size: float = 0.2,
+    folder: str | os.PathLike[str] | None = None,
+    n_jobs: int = 1,
+) -> Search:
+    """Fit for each K and seed, to see which topics and effects hold up. It does not choose K.
+
+    All runs share one vocabulary and one held-out part. A seed draws the same documents for
+    every K.
+
+    Args:
+        estimator: The settings. It is not changed, and its `random_state` is not used.
+        n_topics: The values of K. The default is the estimator's.
+        seeds: How many seeds, counted from 0, or a list of them.
+        resample: The share of the training part that each run draws, without replacement. At 1
+            only the seed varies, which hardly moves the fast recipe and so is a weak check.
+        cluster: A column, such as speakers, whose levels are held out and drawn whole.
+        test_size: The held-out share of the documents, or their count.
+        folder: Where runs are kept. Those that it already holds are not fitted again.
+        n_jobs: The number of processes, of one thread each, or -1 for one on every core.
+    """
+    if not isinstance(estimator, Scholar):
+        raise InputError(f"The first argument must be a Scholar, not {type(estimator).__name__}.")
+    options = resample, cluster, test_size, folder, n_jobs
+    states, scores, corpus, held_out = run_search(estimator, data, n_topics, seeds, *options)
+    return Search(list(map(as_estimator, states)), scores, corpus, held_out, cluster)
+
+
+def as_estimator(state: FitState) -> Scholar:
+    fit = Scholar(**state.origin.settings)
+    fit.state_ = state
     return fit

@@ -6,4 +6,4 @@ torch.set_num_threads(1)
 
 def pytest_configure(config):
     # Fits in tests are cut short on purpose. Tests that expect a warning ask for it themselves.
-    config.addinivalue_line("filterwarnings", "ignore:The loss:pyro_scholar.errors.ScholarWarning")
+    config.addinivalue_line("filterwarnings", "ignore::pyro_scholar.errors.VerdictWarning")

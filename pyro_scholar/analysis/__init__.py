@@ -1,1 +1,1 @@
-"""Reading a fitted model. A function whose first argument is `fit` is a method of `Scholar`."""
+"""Scorer a fitted model. A function whose first argument is `fit` is a method of `Scholar`."""

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
-from numbers import Real
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,39 +13,62 @@ import torch
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.verdict import Verdict
+from pyro_scholar.core.sites import Sites, is_per_document
 from pyro_scholar.data.batch import Batch, Dataset
-from pyro_scholar.data.blocks import keep_rows
-from pyro_scholar.data.columns import has_column
 from pyro_scholar.data.corpus import Corpus, as_corpus
-from pyro_scholar.data.schema import Schema
-from pyro_scholar.data.vectorizer import Counts, Vectorizer
+from pyro_scholar.data.metadata.columns import has_column
+from pyro_scholar.data.metadata.covariates import Embeddings
+from pyro_scholar.data.text.blocks import keep_rows
+from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.inference.pair import CPU, Pair
 from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.inference.refine import refine
-from pyro_scholar.sites import Sites, is_per_document
+from pyro_scholar.parts.schema import Schema
+
+SCORING = ("refine_steps", "missing_covariates", "unseen_levels")  # they act after the fit too
+
+
+class _OfState:
+    """An attribute such as `model_`, which stands for the state's field `model`."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.field = name.removesuffix("_")
+
+    def __get__(self, fit: Fitted | None, owner: type) -> Any:
+        return self if fit is None else getattr(fit.state_, self.field)
+
+    def __set__(self, fit: Fitted, value: Any) -> None:
+        fit.state_ = replace(fit.state_, **{self.field: value})
+
+
+def _of_state() -> Any:
+    return _OfState()
 
 
 class Fitted:
-    """The state that `fit` and `load` leave on an estimator."""
+    """A fit's state, with the settings by which it scores documents."""
 
     refine_steps: int
     missing_covariates: str
     unseen_levels: str
     device: str
-    model_: Any
-    guide_: Any
-    schema_: Schema
-    history_: pd.DataFrame
-    verdict_: Any
-    topic_names_: list[str]
-    corpus_: Corpus | None  # the training documents, which a saved model does not hold
-    _counts: Counts | None  # their counts
-    _vectorizer: Vectorizer
-    _origin: dict[str, Any]  # how the fit was made: settings, definitions, versions, data's hash
+    model_: Any = _of_state()
+    guide_: Any = _of_state()
+    schema_: Schema = _of_state()
+    history_: pd.DataFrame = _of_state()
+    verdict_: Verdict = _of_state()
+    topic_names_: list[str] = _of_state()
+    corpus_: Corpus | None = _of_state()
+
+    def __init__(self, state: FitState) -> None:
+        self.state_ = state
+        vars(self).update({name: state.origin.settings[name] for name in (*SCORING, "device")})
 
     def __getattr__(self, name: str) -> Any:
-        if name in Fitted.__annotations__ or isinstance(getattr(type(self), name, 0), property):
+        if name == "state_" or isinstance(getattr(type(self), name, 0), property | _OfState):
             raise NotFittedError("This Scholar is not fitted yet. Call fit first.")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -100,7 +122,7 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
         if fit.corpus_ is None:
             raise InputError("A saved model holds no documents, so pass the data.")
         return fit.corpus_
-    text, id = fit._origin["text_column"] or "text", fit._origin["id_column"]
+    text, id = fit.state_.origin.text_column or "text", fit.state_.origin.id_column
     if isinstance(data, pd.DataFrame):
         text = text if has_column(data, text) or not has_column(data, "text") else "text"
         id = id if id is not None and has_column(data, id) else None
@@ -108,9 +130,9 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
 
 
 def count(fit: Fitted, corpus: Corpus) -> Counts:
-    if corpus is fit.corpus_ and fit._counts is not None:
-        return fit._counts
-    return fit._vectorizer.count(corpus)
+    if corpus is fit.corpus_ and fit.state_.counts is not None:
+        return fit.state_.counts
+    return fit.state_.vectorizer.count(corpus)
 
 
 def encode(
@@ -131,7 +153,15 @@ def prepare(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
     return encode(fit.schema_, corpus, count(fit, corpus), wordless=wordless)
 
 
-class Reading(NamedTuple):
+def text_alone(fit: Fitted, corpus: Corpus, rows: Any, counts: sparse.csr_matrix) -> Dataset:
+    """Some rows of a corpus with no covariate and no label. Embeddings stand for the text."""
+    data = fit.schema_.blank(counts)
+    embeddings = (c for c in fit.schema_.columns.values() if isinstance(c, Embeddings))
+    encoded = {column.key: column.encode(corpus[rows]) for column in embeddings}
+    return replace(data, columns={**data.columns, **encoded})
+
+
+class Scorer(NamedTuple):
     """A batch, and the pair that scores it."""
 
     batch: Batch
@@ -146,23 +176,28 @@ class Reading(NamedTuple):
         return (self.pair.read(self.batch, draw) for draw in range(n))
 
 
-def readings(fit: Fitted, data: Dataset, on_device: bool = False) -> Iterator[Reading]:
+def scorers(fit: Fitted, data: Dataset, on_device: bool = False) -> Iterator[Scorer]:
     """Every document once, in order, with posteriors refined if the fit asks for that.
 
     The fit's own pair stays on the CPU. With `on_device`, a copy works on the fit's device.
     """
-    pair, device = Pair(fit.model_, fit.guide_), find_device(fit.device) if on_device else CPU
+    pair, device = fit.state_.pair, find_device(fit.device) if on_device else CPU
     if device != CPU:
-        pair = deepcopy(pair)
+        with pair.isolated():  # not while another thread is running it
+            pair = deepcopy(pair)
         pair.modules.to(device)
     for batch in (batch.to(device) for batch in data.batches()):
-        yield Reading(batch, refine(pair, batch, fit.refine_steps) if fit.refine_steps else pair)
+        yield Scorer(batch, refine(pair, batch, fit.refine_steps) if fit.refine_steps else pair)
+
+
+def blank_batch(fit: Fitted) -> Batch:
+    """Two documents of which nothing is known, for a run of the pair that needs none."""
+    return fit.schema_.blank(sparse.csr_matrix((2, fit.schema_.n_words))).batch()
 
 
 def global_sites(fit: Fitted) -> tuple[Sites, Sites]:
     """The model's and the guide's sites outside the plate of documents, at their centres."""
-    no_words = sparse.csr_matrix((2, fit.schema_.n_words))
-    traces = Pair(fit.model_, fit.guide_).read(fit.schema_.blank(no_words).batch())
+    traces = fit.state_.pair.read(blank_batch(fit))
     model, guide = ({n: s for n, s in t.items() if not is_per_document(s)} for t in traces)
     return model, guide
 
@@ -174,12 +209,6 @@ def stack(parts: Iterator[Any], data: Dataset, width: int) -> np.ndarray:
         result[start : start + len(part)] = torch.as_tensor(part).numpy(force=True)
         start += len(part)
     return result
-
-
-def check_level(level: object) -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level= must lie between 0 and 1, such as 0.95, not {level!r:.60}.")
-    return float(level)
 
 
 def default_names(n_topics: int) -> list[str]:

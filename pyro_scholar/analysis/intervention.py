@@ -10,24 +10,23 @@ from pyro import poutine
 from scipy import sparse
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Reading
-from pyro_scholar.analysis.predictive import Predictive
-from pyro_scholar.data.outcomes import Outcome
+from pyro_scholar.analysis.fitted import Fitted, Scorer
+from pyro_scholar.analysis.labels.predictive import Predictive
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document
+from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError
-from pyro_scholar.inference.pair import Pair, isolated
-from pyro_scholar.sites import Sites, is_latent, is_per_document
 
 
-def with_shares(reading: Reading, sites: Sites, theta: Tensor) -> Sites:
+def with_shares(scorer: Scorer, sites: Sites, theta: Tensor) -> Sites:
     """Run the model again with other shares. Every other latent keeps its value in `sites`."""
     values = {name: site["value"] for name, site in sites.items() if is_latent(site)}
     values |= _behind(sites, theta) | {"theta": theta}
-    with isolated(device=theta.device), torch.no_grad():
-        model = poutine.condition(reading.pair.model, values)
-        return dict(poutine.trace(model).get_trace(reading.batch).nodes)
+    with scorer.pair.isolated(device=theta.device), torch.no_grad():
+        model = poutine.condition(scorer.pair.model, values)
+        return dict(poutine.trace(model).get_trace(scorer.batch).nodes)
 
 
-def halfway(fit: Fitted) -> Iterator[tuple[Reading, Sites]]:
+def halfway(fit: Fitted) -> Iterator[tuple[Scorer, Sites]]:
     """One document for each topic, in batches: half that topic, and half an even mix of all.
 
     A pure topic is an extreme that no document reaches, so a model has learned nothing about it.
@@ -35,10 +34,10 @@ def halfway(fit: Fitted) -> Iterator[tuple[Reading, Sites]]:
     """
     n_topics = fit.schema_.n_topics
     for batch in fit.schema_.blank(sparse.csr_matrix((n_topics, fit.schema_.n_words))).batches():
-        reading = Reading(batch, Pair(fit.model_, fit.guide_))
-        sites = reading.centre()
+        scorer = Scorer(batch, fit.state_.pair)
+        sites = scorer.centre()
         pure = torch.eye(n_topics).to(sites["theta"]["value"])[batch.rows]
-        yield reading, with_shares(reading, sites, (pure + 1 / n_topics) / 2)
+        yield scorer, with_shares(scorer, sites, (pure + 1 / n_topics) / 2)
 
 
 def halfway_predictions(fit: Fitted, outcome: Outcome) -> np.ndarray:
@@ -52,14 +51,14 @@ def halfway_predictions(fit: Fitted, outcome: Outcome) -> np.ndarray:
 
 
 def drivers(
-    reading: Reading, outcome: Outcome, levels: np.ndarray, n: int
+    scorer: Scorer, outcome: Outcome, levels: np.ndarray, n: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Documents x levels x n: the topics with the largest effects, their shares and the effects."""
-    sites, levels = reading.centre(), levels[reading.batch.rows.cpu().numpy()]
+    sites, levels = scorer.centre(), levels[scorer.batch.rows.cpu().numpy()]
     theta = sites["theta"]["value"]
-    actual, effects = _predicted(reading, sites, outcome), []
+    actual, effects = _predicted(scorer, sites, outcome), []
     for topic in range(theta.shape[1]):
-        supposed = _predicted(reading, with_shares(reading, sites, _muted(theta, topic)), outcome)
+        supposed = _predicted(scorer, with_shares(scorer, sites, _muted(theta, topic)), outcome)
         effects.append(np.take_along_axis(actual - supposed, levels, 1))
     effect = np.stack(effects, -1)
     top = np.argsort(-np.abs(effect), kind="stable")[..., :n].copy()
@@ -89,8 +88,8 @@ def _muted(theta: Tensor, topic: int) -> Tensor:
     return logits.softmax(-1)
 
 
-class _Held(Reading):
-    """A reading whose every draw is the one run of the model that is in `sites`."""
+class _Held(Scorer):
+    """A scorer whose every draw is the one run of the model that is in `sites`."""
 
     sites: Sites
 
@@ -98,9 +97,9 @@ class _Held(Reading):
         return iter([(self.sites, self.sites)] * n)
 
 
-def _predicted(reading: Reading, sites: Sites, outcome: Outcome) -> np.ndarray:
+def _predicted(scorer: Scorer, sites: Sites, outcome: Outcome) -> np.ndarray:
     """Documents x levels of probabilities, or documents x 1 of means, in one run of the model."""
-    held = _Held(*reading)
+    held = _Held(*scorer)
     held.sites = sites
     predictive = Predictive(held, outcome)
     values = predictive.probabilities() if outcome.levels else predictive.mean()[:, None]

@@ -10,26 +10,25 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Reading, prepare, readings
-from pyro_scholar.analysis.simulation import check_whole
+from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers
+from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.core.sites import is_latent, is_per_document
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.data.blocks import document_lengths
+from pyro_scholar.data.text.blocks import document_lengths
 from pyro_scholar.errors import warn
 from pyro_scholar.inference.importance import integrate
-from pyro_scholar.inference.pair import Pair, isolated
-from pyro_scholar.sites import is_latent, is_per_document
 
 FEW_DRAWS = 10
 
 
-def log_weights(reading: Reading, draws: int) -> Tensor:
+def log_weights(scorer: Scorer, draws: int) -> Tensor:
     """Draws x documents: log p(words, z) - log q(z), for each document's own latents z.
 
     Their mean is the ELBO, and the log of their exponentials' mean is an importance-sampled
     likelihood. Global latents stay at their centres, and labels have no part.
     """
     rows = []
-    for model, guide in reading.draws(draws):
+    for model, guide in scorer.draws(draws):
         total = _log_prob(model["words"])
         for name, site in model.items():
             if is_latent(site) and is_per_document(site):
@@ -40,8 +39,8 @@ def log_weights(reading: Reading, draws: int) -> Tensor:
 
 def elbo(fit: Fitted, data: Dataset, draws: int) -> np.ndarray:
     parts = [
-        log_weights(reading, draws).mean(0).numpy(force=True)
-        for reading in readings(fit, data, on_device=True)
+        log_weights(scorer, draws).mean(0).numpy(force=True)
+        for scorer in scorers(fit, data, on_device=True)
     ]
     return np.concatenate([np.empty(0), *parts])
 
@@ -71,8 +70,8 @@ def log_likelihood(
     """
     check_whole("draws", draws, 2)
     check_whole("random_state", random_state, 0)
-    documents, pair = prepare(fit, data).with_words(), Pair(fit.model_, fit.guide_)
-    with isolated(random_state):
+    documents, pair = prepare(fit, data).with_words(), fit.state_.pair
+    with pair.isolated(random_state):
         estimate, ess = integrate(pair, documents.data, draws)
     if (few := ~(ess >= FEW_DRAWS)).mean() > 0.05:
         warn(

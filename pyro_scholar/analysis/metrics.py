@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pyro_scholar.analysis.fitted import Fitted, count, prepare, read_corpus, readings
-from pyro_scholar.analysis.label_metrics import label_metrics
+from pyro_scholar.analysis.fitted import Fitted, count, prepare, read_corpus, scorers
+from pyro_scholar.analysis.labels.metrics import label_metrics
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS, word_probabilities
-from pyro_scholar.analysis.topics import components, top_indices
+from pyro_scholar.analysis.topics.words import components, top_indices
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.data.covariates import Embeddings
+from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.errors import warn
 
 TOP = 10
@@ -67,9 +68,9 @@ def completion_perplexity(fit: Fitted, data: Dataset) -> float:
     seen.eliminate_zeros()
     rows = np.flatnonzero(seen.getnnz(axis=1))
     hidden, total = hidden[rows], 0.0
-    for reading in readings(fit, Dataset(seen, data.columns).take(rows), on_device=True):
-        cells = hidden[reading.batch.rows.numpy(force=True)].tocoo()
-        probabilities = word_probabilities(reading).numpy(force=True)
+    for scorer in scorers(fit, replace(data, matrix=seen).take(rows), on_device=True):
+        cells = hidden[scorer.batch.rows.numpy(force=True)].tocoo()
+        probabilities = word_probabilities(scorer).numpy(force=True)
         total += cells.data @ np.log(probabilities[cells.row, cells.col])
     if not hidden.sum():
         warn("The documents are too short to split in two, so completion perplexity is undefined.")

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Reading, prepare, readings, stack
-from pyro_scholar.analysis.predictions import prediction_columns
+from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers, stack
+from pyro_scholar.analysis.labels.predictions import prediction_columns
+from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.sites import unwrap
 
 DRAWS = 20
 
@@ -46,15 +46,15 @@ def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
 def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
     """Documents x words: each document's posterior predictive distribution of one more token."""
     scored = prepare(fit, data)
-    parts = map(word_probabilities, readings(fit, scored.data, on_device=True))
+    parts = map(word_probabilities, scorers(fit, scored.data, on_device=True))
     return scored.to_all_rows(stack(parts, scored.data, fit.schema_.n_words))
 
 
 def topic_shares(fit: Fitted, data: Dataset) -> np.ndarray:
-    parts = (reading.centre()["theta"]["value"] for reading in readings(fit, data, on_device=True))
+    parts = (scorer.centre()["theta"]["value"] for scorer in scorers(fit, data, on_device=True))
     return stack(parts, data, fit.schema_.n_topics)
 
 
-def word_probabilities(reading: Reading) -> Tensor:
-    total: Any = sum(unwrap(model["words"]["fn"]).probs for model, _ in reading.draws(DRAWS))
+def word_probabilities(scorer: Scorer) -> Tensor:
+    total: Any = sum(unwrap(model["words"]["fn"]).probs for model, _ in scorer.draws(DRAWS))
     return (total / DRAWS).clamp(min=1e-30)

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pyro_scholar.analysis.topics import top_indices
-
 FALL = 0.005  # of the loss, between the last two tenths of training
 OVERLAP = 0.7  # of two topics' top ten words
 CORRELATION = 0.9  # of their weights
@@ -51,7 +49,8 @@ class Verdict:
 def judge(loss: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> Verdict:
     n_topics = len(weights)
     dead = np.flatnonzero(theta.std(axis=0) < min(0.35 / n_topics, 0.03))
-    top = [set(words) for words in top_indices(weights, min(10, max(1, weights.shape[1] // 10)))]
+    size = min(10, max(1, weights.shape[1] // 10))
+    top = [set(words[:size]) for words in np.argsort(-weights, kind="stable")]
     with np.errstate(invalid="ignore", divide="ignore"):
         similar = np.corrcoef(weights) > CORRELATION
     duplicates = [

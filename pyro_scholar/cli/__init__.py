@@ -9,8 +9,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from pyro_scholar import __version__
 from pyro_scholar.cli import console
+from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import InputError, TrainingError
 
 COMMANDS = ("demo", "fit", "apply", "evaluate", "effects", "report", "search", "new", "legacy")

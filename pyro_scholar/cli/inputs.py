@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import values
 from pyro_scholar.errors import InputError, warn
 
-_READING = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
+_FILE_OPTIONS = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
 
 
 def add_file(parser: ArgumentParser, text_default: str = "text", optional: bool = False) -> None:
@@ -32,7 +33,7 @@ def add_file(parser: ArgumentParser, text_default: str = "text", optional: bool 
 
 
 def read(args: Namespace) -> ps.Corpus:
-    return ps.Corpus.read(args.file, **values.given(args, _READING))
+    return ps.Corpus.read(args.file, **values.given(args, _FILE_OPTIONS))
 
 
 def add_cluster(parser: ArgumentParser, purpose: str = "for the intervals") -> None:
@@ -46,7 +47,7 @@ def add_weights(parser: ArgumentParser) -> None:
 
 def check_columns(corpus: ps.Corpus, *names: str | None) -> None:
     """Refuse a mistyped column now, and not in a note once the work is done."""
-    from pyro_scholar.data.columns import find_column
+    from pyro_scholar.data.metadata.columns import find_column
 
     for name in filter(None, names):
         find_column(corpus.metadata, name)
@@ -95,9 +96,9 @@ def load(args: Namespace) -> ps.Scholar:
 
 def read_for(fit: ps.Scholar, file: Path, args: Namespace) -> ps.Corpus:
     """Read new documents by the columns that the model was fitted with, unless flags differ."""
-    options = values.given(args, _READING)
-    options.setdefault("text", fit._origin["text_column"] or "text")
-    fitted_id = fit._origin["id_column"]
+    options = values.given(args, _FILE_OPTIONS)
+    options.setdefault("text", fit.state_.origin.text_column or "text")
+    fitted_id: Any = fit.state_.origin.id_column
     try:
         return ps.Corpus.read(file, **{"id": fitted_id} | options)
     except InputError as error:

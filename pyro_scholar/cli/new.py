@@ -13,9 +13,9 @@ from importlib.resources import files
 from importlib.util import resolve_name
 
 from pyro_scholar.cli import values
-from pyro_scholar.definitions import builtin_names
+from pyro_scholar.core.files import write_atomically
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.files import write_atomically
+from pyro_scholar.lifecycle.definitions import builtin_names
 
 _RELATIVE_IMPORT = re.compile(r"^( *from )(\.[\w.]*)(?= import )", re.MULTILINE)
 

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, values
-from pyro_scholar.errors import InputError, ScholarWarning
-from pyro_scholar.files import check_writable
+from pyro_scholar.core.files import check_writable
+from pyro_scholar.errors import InputError, VerdictWarning
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +80,7 @@ def fit_and_write(
     from pyro_scholar.report.export import to_csv
 
     # The verdict is printed under the topics, where it will be seen.
-    warnings.filterwarnings("ignore", "The loss (had not )?settled", ScholarWarning)
+    warnings.simplefilter("ignore", VerdictWarning)
     fit.set_params(verbose=not args.quiet and console.is_leader())
     fit.fit(corpus, checkpoint=checkpoint)
     if not console.is_leader():

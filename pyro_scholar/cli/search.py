@@ -48,12 +48,13 @@ def run(args: Namespace) -> None:
         raise InputError("--contrast and --weights need --formula.")
     runs, found, picture, effects = paths = [args.output / name for name in _RESULTS]
     outputs.check_files(paths, args)
-    from pyro_scholar.files import replacing
-    from pyro_scholar.searching import load_like
+    from pyro_scholar.core.files import replacing
+    from pyro_scholar.estimator import as_estimator
+    from pyro_scholar.lifecycle.search import restore_like
 
     corpus = inputs.read(args)
     estimator = settings.estimator(args, corpus).set_params(verbose=not args.quiet)
-    reference = load_like(estimator, args.reference) if args.reference else 0
+    reference = as_estimator(restore_like(estimator, args.reference)) if args.reference else 0
     options = values.given(args, ["seeds", "resample", "cluster", "test_size", "n_jobs"])
     try:
         result = ps.search(estimator, corpus, args.n_topics, folder=args.output, **options)

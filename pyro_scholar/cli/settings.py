@@ -7,9 +7,9 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import pyro_scholar as ps
-from pyro_scholar import definitions
 from pyro_scholar.cli import inputs, values
 from pyro_scholar.errors import InputError, listing
+from pyro_scholar.lifecycle import definitions
 
 _AS_TYPED = (
     *("label_covariates", "label_weight", "prevalence", "content", "interactions", "background"),
@@ -128,7 +128,7 @@ def _add_option(add: Any, kind: str, meaning: str) -> None:
 
 
 def _labels(flags: list[str], corpus: ps.Corpus) -> dict[str, Any]:
-    from pyro_scholar.data.columns import has_column
+    from pyro_scholar.data.metadata.columns import has_column
 
     labels = {}
     for flag in flags:

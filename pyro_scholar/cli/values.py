@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from pyro_scholar import definitions
 from pyro_scholar.errors import InputError
+from pyro_scholar.lifecycle import definitions
 
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 

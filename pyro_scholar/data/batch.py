@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from hashlib import shake_128
 from typing import Any, Protocol
 
@@ -13,10 +13,10 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from pyro_scholar.data.blocks import keep_rows, row_blocks
-from pyro_scholar.data.counts import SparseCounts
+from pyro_scholar.core.sites import PLATE
 from pyro_scholar.data.scratch import release
-from pyro_scholar.sites import PLATE
+from pyro_scholar.data.text.blocks import keep_rows, row_blocks
+from pyro_scholar.data.text.counts import SparseCounts
 
 
 class Keyed(Protocol):
@@ -81,17 +81,18 @@ class Dataset:
     """A whole corpus in a model's terms. A column is an array, or nested tuples of arrays."""
 
     matrix: sparse.csr_matrix
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    columns: Mapping[str, Any]
+    dtype: torch.dtype
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
 
     def take(self, rows: np.ndarray) -> Dataset:
-        return Dataset(self.matrix[rows], self._columns_at(rows))
+        return Dataset(self.matrix[rows], self._columns_at(rows), self.dtype)
 
     def keep(self, mask: np.ndarray) -> Dataset:
         """Like `take`, for most of a corpus that may be too large to copy."""
-        return Dataset(keep_rows(self.matrix, mask), self._columns_at(mask))
+        return Dataset(keep_rows(self.matrix, mask), self._columns_at(mask), self.dtype)
 
     def _columns_at(self, rows: np.ndarray) -> dict[str, Any]:
         return {key: map_arrays(lambda a: a[rows], c) for key, c in self.columns.items()}
@@ -108,12 +109,17 @@ class Dataset:
             return self
         return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
 
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
+
+    @torch.inference_mode(False)
     def batch(self, rows: Any = None, progress: float = 1.0) -> Batch:
         """The documents at these positions, or all of them."""
         rows = np.arange(len(self)) if rows is None else np.asarray(rows)
         chosen = self.take(rows)
-        counts = SparseCounts.from_scipy(chosen.matrix)
-        columns = {key: map_arrays(_tensor, column) for key, column in chosen.columns.items()}
+        counts = SparseCounts.from_scipy(chosen.matrix, self.dtype)
+        columns = {key: map_arrays(self._tensor, column) for key, column in chosen.columns.items()}
         return Batch(counts, counts.to_tensor(), torch.tensor(rows), len(self), columns, progress)
 
     def batches(self) -> Iterator[Batch]:
@@ -138,8 +144,3 @@ def map_arrays(function: Any, column: Any) -> Any:
         return function(column)
     parts = [map_arrays(function, part) for part in column]
     return type(column)(*parts) if hasattr(column, "_fields") else tuple(parts)
-
-
-def _tensor(array: np.ndarray) -> Tensor:
-    tensor = torch.from_numpy(array)
-    return tensor.to(torch.get_default_dtype()) if tensor.is_floating_point() else tensor

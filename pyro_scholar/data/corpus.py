@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_scholar.data.documents import (
+from pyro_scholar.data.files.headers import column_name, require_column
+from pyro_scholar.data.files.processed import is_processed, read_processed
+from pyro_scholar.data.files.tables import read_table
+from pyro_scholar.data.split import split
+from pyro_scholar.data.text.documents import (
     as_count_matrix,
     as_documents,
     as_list,
     as_token_lists,
     as_vocabulary,
 )
-from pyro_scholar.data.headers import column_name, require_column
-from pyro_scholar.data.processed import is_processed, read_processed
-from pyro_scholar.data.split import split
-from pyro_scholar.data.tables import read_table
-from pyro_scholar.data.texts import Texts
+from pyro_scholar.data.text.texts import Texts
 from pyro_scholar.errors import InputError, listing, warn
 
 

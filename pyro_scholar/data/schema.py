@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -15,22 +14,22 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.data.blocks import document_counts, word_counts
-from pyro_scholar.data.columns import find_column
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.covariates import Column, Covariates, Embeddings
-from pyro_scholar.data.design import Design, missing_rows
-from pyro_scholar.data.outcomes import Outcome
+from pyro_scholar.data.metadata.columns import find_column
+from pyro_scholar.data.metadata.covariates import Column, Covariates, Embeddings
+from pyro_scholar.data.metadata.design import Design, missing_rows
+from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.data.text.blocks import document_counts, word_counts
 from pyro_scholar.errors import InputError
-from pyro_scholar.recipe import Recipe
 
 # A weight, its gradient, Adam's two moments, and the temporaries of its prior and posterior.
 BYTES_PER_WEIGHT = 4 * 10
 
 
 @dataclass(eq=False)
-class Schema:
+class CorpusSchema:
     """The sizes and word statistics of the training corpus, and the way to ask for its metadata.
 
     A model calls the methods in `__init__`, and reads what they return from each batch:
@@ -52,6 +51,8 @@ class Schema:
         self.columns: dict[str, Any] = {}
         self.set_policies(self.missing, self.unseen)
         self.reserved = 0
+        # A fit keeps the precision that it was made with, whatever torch's default is later.
+        self._dtype = self.tensors.get("word_counts", torch.empty(0)).dtype
         # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
         self.start = torch.zeros(self.n_topics, self.n_words)
         self.reserve("topics", self.start.numel(), "Use fewer topics or words.")
@@ -75,23 +76,7 @@ class Schema:
     @cached_property
     def background(self) -> Tensor:
         """d: the log frequencies, or zeros if the background is switched off."""
-        return self.frequencies.log() if self.has_background else torch.zeros(self.n_words)
-
-    @cached_property
-    def prior_scale(self) -> Tensor:
-        """The standard deviations of r, by the Laplace approximation to Dirichlet(alpha)."""
-        return torch.full([self.n_topics], math.sqrt((1 - 1 / self.n_topics) / self.recipe.alpha))
-
-    @cached_property
-    def word_scale(self) -> Tensor:
-        """For each word, from 0 to 1: how free its deviations are. Rare words are held closer."""
-        documents = self.document_counts + 0.5
-        return documents / (documents + self.recipe.rare_word_shrinkage / self.word_counts.sum())
-
-    @cached_property
-    def topic_scale(self) -> Tensor:
-        """The prior standard deviations of the topics, K x V."""
-        return (self.recipe.deviation_scale * self.word_scale).repeat(self.n_topics, 1)
+        return self.frequencies.log() if self.has_background else 0 * self.frequencies
 
     @property
     def word_vectors(self) -> Tensor | None:
@@ -148,7 +133,7 @@ class Schema:
     def tensor(self, key: str, compute: Callable[[], Any]) -> Tensor:
         """An array that is computed from the training corpus once, and saved."""
         if key not in self.tensors:
-            self.tensors[key] = torch.tensor(np.asarray(compute()), dtype=torch.get_default_dtype())
+            self.tensors[key] = torch.tensor(np.asarray(compute()), dtype=self._dtype)
         return self.tensors[key]
 
     def reserve(self, name: str, n_weights: int, advice: str) -> None:
@@ -200,11 +185,12 @@ class Schema:
                 columns[key] = column.encode(frame) if observe else column.blank(len(corpus))
             else:
                 columns[key] = column.encode(corpus if isinstance(column, Embeddings) else frame)
-        return Dataset(counts, columns)
+        return Dataset(counts, columns, self._dtype)
 
     def blank(self, counts: sparse.csr_matrix) -> Dataset:
         """Documents about which nothing is known but their words."""
-        return Dataset(counts, {key: c.blank(counts.shape[0]) for key, c in self.columns.items()})
+        columns = {key: column.blank(counts.shape[0]) for key, column in self.columns.items()}
+        return Dataset(counts, columns, self._dtype)
 
     def to_json(self) -> dict[str, Any]:
         names = "n_topics", "missing", "unseen", "has_background"
@@ -214,7 +200,7 @@ class Schema:
     @classmethod
     def from_json(
         cls, state: dict[str, Any], vocabulary: list[str], tensors: dict[str, Tensor]
-    ) -> Schema:
+    ) -> Self:
         settings: dict[str, Any] = state | {"recipe": Recipe(**state["recipe"])}
         return cls(vocabulary=vocabulary, tensors=tensors, **settings)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from numbers import Integral, Real
-from typing import TYPE_CHECKING
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.data.columns import (
+from pyro_scholar.data.metadata.columns import (
     Levels,
     as_dates,
     as_numbers,
@@ -18,19 +18,18 @@ from pyro_scholar.data.columns import (
 )
 from pyro_scholar.errors import InputError, listing, warn
 
-if TYPE_CHECKING:
-    from pyro_scholar.data.corpus import Corpus
+Documents = TypeVar("Documents", bound=Any)  # a Corpus, which has this function as a method
 
 
 def split(
-    corpus: Corpus,
+    corpus: Documents,
     test_size: float = 0.2,
     *,
     stratify: str | None = None,
     group: str | None = None,
     date: str | None = None,
     random_state: int = 0,
-) -> tuple[Corpus, Corpus]:
+) -> tuple[Documents, Documents]:
     """Give `(train, test)`, each in the corpus's order. The options may be combined.
 
     Args:

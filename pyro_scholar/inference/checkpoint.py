@@ -16,8 +16,8 @@ import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
 
+from pyro_scholar.core.files import write_atomically
 from pyro_scholar.errors import InputError
-from pyro_scholar.files import write_atomically
 
 SECONDS = 10.0  # between checkpoints, unless they are so slow to write that they must be rarer
 

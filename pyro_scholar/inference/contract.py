@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -11,26 +11,34 @@ from typing import Any
 import numpy as np
 import torch
 from pyro import poutine
-from pyro.distributions import MaskedDistribution, constraints
+from pyro.distributions import Delta, MaskedDistribution, constraints
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
+from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.sites import (
+    PLATE,
+    Sites,
+    is_deterministic,
+    is_latent,
+    is_per_document,
+    unwrap,
+)
+from pyro_scholar.core.tracebacks import explain
 from pyro_scholar.data.batch import Batch, Dataset
-from pyro_scholar.data.outcomes import Observed
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.data.metadata.outcomes import Observed
+from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.inference.hints import check_hints
 from pyro_scholar.inference.pair import Pair, isolated
-from pyro_scholar.inference.state import (
+from pyro_scholar.inference.saved_weights import (
     ContractError,
     check_frozen,
     check_names,
     check_parameters,
     only_saved,
 )
-from pyro_scholar.sites import PLATE, Sites, is_deterministic, is_latent, is_per_document, unwrap
-from pyro_scholar.tracebacks import explain
 
 CORPUS_SIZE = 1000  # that a probe claims to stand for, which shows whether a plate is the batch's
-SUMMARY_COLUMNS = {"site", "name", "mean", "sd", "lower", "upper", "method"}
 # What Pyro's own errors mean for an author.
 REMEDIES = {
     f"Multiple sample sites named '{PLATE}'": "Enter `with batch.plate:` only once.",
@@ -43,8 +51,9 @@ REMEDIES = {
 }
 
 
-def check_model(model: Any, data: Dataset, n_topics: int) -> None:
+def check_model(pair: Pair, data: Dataset, n_topics: int) -> None:
     """Trace the model alone. Two batch sizes show which sites grow with the documents."""
+    model = pair.model
     check_frozen(model, "model")
     small, large = (_probe(data, size) for size in (2, 3))
     with isolated(), torch.no_grad():
@@ -53,7 +62,7 @@ def check_model(model: Any, data: Dataset, n_topics: int) -> None:
         sites = {n: s for n, s in nodes.items() if s["type"] == "sample"}
         for name, site in sites.items():
             _check_site(name, site, before.get(name, site), len(large))
-            _check_hints(name, site)
+            check_hints(name, site, pair.guide)
         _check_required(sites, len(large), n_topics, data.matrix.shape[1])
         outcomes = {key: c for key, c in data.columns.items() if isinstance(c, Observed)}
         _check_outcomes(model, small, outcomes)
@@ -78,6 +87,31 @@ def check_guide(pair: Pair, data: Dataset) -> None:
     for name, site in guide.items():
         if is_latent(site) and not site["infer"].get("is_auxiliary"):
             _check_posterior(name, site, model.get(name))
+
+
+def check_weights(pair: Pair, data: Dataset, recipe: Recipe) -> None:
+    """A latent's prior and posterior make one KL term only if they have one weight and one mask."""
+    batch = replace(_probe(data, 2), progress=0.5)
+    with pair.isolated(), pair.weigh(recipe, batch):
+        model, guide = pair.read(batch)
+    latents = {name: site for name, site in guide.items() if is_latent(site)}
+    for name in latents.keys() & model.keys():
+        ours, theirs = (
+            torch.as_tensor(s["scale"]).double() * (True if s["mask"] is None else s["mask"])
+            for s in (guide[name], model[name])
+        )
+        if not isinstance(guide[name]["fn"], Delta) and not torch.allclose(ours, theirs):
+            raise ContractError(
+                f"The model and the guide scale or mask {name!r} differently, which would give its "
+                "posterior the wrong width. Use the same poutine.scale or poutine.mask in both."
+            )
+    weights = [s["weight"] for s in latents.values() if "weight" in s and not is_per_document(s)]
+    unweighed = [n for n, site in latents.items() if n not in model and "weight" not in site]
+    if unweighed and any(weight.value != 1 for weight in weights):
+        warn(
+            f"The guide's auxiliary sites {listing(unweighed)} have a weight of 1. If they stand "
+            "for latents that the model samples inside PriorWeight, sample them inside it too."
+        )
 
 
 def _probe(data: Dataset, size: int) -> Batch:
@@ -166,27 +200,6 @@ def _check_site(name: str, site: Any, smaller: Any, size: int) -> None:
 def _log_prob(name: str, site: Any) -> Tensor:
     with _explained(f"log density of the site {name!r}"):
         return site["fn"].log_prob(site["value"])
-
-
-def _check_hints(name: str, site: Any) -> None:
-    shape, axes, start = site["value"].shape, site["infer"].get("axes"), site["infer"].get("start")
-    if axes is not None:
-        named = isinstance(axes, Mapping) and all(isinstance(a, Sized) for a in axes.values())
-        if not named or tuple(map(len, axes.values())) != shape or SUMMARY_COLUMNS & set(axes):
-            raise ContractError(
-                f'The "axes" of the site {name!r} must be a dict with the positions along each '
-                f"dimension of {tuple(shape)}, and none named {listing(sorted(SUMMARY_COLUMNS))}."
-            )
-    if start is not None:
-        fits = isinstance(start, Tensor) and start.dim() <= len(shape)
-        fits = fits and all(
-            a in (1, b) for a, b in zip(start.shape[::-1], shape[::-1], strict=False)
-        )
-        if not fits or not site["fn"].support.check(start.expand(shape)).all():
-            raise ContractError(
-                f'The "start" of the site {name!r} must be a tensor that expands to '
-                f"{tuple(shape)}, with values that its prior allows."
-            )
 
 
 def _check_required(sites: Sites, size: int, n_topics: int, n_words: int) -> None:

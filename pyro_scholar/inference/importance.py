@@ -17,9 +17,9 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import Chi2, biject_to
 
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.inference.pair import Pair
-from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
 
 ROUNDS = 16
 SETTLED = 0.3  # the largest full step of a round, in standard deviations or in log scale

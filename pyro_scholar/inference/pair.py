@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pyro
@@ -18,10 +19,13 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
 from torch import Tensor
 
+from pyro_scholar.core.objective import Weigh, weigh_latents
+from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
 
 CPU = torch.device("cpu")
+_LOCK = threading.RLock()
 
 
 def reseed(seed: int, device: torch.device = CPU) -> None:
@@ -31,15 +35,30 @@ def reseed(seed: int, device: torch.device = CPU) -> None:
 
 
 @contextmanager
-def isolated(seed: int = 0, device: torch.device = CPU) -> Iterator[None]:
-    """Run with an empty param store and a seeded generator, then give the caller's back."""
+def isolated(
+    seed: int = 0, device: torch.device = CPU, dtype: torch.dtype | None = None
+) -> Iterator[None]:
+    """Run apart from the process's global state, and then give the caller's back.
+
+    Pyro's handlers, its param store, its settings and torch's generator belong to the whole
+    process, so one thread at a time is inside.
+    """
     with (
+        _LOCK,
         pyro.get_param_store().scope(),
-        torch.random.fork_rng(devices=[device] * (device.type == "cuda")),
+        pyro.settings.context(module_local_params=False),
         pyro.validation_enabled(False),
+        torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext(),
+        torch.autocast(device.type, enabled=False) if device.type != "meta" else nullcontext(),
+        torch.random.fork_rng(devices=[device] * (device.type == "cuda")),
     ):
-        reseed(seed, device)
-        yield
+        before = torch.get_default_dtype()
+        torch.set_default_dtype(dtype or before)
+        try:
+            reseed(seed, device)
+            yield
+        finally:
+            torch.set_default_dtype(before)
 
 
 @dataclass
@@ -52,6 +71,14 @@ class Pair:
     @property
     def modules(self) -> torch.nn.ModuleDict:
         return torch.nn.ModuleDict({"model": self.model, "guide": self.guide})
+
+    def isolated(self, seed: int = 0, device: torch.device = CPU) -> AbstractContextManager[None]:
+        """Whatever the pair makes as it runs has the precision of its weights."""
+        return isolated(seed, device, next(self.guide.parameters(), torch.empty(0)).dtype)
+
+    def weigh(self, recipe: Recipe, batch: Batch) -> Weigh:
+        """The handler under which the pair trains. Any batch will do."""
+        return weigh_latents(recipe, self.read(replace(batch, progress=0.0))[0])
 
     def run(self, batch: Batch) -> tuple[Sites, Sites]:
         """The sample sites of the model and of the guide, for one draw from the guide."""
@@ -72,7 +99,7 @@ class Pair:
         `draw` numbers one of a fixed series of draws, whose noise all documents share.
         """
         with (
-            isolated(draw or 0, batch.rows.device),
+            self.isolated(draw or 0, batch.rows.device),
             torch.no_grad(),
             FixedNoise(draw, batch.rows.device),
         ):

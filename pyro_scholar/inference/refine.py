@@ -10,9 +10,9 @@ from pyro.nn import PyroModule
 from pyro.optim import Adam
 from torch import Tensor, nn
 
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.inference.pair import FixedNoise, Pair, isolated
-from pyro_scholar.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.inference.pair import FixedNoise, Pair
 
 RATE = 0.1  # in standard deviations of the encoder's posterior
 FIRST_DRAW = 10**6  # apart from the draws that results are read from
@@ -24,20 +24,14 @@ def refine(pair: Pair, batch: Batch, steps: int) -> Pair:
     Adam treats each number apart and all documents share their noise, so a document's result
     does not depend on its batch.
     """
-    guide = _LocalGuide(pair.read(batch)[1])
-    weights = [weight for weight in pair.model.parameters() if weight.requires_grad]
-    svi = SVI(
-        pyro.poutine.block(pair.model, hide_types=["param"]),
-        guide,
-        Adam({"lr": RATE}),
-        Trace_ELBO(),
-    )
-    with isolated(device=batch.rows.device), torch.enable_grad():
+    with pair.isolated(device=batch.rows.device), torch.enable_grad():
+        guide = _LocalGuide(pair.read(batch)[1])
+        model = pyro.poutine.block(pair.model, hide_types=["param"])
+        svi = SVI(model, guide, Adam({"lr": RATE}), Trace_ELBO())
         for step in range(steps):
             with FixedNoise(FIRST_DRAW + step, batch.rows.device):
                 svi.step(batch)
-    for weight in weights:
-        weight.grad = None
+        pair.model.zero_grad()
     return Pair(pair.model, guide)
 
 

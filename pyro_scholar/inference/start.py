@@ -13,10 +13,10 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 from torch import Tensor
 
+from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.inference.pair import Pair
-from pyro_scholar.recipe import Recipe
-from pyro_scholar.sites import unwrap
 
 MAX_DOCUMENTS = 30_000
 ITERATIONS = 30

@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from pyro_scholar.data.processed import VOCABULARY, read_text
+from pyro_scholar.core.files import check_writable
+from pyro_scholar.data.files.processed import VOCABULARY, read_text
 from pyro_scholar.errors import InputError, listing, warn
-from pyro_scholar.files import check_writable
 from pyro_scholar.legacy.tokens import Tokenizer, stop_words
 from pyro_scholar.legacy.writing import write_arrays, write_json, write_lines
 

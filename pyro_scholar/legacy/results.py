@@ -13,7 +13,7 @@ from scipy import sparse
 from pyro_scholar.analysis.fitted import global_sites, prepare
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS
-from pyro_scholar.analysis.topics import top_indices
+from pyro_scholar.analysis.topics.words import top_indices
 from pyro_scholar.errors import listing, warn
 from pyro_scholar.estimator import Scholar
 from pyro_scholar.legacy.covariates import Coding

@@ -7,9 +7,9 @@ import warnings
 from argparse import Namespace
 from pathlib import Path
 
+from pyro_scholar.core.files import check_writable
 from pyro_scholar.errors import InputError, ScholarWarning, warn
 from pyro_scholar.estimator import load
-from pyro_scholar.files import check_writable
 from pyro_scholar.legacy import results
 from pyro_scholar.legacy.covariates import Coding, Columns, column_names, keep_columns, merge
 from pyro_scholar.legacy.splits import Split, hold_out, is_category, read_split

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.data import processed
-from pyro_scholar.data.columns import Levels
 from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.files import processed
+from pyro_scholar.data.metadata.columns import Levels
 from pyro_scholar.errors import InputError, listing, warn
 
 

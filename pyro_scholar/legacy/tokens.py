@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
-from pyro_scholar.data.processed import read_text
+from pyro_scholar.data.files.processed import read_text
 from pyro_scholar.errors import InputError, listing, warn
 
 _TAG = re.compile(r"<[^>]+>")

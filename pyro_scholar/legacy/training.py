@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from dataclasses import replace
 from typing import Any
 
-from pyro_scholar import definitions
-from pyro_scholar.data.design import Design
-from pyro_scholar.data.schema import Schema
-from pyro_scholar.estimator import Scholar
+from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.data.metadata.design import Design
+from pyro_scholar.errors import VerdictWarning, warn
+from pyro_scholar.estimator import Scholar, as_estimator
 from pyro_scholar.legacy.covariates import Coding
 from pyro_scholar.legacy.splits import Split
+from pyro_scholar.lifecycle import definitions, training
+from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.priors import Deviations
-from pyro_scholar.recipe import Recipe
+from pyro_scholar.parts.schema import Schema
 
 
 def train(
@@ -57,7 +60,7 @@ def train(
         alpha=args.alpha,
         hidden_size=args.emb_dim or 300,
     )
-    fit = Scholar(
+    settings = Settings(
         args.n_topics,
         labels={args.labels: "categorical"} if args.labels else None,
         sparsity={role: "laplace" for role in strengths if strengths[role]} or None,
@@ -68,6 +71,9 @@ def train(
         random_state=args.seed,
         device="cpu" if args.device is None else f"cuda:{args.device}",
         **formulas | policies,
-    ).fit(split.corpus)
-    fit._origin["model"] = definitions.describe("model", builtin)
-    return fit
+    )
+    state = training.train(settings, split.corpus)
+    if not state.verdict.ok:
+        warn(state.verdict, kind=VerdictWarning)
+    origin = replace(state.origin, model=definitions.describe("model", builtin))
+    return as_estimator(replace(state, origin=origin))

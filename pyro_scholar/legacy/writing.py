@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_scholar.files import replacing, write_atomically
+from pyro_scholar.core.files import replacing, write_atomically
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

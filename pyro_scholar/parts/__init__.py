@@ -1,14 +1,14 @@
 """What models and guides are built from."""
 
+from pyro_scholar.core.objective import PriorWeight
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.schema import Schema
 from pyro_scholar.parts.batch_norm import BatchNorm
-from pyro_scholar.parts.covariates import Content, Interactions, Prevalence, PriorWeight
+from pyro_scholar.parts.covariates import Content, Interactions, Prevalence
 from pyro_scholar.parts.groups import nest
 from pyro_scholar.parts.keywords import Keywords
 from pyro_scholar.parts.labels import Labels
-from pyro_scholar.parts.posteriors import start_values
-from pyro_scholar.parts.priors import Deviations, RandomWalk, Topics
+from pyro_scholar.parts.priors import Deviations, RandomWalk, Topics, start_values
+from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.timeline import Timeline
 from pyro_scholar.parts.vectors import BagOfVectors, whitened_vectors
 from pyro_scholar.parts.words import BagOfWords, Words

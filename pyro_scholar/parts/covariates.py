@@ -6,40 +6,31 @@ a formula, each has no sites and no effect.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pyro
-import pyro.distributions as dist
 import torch
-from pyro import poutine
 from pyro.nn import PyroModule
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
+from pyro_scholar.core.objective import PriorWeight
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.blocks import keep_rows, weighted_counts
-from pyro_scholar.data.covariates import Covariates, Rows
-from pyro_scholar.data.design import Term
-from pyro_scholar.data.factors import Category, Group
-from pyro_scholar.data.schema import Schema
-from pyro_scholar.parts.priors import Deviations, RandomWalk, Sparsity, sparsity_of
+from pyro_scholar.data.metadata.covariates import Covariates
+from pyro_scholar.data.metadata.design import Term
+from pyro_scholar.data.metadata.factors import Category, Group
+from pyro_scholar.data.text.blocks import keep_rows, weighted_counts
+from pyro_scholar.parts.priors import Sparsity, sparsity_of
+from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.terms import ADVICE, Draw, TermWeights, combine
 
-ADVICE = (
-    "Merge rare levels, name fewer terms in interactions=, use embed(column, n), or lower "
-    "n_topics or max_words."
-)
 NEAR = 0.05  # of a walk's span
-
-
-def combine(columns: Tensor, value: Tensor, weights: Tensor) -> Tensor:
-    """A sparse design times its weights. The cost follows a row's entries, not the levels."""
-    if len(weights) > 8 * columns.shape[1]:
-        return embedding_bag(columns, weights, mode="sum", per_sample_weights=value)
-    return value.new_zeros(len(value), len(weights)).scatter_add(1, columns, value) @ weights
+# Priors on wording are narrower than the topics', by these factors. A topic's weight reaches a
+# document only through its share, and a content weight in full: at the default scale of 6 it has
+# a prior of 0.5, so a level's word is typically within a factor of 1.6 of its usual rate. An
+# interaction is diluted by the share as a topic is, but only amends one, so it has twice that.
+CONTENT_NARROWER, INTERACTIONS_NARROWER = 12, 6
 
 
 def wording_start(schema: Schema, covariates: Covariates, term: Term) -> Tensor | None:
@@ -58,103 +49,6 @@ def wording_start(schema: Schema, covariates: Covariates, term: Term) -> Tensor 
     observed = torch.tensor(counts, dtype=schema.background.dtype)
     expected = observed.sum(1, keepdim=True) * schema.frequencies
     return ((observed + 10) / (expected + 10)).log()
-
-
-class PriorWeight:
-    """Sample the latents that set the documents' prior inside `with prior_weight(batch):`.
-
-    The recipe weighs each document's KL term by `kl_weight`, and that term is all the evidence
-    these latents have. With their own KL term at full weight, ten documents would count as one at
-    a weight of 0.1, and small groups would be pooled away. So in training they get the same weight.
-    """
-
-    def __init__(self, schema: Schema) -> None:
-        self.weight = schema.recipe.kl_weight
-
-    def __call__(self, batch: Batch) -> Any:
-        return poutine.scale(scale=self.weight if batch.progress < 1 else 1.0)
-
-
-class Draw(NamedTuple):
-    """One term's design rows and weights, and the prior variance of rows that lack a weight."""
-
-    columns: Tensor
-    value: Tensor
-    weights: Tensor
-    variance: Tensor | float = 0.0
-
-
-class TermWeights(PyroModule):
-    """The sites of one term. Its weights have a row for each column of the term's design.
-
-    fixed:  weights ~ Normal(0, scale), or a sparse prior
-    embed:  each level has a vector ~ Normal(0, 1), and its dimensions have fixed weights
-    group:  spread ~ HalfNormal(scale), weights ~ Normal(0, spread)
-    walk:   spread ~ HalfNormal(scale), weights ~ RandomWalk(spread)
-
-    The weights of (1|group) in prevalence lie around a learned mean, which an unseen group gets.
-    In content the background and the topics already hold that mean.
-    """
-
-    def __init__(
-        self,
-        schema: Schema,
-        site: str,
-        term: Term,
-        axes: Mapping[str, Sequence[Any]],
-        scale: float,
-        sparsity: str | None,
-        start: Tensor | None,
-    ) -> None:
-        super().__init__()
-        self.site, self.term, self.start = site, term, start
-        rows = {"dimension": range(term.rank)} if term.rank else {"level": term.names}
-        self.axes = {**rows, **axes}
-        self.shape = [len(axis) for axis in self.axes.values()]
-        schema.reserve(site, math.prod(self.shape), ADVICE)
-        self.scale: Tensor = nn.Buffer(torch.tensor(scale), persistent=False)
-        self.has_mean = term.kind == "group" and len(term.factors) == 1 and "word" not in axes
-        self.deviations = None
-        if "word" in axes and term.kind in ("fixed", "embed"):
-            before = {name: axis for name, axis in self.axes.items() if name != "word"}
-            self.deviations = Deviations(schema, site, before, scale, sparsity, start)
-        if term.gaps is not None:
-            self.gaps = nn.Buffer(self.scale.new_tensor(term.gaps), persistent=False)
-        if term.rank:  # at zero, neither the vectors nor their weights would have a gradient
-            self.first_vectors = 0.3 * torch.randn(term.width, term.rank)
-
-    def forward(self, rows: Rows) -> Draw:
-        columns, value, variance = rows.columns, rows.value, 0.0
-        if self.term.rank:
-            value = combine(columns, value, self.embedding())
-            columns = torch.arange(self.term.rank, device=value.device).expand(value.shape)
-        if self.deviations is not None:
-            return Draw(columns, value, self.deviations())
-        scale, centre = self.scale, None
-        infer: Any = {"axes": self.axes, "start": self.start}
-        if self.has_mean:
-            prior = dist.Normal(0.0, scale).expand(self.shape[1:]).to_event()
-            by_topic = {"axes": {"topic": self.axes["topic"]}}
-            centre = pyro.sample(f"{self.site}.mean", prior, infer=by_topic)
-        if self.term.kind in ("group", "walk"):
-            spread, start = f"{self.site}.spread", scale.clamp(max=1.0)
-            scale = pyro.sample(spread, dist.HalfNormal(scale), infer={"start": start})
-            infer |= {"spread": spread} if "word" in self.axes else {}
-            variance = rows.novelty[:, None] * scale**2
-        prior = dist.Normal(0.0 if centre is None else centre, scale).expand(self.shape).to_event()
-        if self.term.kind == "walk":
-            prior = RandomWalk(scale, self.gaps, self.shape[1:])
-        weights = pyro.sample(self.site, prior, infer=infer)
-        if centre is not None:
-            columns, value = columns.where(value > 0, len(weights)), torch.ones_like(value)
-            weights = torch.cat([weights, centre[None]])
-        return Draw(columns, value, weights, variance)
-
-    def embedding(self) -> Tensor:
-        axes = {"level": self.term.names, "dimension": self.axes["dimension"]}
-        infer: Any = {"axes": axes, "point": True, "start": self.first_vectors}
-        prior = dist.Normal(0.0, torch.ones_like(self.scale)).expand(self.first_vectors.shape)
-        return pyro.sample(f"{self.site}.embedding", prior.to_event(2), infer=infer)
 
 
 class _Formula(PyroModule):
@@ -204,7 +98,7 @@ class Content(_Formula):
     """Which words they use: c B_cov, documents x words."""
 
     def __init__(self, schema: Schema, formula: Any = None, sparsity: Sparsity = None) -> None:
-        scale = schema.recipe.deviation_scale / 12
+        scale = schema.recipe.deviation_scale / CONTENT_NARROWER
         super().__init__(schema, "content", formula, {"word": schema.vocabulary}, scale, sparsity)
 
     def forward(self, batch: Batch) -> Tensor | int:
@@ -229,7 +123,7 @@ class Interactions(_Formula):
             "topic": range(schema.n_topics),
             "word": schema.vocabulary,
         }
-        scale = schema.recipe.deviation_scale / 6
+        scale = schema.recipe.deviation_scale / INTERACTIONS_NARROWER
         super().__init__(schema, "interactions", formula, axes, scale, sparsity)
 
     def forward(self, batch: Batch) -> Callable[[Tensor], Tensor | int]:

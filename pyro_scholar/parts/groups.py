@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.covariates import Covariates
-from pyro_scholar.data.schema import Schema
+from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.errors import InputError
-from pyro_scholar.parts.covariates import ADVICE, wording_start
+from pyro_scholar.parts.covariates import wording_start
+from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.terms import ADVICE
 
 
 def nest(schema: Schema, groups: Any) -> nn.ModuleList:

@@ -12,8 +12,8 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from pyro_scholar.data.schema import Schema
 from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.parts.schema import Schema
 
 
 class Keywords(nn.Module):

@@ -13,13 +13,14 @@ import torch
 from pyro import poutine
 from torch import Tensor, nn
 
+from pyro_scholar.core.objective import Weigh, label_weight
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.columns import Levels, as_numbers, column_kind, find_column
-from pyro_scholar.data.outcomes import KINDS, Outcome, holds_lists
-from pyro_scholar.data.schema import Schema
+from pyro_scholar.data.metadata.columns import Levels, as_numbers, column_kind, find_column
+from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, holds_lists
 from pyro_scholar.errors import InputError, listing
 from pyro_scholar.families import BY_NAME, Binary, Family
-from pyro_scholar.parts.covariates import combine
+from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.terms import combine
 
 
 def as_mapping(labels: Any) -> dict[str, Any]:
@@ -96,9 +97,8 @@ class Label(nn.Module):
                 f"The binary label {name!r} has the levels {listing(self.outcome.levels)}. "
                 'Use the family "categorical".'
             )
-        self.weight = weight or schema.recipe.weigh_label(
-            schema.mean_length, self.outcome.known_share
-        )
+        known = self.outcome.known_share
+        self.weight = label_weight(schema.recipe, weight, schema.mean_length, known)
         self.covariates = schema.covariates(covariates) if covariates else None
         terms = self.covariates.design.terms if self.covariates else []
         outputs, shared = self.family.sizes(len(self.outcome.levels))
@@ -117,7 +117,7 @@ class Label(nn.Module):
 
     def forward(self, theta: Tensor, batch: Batch) -> None:
         values, known = batch[self.outcome]
-        with poutine.scale(scale=self.weight), poutine.mask(mask=known):
+        with Weigh(lambda site: self.weight), poutine.mask(mask=known):
             pyro.sample(self.outcome.key, self.distribution(theta, batch), obs=values)
 
     def distribution(self, theta: Tensor, batch: Batch) -> Any:

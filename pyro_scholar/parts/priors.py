@@ -12,8 +12,8 @@ import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 
-from pyro_scholar.data.schema import Schema
 from pyro_scholar.errors import InputError
+from pyro_scholar.parts.schema import Schema
 
 ROLES = ("topics", "content", "interactions")
 PRIORS = (None, "laplace", "horseshoe")
@@ -105,6 +105,18 @@ class Topics(Deviations):
     def __init__(self, schema: Schema, sparsity: Sparsity = None) -> None:
         axes, prior = {"topic": range(schema.n_topics)}, sparsity_of(sparsity, "topics")
         super().__init__(schema, "topics", axes, schema.recipe.deviation_scale, prior)
+
+
+def start_values(model: Any, schema: Schema) -> dict[str, Tensor]:
+    """Where sites start, given the recipe's start for SCHOLAR's topics.
+
+    A model whose topics have another scale, order or form converts that start with a method
+    `start_from(topics)`, which returns {site: value}.
+    """
+    # All zeros mean that the start is yet to be found, or that saved weights will be loaded.
+    if schema.start.any() and hasattr(type(model), "start_from"):
+        return model.start_from(schema.start)
+    return {"topics": schema.start}
 
 
 class RandomWalk(dist.TorchDistribution):

@@ -8,11 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.factors import MAX_WALK_STEPS
-from pyro_scholar.data.schema import Schema
+from pyro_scholar.data.metadata.factors import MAX_WALK_STEPS
 from pyro_scholar.errors import InputError
-from pyro_scholar.parts.covariates import combine, wording_start
+from pyro_scholar.parts.covariates import wording_start
+from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.terms import combine
 
 
 class Timeline(nn.Module):
@@ -31,8 +33,7 @@ class Timeline(nn.Module):
                 'Name a column of numbers or dates: model_options={"time": "year"}, not '
                 f"{time!r:.60}."
             )
-        if not isinstance(n_times, int | np.integer) or n_times < 2:
-            raise InputError(f"n_times= must be a whole number, 2 or more, not {n_times!r}.")
+        check_whole("n_times", n_times, 2)
         self.covariates = schema.covariates(f"rw(`{time}`)")
         term: Any = self.covariates.design.terms[0]
         times = term.gaps.cumsum()

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyro_scholar.data.schema import Schema
 from pyro_scholar.errors import InputError
+from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.words import BagOfWords
 
 

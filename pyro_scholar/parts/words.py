@@ -9,10 +9,11 @@ import torch
 from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor, nn
 
+from pyro_scholar.core.objective import plain_share
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.counts import SparseCounts
-from pyro_scholar.data.schema import Schema
+from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.parts.batch_norm import BatchNorm
+from pyro_scholar.parts.schema import Schema
 
 
 class Words(nn.Module):
@@ -20,12 +21,11 @@ class Words(nn.Module):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        self.anneal = schema.recipe.anneal_logits
-        self.norm = BatchNorm(schema.n_words) if self.anneal else None
+        self.recipe, self.is_annealed = schema.recipe, schema.recipe.anneal_logits > 0
+        self.norm = BatchNorm(schema.n_words) if self.is_annealed else None
 
     def forward(self, eta: Tensor, batch: Batch) -> BagOfWords:
-        if self.norm is not None and batch.progress < self.anneal:
-            plain = batch.progress / self.anneal
+        if self.norm is not None and (plain := plain_share(self.recipe, batch.progress)) < 1:
             eta = (torch.lerp(self.norm(eta).softmax(-1), eta.softmax(-1), plain) + 1e-10).log()
         return BagOfWords(eta, batch.lengths)
 

@@ -1,1 +1,1 @@
-"""Figures, exported tables and the HTML page."""
+"""The HTML page, and exported tables."""

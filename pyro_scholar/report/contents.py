@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from pyro_scholar import __version__, storage
-from pyro_scholar.analysis import metrics, reading, topics
+from pyro_scholar.analysis import metrics, views
 from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.labels.explanations import topic_labels
+from pyro_scholar.analysis.topics import words as topics
+from pyro_scholar.analysis.topics.documents import correlations, text_of, top_rows, typical_rows
+from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import listing
-from pyro_scholar.report import charts, views
+from pyro_scholar.lifecycle import storage
+from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence, noting, sample_rows
 
 N_WORDS, N_TOP, N_TYPICAL = 12, 3, 2
@@ -60,7 +64,7 @@ def label_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
     shown = []
     for name, outcome in fit.schema_.outcomes.items():
         with noting(notes, f"chart of {name!r}"):
-            table = reading.topic_labels(fit, evidence and evidence.counted, name)
+            table = topic_labels(fit, evidence and evidence.counted, name)
             values = table["estimate"].to_numpy().reshape(fit.schema_.n_topics, -1)
             label: dict[str, Any] = {"name": name, "levels": outcome.levels}
             if len(outcome.levels) > 2:
@@ -110,10 +114,10 @@ def diagnostic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]
 
 
 def method_section(fit: Fitted) -> dict[str, Any]:
-    origin, schema = fit._origin, fit.schema_
+    origin, schema = fit.state_.origin, fit.schema_
     # A model's own options may be any objects, which can be shown though they cannot be saved.
-    options = {name: origin["settings"][name] for name in ("model_options", "guide_options")}
-    settings = origin["settings"] | dict.fromkeys([*options, "preprocessing"])
+    options = {name: origin.settings[name] for name in ("model_options", "guide_options")}
+    settings = origin.settings | dict.fromkeys([*options, "preprocessing"])
     notes: list[str] = []
     plain: dict[str, Any] = {}
     with noting(notes, "list of settings"):
@@ -121,18 +125,18 @@ def method_section(fit: Fitted) -> dict[str, Any]:
         plain = {name: v for name, v in plain.items() if v is not None and name != "verbose"}
         if isinstance(plain["recipe"], dict):
             plain["recipe"] = "custom"
-    rules = {k: v for k, v in fit._vectorizer.to_json().items() if k != "vocabulary"}
+    rules = {k: v for k, v in fit.state_.vectorizer.to_json().items() if k != "vocabulary"}
     return {
-        "model": origin["model"],
-        "guide": origin["guide"],
-        "seed": origin["settings"]["random_state"],
+        "model": origin.model,
+        "guide": origin.guide,
+        "seed": origin.settings["random_state"],
         "steps": len(fit.history_),
         "settings": _written(plain),
         "recipe": _written(schema.to_json()["recipe"]),
         "preprocessing": _written(rules),
-        "versions": origin["versions"],
+        "versions": origin.versions,
         "version": __version__,
-        "hash": origin["data_sha256"],
+        "hash": origin.data_sha256,
         "notes": notes,
     }
 
@@ -152,10 +156,10 @@ def _add_documents(fit: Fitted, evidence: Evidence, cards: list[dict[str, Any]])
     shares, counts = evidence.shares, evidence.documents.data.matrix
     means = shares.mean(axis=0, dtype=float)
     coherence = metrics.npmi(topics.top_indices(topics.components(fit), metrics.TOP), counts)
-    top, typical = reading.top_rows(shares, N_TOP), reading.typical_rows(shares, N_TOP + N_TYPICAL)
+    top, typical = top_rows(shares, N_TOP), typical_rows(shares, N_TOP + N_TYPICAL)
     related = np.eye(len(cards))
     if len(cards) > 2 and len(shares) >= 30 and np.ptp(shares, axis=0).max() > 1e-6:
-        related = reading.correlations(shares)
+        related = correlations(shares)
     for k, card in enumerate(cards):
         others = [row for row in typical[k] if row not in top[k]][:N_TYPICAL]
         nearest = topics.top_indices(related[k], 4)
@@ -172,7 +176,7 @@ def _add_documents(fit: Fitted, evidence: Evidence, cards: list[dict[str, Any]])
 def _document(fit: Fitted, evidence: Evidence, place: int, topic: int) -> dict[str, Any]:
     documents = evidence.documents
     corpus, row = documents.corpus, documents.rows[place]
-    if (text := reading.text_of(corpus, row)) is None:
+    if (text := text_of(corpus, row)) is None:
         cells = documents.data.matrix[place]
         pairs = ((cells.indices[i], cells.data[i]) for i in topics.top_indices(cells.data, 25))
         text = ", ".join(f"{fit.schema_.vocabulary[word]} ×{times}" for word, times in pairs)

@@ -14,8 +14,8 @@ from scipy import sparse
 from pyro_scholar.analysis.fitted import Documents, Fitted, count, encode, read_corpus
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.covariates import Embeddings
-from pyro_scholar.data.vectorizer import Counts
+from pyro_scholar.data.metadata.covariates import Embeddings
+from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.errors import InputError, ScholarWarning
 
 MAX_DOCUMENTS = 20_000

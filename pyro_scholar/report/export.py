@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyro_scholar.core.files import replacing, write_atomically
 from pyro_scholar.errors import InputError
-from pyro_scholar.files import replacing, write_atomically
 
 _CELLS_AT_ONCE = 200_000
 # Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.

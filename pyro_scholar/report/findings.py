@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis import topics
-from pyro_scholar.analysis.effects import Effects, effects
+from pyro_scholar.analysis import views
+from pyro_scholar.analysis.effects.estimates import Effects, effects
+from pyro_scholar.analysis.effects.wording import wording
 from pyro_scholar.analysis.fitted import Fitted
-from pyro_scholar.analysis.wording import wording
-from pyro_scholar.data.columns import Levels, find_column
-from pyro_scholar.data.factors import Category
-from pyro_scholar.data.formula import Variable, parse
+from pyro_scholar.analysis.topics import words as topics
+from pyro_scholar.data.metadata.columns import Levels, find_column
+from pyro_scholar.data.metadata.factors import Category
+from pyro_scholar.data.metadata.formula import Variable, parse
 from pyro_scholar.errors import InputError, warn
-from pyro_scholar.report import charts, views
+from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence, noting
 
 MAX_TERMS, MAX_COLUMNS, MAX_LEVELS, POINTS = 8, 3, 12, 40
@@ -41,7 +42,7 @@ class Request:
                     "cluster and weights. To change them, pass a formula."
                 )
             return cls(given, given.cluster, None)
-        prevalence = fit._origin["settings"]["prevalence"]
+        prevalence = fit.state_.origin.settings["prevalence"]
         terms = parse(prevalence) if prevalence else []
         request = cls(given, cluster, weights)
         if cluster is None and (groups := [term.groups[0] for term in terms if term.groups]):
@@ -80,19 +81,20 @@ def effect_sections(fit: Fitted, evidence: Evidence | None, request: Request) ->
     if result is None:
         return {"effects": section, "trends": trends}
     section |= {"result": result, "notes": list(dict.fromkeys(section["notes"] + result.notes))}
-    section["is_weighted"] = np.ptp(result._sample.weights) > 0
+    section["is_weighted"] = np.ptp(result._comparison.weights) > 0
     # The best measured comparisons are kept, with no notice of what they found. Errors are in
     # each column's own units, so the formula's order comes before theirs.
     errors = result.table.groupby("term", sort=False)["std_error"].median().sort_values()
-    coding = result._coding
-    owners = [term.name for term in coding.terms]
+    regressors = result._regressors
+    owners = [term.name for term in regressors.terms]
     for term in sorted(
-        errors.index[:MAX_TERMS], key=lambda label: owners.index(owners[coding.labels.index(label)])
+        errors.index[:MAX_TERMS],
+        key=lambda label: owners.index(owners[regressors.labels.index(label)]),
     ):
         section["terms"].append(_forest(result.table[result.table["term"] == term]))
     section["n_hidden"] = max(0, len(errors) - MAX_TERMS)
-    sources, readings = coding.sources.values(), coding.readings
-    numbers = [s for s in sources if not isinstance(s, Category) and len(set(readings[s.key])) > 2]
+    sources, cells = regressors.sources.values(), regressors.cells
+    numbers = [s for s in sources if not isinstance(s, Category) and len(set(cells[s.key])) > 2]
     along = {source.key for source in numbers}
     section["categories"] = [source.column for source in sources if source.key not in along]
     for source in numbers[:MAX_COLUMNS]:
@@ -113,7 +115,7 @@ def wording_section(
     """Contrasts of the documents' own words, then whatever wording the model has learned."""
     notes: list[str] = []
     section: dict[str, Any] = {"notes": notes, "contrasts": [], "maps": [], "content": []}
-    settings = fit._origin["settings"]
+    settings = fit.state_.origin.settings
     formulas = [settings[role] for role in ("interactions", "content") if settings[role]]
     terms = [term for formula in formulas for term in parse(formula) if term.kind == "fixed"]
     worded = [v.column for term in terms for v in term.variables]

@@ -10,10 +10,11 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from pyro_scholar.analysis import views
 from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.core.files import write_atomically
 from pyro_scholar.errors import InputError
-from pyro_scholar.files import write_atomically
-from pyro_scholar.report import contents, findings, views
+from pyro_scholar.report import contents, findings
 from pyro_scholar.report.evidence import Evidence
 
 

@@ -13,17 +13,20 @@ from pathlib import Path
 from released import FROZEN
 
 import pyro_scholar as ps
-from pyro_scholar import cli, definitions, parts
-from pyro_scholar.analysis.effects import Effects
-from pyro_scholar.analysis.robustness import Search
+from pyro_scholar import cli, parts, variational
+from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.verdict import Verdict
+from pyro_scholar.lifecycle import definitions
 
 LISTED = Path(__file__).with_name("public.txt")
 # What the library's own layers call, and the API page names as internal.
 INTERNAL = {
-    "ps.Recipe": ["count_steps", "rate_factor", "weigh_label"],
+    "ps.Recipe": ["count_steps", "rate_factor"],
     "parts.Schema": ["blank", "from_json", "set_policies", "to_json", "usable_rows"],
-    "parts.Content": ["start_of"],
+    "parts.Content": ["draw", "start_of"],
+    "parts.Interactions": ["draw", "start_of"],
+    "parts.Prevalence": ["draw", "start_of"],
 }
 # Users are handed these, and never build one.
 RESULTS = (Effects, Search, Verdict)
@@ -62,7 +65,7 @@ def describe(name, value):
                 continue
             if member in INTERNAL.get(name, ()):
                 continue
-            if isinstance(found, property | cached_property):
+            if inspect.isdatadescriptor(found) or isinstance(found, cached_property):
                 yield f"{name}.{member}"
             elif inspect.isroutine(found):
                 yield call(f"{name}.{member}", found, inspect.isfunction(members[member]))
@@ -73,6 +76,7 @@ def surface():
     for result in RESULTS:
         yield from describe(result.__name__, result)
     yield from describe("parts", parts)
+    yield from describe("variational", variational)
     for kind in ("model", "guide"):
         for name in definitions.builtin_names(kind):
             definition = definitions.find(kind, name)

@@ -1,0 +1,1 @@
+"""Tools that check any model: simulation, predictive checks, posteriors and diagrams."""

@@ -1,0 +1,1 @@
+"""How shares and wording differ with metadata."""

@@ -1,0 +1,183 @@
+"""What many fits agree on: their measures, their topics and their effects."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from itertools import combinations
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from sklearn.preprocessing import normalize
+
+from pyro_scholar.analysis.effects.estimates import effects
+from pyro_scholar.analysis.fitted import Fitted, text_alone, with_names
+from pyro_scholar.analysis.metrics import TOP, completion_perplexity, npmi
+from pyro_scholar.analysis.topics.words import components, top_indices, topics, word_scores
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.errors import InputError
+
+THRESHOLD = 0.5
+
+
+class Search:
+    """What `search` found.
+
+    A `reference` is a run's number, or a fitted model of your own. Its topics are paired one to
+    one with each run's, so that the correlations of their word weights have the largest sum. A
+    topic is found in a run if its pair's correlation is `threshold` or more.
+
+    Attributes:
+        table: A row for each `run`: `n_topics`, `seed`, `n_documents`, the held-out
+            `completion_perplexity` and `npmi`, `exclusivity`, the verdict's `converged`, `n_dead`
+            and `n_duplicates`, and `found_share`: the share of its topics that another run of the
+            same K has, on average.
+        fits: The models, by run.
+        held_out: The documents that no run was trained on, as counts.
+    """
+
+    def __init__(
+        self,
+        fits: Sequence[Any],
+        scores: list[dict[str, Any]],
+        corpus: Corpus,
+        held_out: Corpus,
+        cluster: str | None,
+    ) -> None:
+        self.fits, self.held_out = list(fits), held_out
+        self._corpus, self._cluster = corpus, cluster
+        self._weights = [components(fit) for fit in fits]
+        self.table = pd.DataFrame(scores).rename_axis("run").reset_index()
+        shares = np.full((len(fits), len(fits)), np.nan)
+        for a, b in combinations(range(len(fits)), 2):
+            if len(self._weights[a]) == len(self._weights[b]):
+                similarity = pair_topics(self._weights[a], self._weights[b])[2]
+                shares[a, b] = shares[b, a] = (similarity >= THRESHOLD).mean()
+        self.table["found_share"] = pd.DataFrame(shares).mean()
+        self._runs = self.table[["run", "n_topics", "seed"]].copy()
+
+    def matches(self, reference: Any = 0, threshold: float = THRESHOLD) -> pd.DataFrame:
+        """A row for each topic of the reference and each run.
+
+        The columns are `topic`, its `words`, `run`, `n_topics`, `seed`, the run's topic `match`,
+        `similarity` and `found`. A run with fewer topics leaves some without a match.
+        """
+        if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
+            raise InputError(f"threshold= must be above 0 and at most 1, not {threshold!r}.")
+        fit = self._reference(reference)
+        places = pd.Index(self.fits[0].schema_.vocabulary).get_indexer(fit.schema_.vocabulary)
+        if (shared := places >= 0).mean() < 0.5:
+            raise InputError(
+                f"The runs have only {shared.mean():.0%} of the reference's words. Fit both on "
+                "the same corpus, with the same preprocessing."
+            )
+        own, parts = components(fit)[:, shared], []
+        for run, weights in enumerate(self._weights):
+            topic, match, similarity = pair_topics(own, weights[:, places[shared]])
+            parts.append(
+                pd.DataFrame({"topic": topic, "run": run, "match": match, "similarity": similarity})
+            )
+        words = topics(fit, 5).groupby("topic")["word"].agg(" ".join).reset_index(name="words")
+        table = words.merge(self._runs, "cross").merge(pd.concat(parts), "left", ["topic", "run"])
+        table = table.astype({"match": "Int64"}).assign(found=table["similarity"] >= threshold)
+        return with_names(fit, table)
+
+    def topics(self, reference: Any = 0, threshold: float = THRESHOLD) -> pd.DataFrame:
+        """For each topic of the reference and each K: it is `found` in so many `of` the runs.
+
+        `similarity` is the median over those runs. A run that is the reference does not count.
+        """
+        fit, table = self._reference(reference), self.matches(reference, threshold)
+        others = table[[self.fits[run] is not fit for run in table["run"]]]
+        summary = others.groupby(["topic", "words", "n_topics"], as_index=False).agg(
+            found=("found", "sum"), of=("found", "size"), similarity=("similarity", "median")
+        )
+        return with_names(fit, summary)
+
+    def effects(
+        self,
+        formula: Any,
+        reference: Any = 0,
+        *,
+        contrast: tuple[str, Any, Any] | None = None,
+        data: Any = None,
+        weights: Any = None,
+        threshold: float = THRESHOLD,
+    ) -> pd.DataFrame:
+        """Each run's effects, under the reference's topics: `matches` beside `fit.effects`.
+
+        Every run is tested on the same documents, with the search's `cluster`, so only the topics
+        vary. Where `found` is false, the estimate is about another topic.
+
+        Args:
+            contrast: `(column, a, b)`, for that contrast in place of the formula's table.
+            data: The documents. The default is all. To test a label, pass `held_out`.
+            weights: A column of survey weights.
+        """
+        if contrast is not None and (isinstance(contrast, str) or len(contrast) != 3):
+            raise InputError(f"contrast= must be (column, a, b), not {contrast!r}.")
+        matches, parts = self.matches(reference, threshold), []
+        corpus = self._corpus if data is None else data
+        for run, fit in enumerate(self.fits):
+            result = effects(fit, formula, corpus, self._cluster, weights)
+            table = result.table if contrast is None else result.contrast(*contrast)
+            if table.empty:
+                raise InputError(
+                    "A spline has no rows in the table. Compare values with contrast=."
+                )
+            table = table.drop(columns="name", errors="ignore").rename(columns={"topic": "match"})
+            parts.append(table.assign(run=run))
+        return matches.merge(pd.concat(parts), "inner", ["run", "match"])
+
+    def __repr__(self) -> str:
+        return f"A search of {len(self.fits)} runs.\n{self.table.round(3).to_string(index=False)}"
+
+    def _reference(self, reference: Any) -> Fitted:
+        if isinstance(reference, Fitted):
+            return reference
+        if not isinstance(reference, Integral) or not 0 <= int(reference) < len(self.fits):
+            raise InputError(
+                f"reference= must be a fitted model or a run from 0 to {len(self.fits) - 1}, not "
+                f"{reference!r:.60}."
+            )
+        return self.fits[int(reference)]
+
+
+def pair_topics(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The best one-to-one pairs of rows, and their correlations. A constant row has 0 with all."""
+    left, right = (
+        normalize(w - w.mean(axis=1, keepdims=True, dtype=float)) for w in (first, second)
+    )
+    correlations = (left @ right.T).round(12)  # so that a topic has exactly 1 with itself
+    rows, columns = linear_sum_assignment(-correlations)
+    return rows, columns, correlations[rows, columns]
+
+
+def measure(fit: Fitted, held_out: Corpus) -> dict[str, Any]:
+    """A run's row of the table. `held_out` has counts in the run's vocabulary.
+
+    Its metadata is blanked, since each run has seen other levels and all must face one test.
+    """
+    schema, top = fit.schema_, top_indices(components(fit), TOP)
+    data = text_alone(fit, held_out, slice(None), held_out.counts)
+    return {
+        "n_documents": int(schema.n_documents),
+        "completion_perplexity": completion_perplexity(fit, data),
+        "npmi": float(npmi(top, held_out.counts).mean()),
+        "exclusivity": _exclusivity(fit, top),
+        "converged": fit.verdict_.converged,
+        "n_dead": len(fit.verdict_.dead_topics),
+        "n_duplicates": len(fit.verdict_.duplicate_topics),
+    }
+
+
+def _exclusivity(fit: Fitted, top: np.ndarray) -> float:
+    """A top word's probability in its topic over its sum across topics, on average."""
+    try:
+        probability = word_scores(fit, "probability")
+    except InputError:  # the model has no probabilities for each topic
+        return math.nan
+    return float(np.take_along_axis(probability / probability.sum(axis=0), top, 1).mean())

@@ -1,0 +1,174 @@
+"""The words that separate two levels of a column, with intervals that allow for bursts."""
+
+from __future__ import annotations
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, stats
+from scipy.special import betainc, betaincinv, logit, ndtr, ndtri
+from sklearn.linear_model import LogisticRegression
+
+from pyro_scholar.analysis.effects.comparison import Comparison
+from pyro_scholar.analysis.effects.regression import Regression
+from pyro_scholar.analysis.effects.supervision import guard_labels
+from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.topics.words import topic_numbers
+from pyro_scholar.core.arguments import check_level
+from pyro_scholar.data.metadata.columns import Levels, find_column
+from pyro_scholar.errors import InputError, listing
+
+MIN_DOCUMENTS = 5  # that a word must occur in, to be tested
+
+
+def wording(
+    fit: Fitted,
+    column: str,
+    a: Any,
+    b: Any,
+    data: Any = None,
+    topic: int | str | None = None,
+    cluster: str | None = None,
+    n_words: int | None = 15,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """The words that level `a` of a column uses at another rate than level `b`.
+
+    The columns are `word`, `count_a`, `count_b`, `estimate` (the natural log of a's rate per token
+    over b's), `std_error`, `lower`, `upper`, `p_value` and `p_adjusted` (Benjamini-Hochberg, across
+    all words in five documents or more). Rows run from the strongest evidence for `a` to the
+    strongest for `b`. The counts are the documents' own, so the model need not have `content=`.
+
+    Args:
+        data: The documents. None means the training corpus.
+        topic: A topic's number or name. Only documents in which it has the largest share are
+            compared, and they are weighted so that both levels have the same mix of topics.
+        cluster: A column of the units that were sampled or assigned, such as speakers.
+        n_words: How many words to give for each side, or None for all.
+        level: The coverage of the intervals.
+    """
+    level = check_level(level)
+    if n_words is not None and (not isinstance(n_words, Integral) or n_words < 1):
+        raise InputError(f"n_words= must be a whole number above 0, or None, not {n_words!r}.")
+    comparison = Comparison.of(fit, data, cluster)
+    name, sides = _sides(comparison.frame, column, a, b)
+    comparison, is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0
+    if topic is not None:
+        number = topic_numbers(fit, [topic])[0]
+        seen = guard_labels(fit, comparison, {name: is_a[:, None].astype(float)})
+        comparison = comparison.without(seen, "repeat documents that the label supervised")
+        shares = comparison.shares(fit)
+        leading = shares.argmax(axis=1) == number
+        comparison, is_a, shares = comparison.take(leading), is_a[~seen][leading], shares[leading]
+    where = "" if topic is None else f" whose largest topic is {topic!r}"
+    if min(is_a.sum(), (~is_a).sum()) < 2:
+        raise InputError(
+            f"Each level needs two documents or more{where}, but {a!r} has {is_a.sum():,} and "
+            f"{b!r} has {(~is_a).sum():,}."
+        )
+    clusters = comparison.clusters()
+    if min(len(np.unique(clusters[side])) for side in (is_a, ~is_a)) < 2:
+        raise InputError(
+            f"The documents{where} of {a!r} or of {b!r} all lie in one cluster of {cluster!r}, so "
+            "that level's wording cannot be told from the cluster's."
+        )
+    comparison.note_groupings({name: is_a.astype(int)}, clusters)
+    lengths = comparison.counts.sum(axis=1).A1.astype(float)
+    balance = np.ones(len(comparison)) if topic is None else _balance(shares, is_a, lengths)
+    tested = np.flatnonzero(comparison.counts.getnnz(axis=0) >= MIN_DOCUMENTS)
+    if not len(tested):
+        raise InputError(f"No word occurs in {MIN_DOCUMENTS} of the documents{where}.")
+    table = _compare(comparison.counts[:, tested], lengths, is_a, balance, clusters, level)
+    table.insert(0, "word", np.array(fit.schema_.vocabulary, object)[tested])
+    table = table.sort_values("score", ascending=False, kind="stable")
+    score = table.pop("score")
+    sides_shown = table[score > 0].iloc[:n_words], table[score <= 0].iloc[::-1][:n_words][::-1]
+    return pd.concat(sides_shown, ignore_index=True)
+
+
+def _sides(frame: pd.DataFrame, column: str, a: Any, b: Any) -> tuple[str, np.ndarray]:
+    """The column's name, and for each row 0 if it is `a`, 1 if it is `b`, and otherwise -1."""
+    series = find_column(frame, column)
+    levels = Levels.fit(series)
+    codes, wanted = levels.codes(series), levels.codes(pd.Series([a, b], dtype=object, name=column))
+    for value, code in zip((a, b), wanted, strict=True):
+        if code < 0:
+            raise InputError(
+                f"Column {column!r} has no level {value!r} in these documents. Its levels are "
+                f"{listing(levels.names, 20)}."
+            )
+    if wanted[0] == wanted[1]:
+        raise InputError(f"A contrast needs two different levels, not {a!r} and {b!r}.")
+    return str(series.name), np.select([codes == wanted[0], codes == wanted[1]], [0, 1], -1)
+
+
+def _balance(shares: np.ndarray, is_a: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Overlap weights: each document's probability of the other level, given its shares.
+
+    Without them, a level that dwells more on a topic would seem to prefer all of its words.
+    """
+    features = (shares - shares.mean(axis=0)) / (shares.std(axis=0).max() + 1e-9)
+    model = LogisticRegression(max_iter=1000).fit(features, is_a, lengths / lengths.mean())
+    weights = np.abs(is_a - model.predict_proba(features)[:, 1]).clip(min=1e-9)
+    for side in (is_a, ~is_a):  # so that a level's weighted counts say how much it has to go on
+        weights[side] *= (lengths @ (side * weights)) / (lengths @ (side * weights**2))
+    return weights
+
+
+def _compare(
+    counts: sparse.csr_matrix,
+    lengths: np.ndarray,
+    is_a: np.ndarray,
+    balance: np.ndarray,
+    clusters: np.ndarray,
+    level: float,
+) -> pd.DataFrame:
+    """Count each word in independent bursts, and ask what share of the bursts are a's.
+
+    A burst's size is the word's clustered variance over its Poisson variance. The share gets a
+    Jeffreys interval, which unlike a normal one holds for rare words and for counts of zero.
+    """
+    design = np.column_stack([is_a, ~is_a]).astype(float)
+    weighted = design * balance[:, None]
+    totals, tokens = (counts.T @ weighted).T, lengths @ weighted
+    poisson = (counts.T @ weighted**2).T
+    frequencies, rates = sparse.diags(1 / lengths) @ counts, totals / tokens[:, None]
+
+    def dispersion(regression: Regression, contrast: np.ndarray) -> np.ndarray:
+        variance = regression.sparse_variance(contrast, frequencies, design, rates)
+        return variance / ((contrast / tokens) ** 2 @ poisson)
+
+    regression = Regression(design, balance * lengths, clusters)
+    difference = np.array([1.0, -1.0])
+    # The difference's variance comes mostly from the smaller level, which may have seen no burst
+    # by chance. So it is not allowed below that of both levels' counts together. That one is by
+    # document where the levels share clusters, whose habits then cancel in the difference.
+    shared = len(np.intersect1d(clusters[is_a], clusters[~is_a])) > (clusters.max() + 1) / 2
+    pooled = Regression(design, balance * lengths, np.arange(len(is_a))) if shared else regression
+    ratio = np.maximum(dispersion(regression, difference), dispersion(pooled, difference * tokens))
+    burst = ratio.clip(min=1) * poisson.sum(axis=0) / totals.sum(axis=0)
+    first, second = totals / burst + 0.5
+    degrees = regression.degrees_of_freedom(difference[None], 0.0)[0]
+    # The burst's size is itself estimated, so normal scores are read as Student's.
+    tail = ndtr(-min(stats.t.isf((1 - level) / 2, degrees), 15))
+    even, offset = tokens / tokens.sum(), np.log(tokens[0] / tokens[1])
+    below, above = betainc(first, second, even[0]), betainc(second, first, even[1])
+    estimate, error = np.log(first / second) - offset, np.sqrt(1 / first + 1 / second)
+    score = np.where(below < above, -ndtri(below), ndtri(above))
+    score = np.where(np.isfinite(score), score, np.sign(score) * (40 + np.abs(estimate) / error))
+    p_values = 2 * stats.t.sf(np.abs(score), degrees)
+    return pd.DataFrame(
+        {
+            "count_a": counts[is_a].sum(axis=0).A1,
+            "count_b": counts[~is_a].sum(axis=0).A1,
+            "estimate": estimate,
+            "std_error": error,
+            "lower": logit(betaincinv(first, second, tail)) - offset,
+            "upper": -logit(betaincinv(second, first, tail)) - offset,
+            "p_value": p_values,
+            "p_adjusted": stats.false_discovery_control(p_values),
+            "score": score,
+        }
+    )

@@ -1,0 +1,1 @@
+"""Predictions of labels, and their measures."""

@@ -1,0 +1,112 @@
+"""What the topics have to do with a label's predictions."""
+
+from __future__ import annotations
+
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.analysis.fitted import (
+    Documents,
+    Fitted,
+    prepare,
+    scorers,
+    with_names,
+)
+from pyro_scholar.analysis.intervention import drivers, halfway_predictions
+from pyro_scholar.analysis.labels.predictions import find_outcome, probabilities, summarise
+from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.topics.documents import top_rows
+from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.errors import InputError, listing, warn
+
+
+def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.DataFrame:
+    """What the model predicts for each topic's documents: `topic`, `label`, `level`, `estimate`.
+
+    The estimate is the level's probability or, for a number, its mean. It is the average
+    prediction for the 1/K of the documents in which the topic has the largest shares. It describes
+    the model, and is no test. With a loaded model and no data, it is the prediction for a document
+    that is half this topic and half an even mix of all. `label=None` gives every label.
+    """
+    outcomes = list(fit.schema_.outcomes.values())
+    outcomes = outcomes if outcomes and label is None else [_label(fit, label)]
+    if data is None and fit.corpus_ is None:
+        warn(
+            "A saved model holds no documents, so each estimate is for a made-up one that is half "
+            "the topic and half an even mix of all. Pass data= to average over real documents."
+        )
+        estimates = [halfway_predictions(fit, outcome) for outcome in outcomes]
+    else:
+        documents = prepare(fit, data).with_words()
+        shares = topic_shares(fit, documents.data)
+        richest = top_rows(shares, max(1, len(shares) // shares.shape[1]))
+        predictions = (_predictions(fit, documents, outcome) for outcome in outcomes)
+        estimates = [np.array([p[rows].mean(axis=0) for rows in richest]) for p in predictions]
+    records = [
+        (topic, outcome.name, level, float(value))
+        for outcome, estimate in zip(outcomes, estimates, strict=True)
+        for (topic, level), value in zip(
+            product(range(len(estimate)), outcome.levels or [None]), estimate.flat, strict=True
+        )
+    ]
+    # As objects, or beside a label without levels the level 1 would become 1.0.
+    table = pd.DataFrame(records, columns=["topic", "label", "level", "estimate"], dtype=object)
+    return with_names(fit, table.astype({"topic": int, "label": str, "estimate": float}))
+
+
+def explain(
+    fit: Fitted, data: Any = None, label: str | None = None, n_topics: int = 3
+) -> pd.DataFrame:
+    """The topics that moved each document's prediction most, in either direction.
+
+    The columns are `id`, `level`, `prediction`, `rank`, `topic`, `share` and `effect`. `level` is
+    the predicted level, and `prediction` its probability. A number has its mean and no `level`,
+    and a multilabel has rows for every level.
+
+    `effect` is how much lower the prediction would be if the topic did not stand out: if its share
+    were the geometric mean of the document's other shares. A topic may matter by its absence, and
+    the effects do not add up to anything. `n_topics` is how many to give for each prediction.
+    """
+    outcome = _label(fit, label)
+    check_whole("n_topics", n_topics, 1)
+    halfway_predictions(fit, outcome)  # refuses a label that does not read the shares
+    documents = prepare(fit, data).with_words()
+    if len(left_out := np.flatnonzero(documents.status != "ok")):
+        warn(
+            f"{len(left_out):,} of {len(documents.corpus):,} documents have no known word or lack "
+            f"a covariate, and are left out: {listing(documents.corpus.ids[left_out], 5)}."
+        )
+    predictions = _predictions(fit, documents, outcome)
+    levels = predictions.argmax(axis=1)[:, None]
+    if outcome.kind == "set":
+        levels = np.broadcast_to(np.arange(predictions.shape[1]), predictions.shape)
+    parts = [drivers(r, outcome, levels, n_topics) for r in scorers(fit, documents.data)]
+    topic, share, effect = (np.concatenate(part) for part in zip(*parts, strict=True))
+    rows, places, ranks = np.indices(topic.shape).reshape(3, -1)
+    table = pd.DataFrame({"id": documents.corpus.ids.to_flat_index()[documents.rows[rows]]})
+    if outcome.levels:
+        table["level"] = pd.Series(outcome.levels).array[levels[rows, places]]
+    table["prediction"] = predictions[rows, levels[rows, places]]
+    columns = {"topic": topic, "share": share.astype(float), "effect": effect.astype(float)}
+    table = table.assign(rank=ranks + 1, **{name: c.ravel() for name, c in columns.items()})
+    return with_names(fit, table)
+
+
+def _label(fit: Fitted, label: str | None) -> Outcome:
+    if not fit.schema_.outcomes:
+        raise InputError("The model has no label. Fit it with labels=.")
+    outcome = find_outcome(fit, label)
+    if outcome.name not in fit.schema_.outcomes:
+        raise InputError(
+            f"{outcome.name!r} is a covariate, which the topics do not predict. Use effects, or "
+            f"choose from the labels {listing(fit.schema_.outcomes)}."
+        )
+    return outcome
+
+
+def _predictions(fit: Fitted, documents: Documents, outcome: Outcome) -> np.ndarray:
+    return (probabilities if outcome.levels else summarise)(fit, documents, outcome)

@@ -1,0 +1,47 @@
+"""All that a fit is. Training and loading each return one, and nothing else is kept."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from pyro_scholar.analysis.verdict import Verdict
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.text.vectorizer import Counts, Vectorizer
+from pyro_scholar.inference.pair import Pair
+from pyro_scholar.parts.schema import Schema
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How a fit was made. `model` and `guide` are as `definitions.describe` gives them."""
+
+    settings: dict[str, Any]
+    model: dict[str, Any]
+    guide: dict[str, Any]
+    text_column: str | None
+    id_column: str | None
+    data_sha256: str
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class FitState:
+    """A saved model holds all of it but the training documents and their counts."""
+
+    model: Any
+    guide: Any
+    schema: Schema
+    vectorizer: Vectorizer
+    origin: Origin
+    history: pd.DataFrame
+    verdict: Verdict
+    topic_names: list[str]
+    corpus: Corpus | None = None
+    counts: Counts | None = None
+
+    @property
+    def pair(self) -> Pair:
+        return Pair(self.model, self.guide)

@@ -1,0 +1,1 @@
+"""Topics as words, documents and names."""

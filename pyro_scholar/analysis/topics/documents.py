@@ -1,0 +1,141 @@
+"""Topics through their documents: those to read, and which topics occur together."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.analysis.fitted import (
+    Fitted,
+    prepare,
+    with_names,
+)
+from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.topics.words import top_indices, topic_numbers
+from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.metadata.columns import UNSEEN, Levels, find_column
+from pyro_scholar.errors import InputError, listing
+
+
+def top_documents(
+    fit: Fitted,
+    topic: Any = None,
+    n_documents: int = 5,
+    *,
+    data: Any = None,
+    where: Any = None,
+    typical: bool = False,
+) -> pd.DataFrame:
+    """The documents to read for each topic: `topic`, `rank`, `id`, `share` and the original `text`.
+
+    Token lists are joined by spaces, and a corpus of counts has no text. Documents with no known
+    word are never chosen.
+
+    Args:
+        topic: A topic's number or name, or a list of them. None means all.
+        data: The documents. None means the training corpus.
+        where: {column: a value or a list of values}, or one True or False for each document.
+        typical: False gives the documents with the largest share. True gives, of those whose
+            largest topic this is, the ones whose shares are nearest to that group's average.
+    """
+    topics = topic_numbers(fit, topic)
+    check_whole("n_documents", n_documents, 1)
+    documents = prepare(fit, data).with_words()
+    corpus, rows, scored = documents.corpus, documents.rows, documents.data
+    if where is not None:
+        kept = np.flatnonzero(_mask(corpus, where)[rows])
+        if not len(kept):
+            raise InputError("No document that the model can score meets the conditions of where=.")
+        rows, scored = rows[kept], scored.take(kept)
+    shares = topic_shares(fit, scored)
+    chosen = (typical_rows if typical else top_rows)(shares, n_documents)
+    records = [
+        (k, rank, corpus.ids[rows[i]], float(shares[i, k]), text_of(corpus, rows[i]))
+        for k in topics
+        for rank, i in enumerate(chosen[k], 1)
+    ]
+    return with_names(fit, pd.DataFrame(records, columns=["topic", "rank", "id", "share", "text"]))
+
+
+def topic_correlations(fit: Fitted, data: Any = None) -> pd.DataFrame:
+    """Topics x topics: which occur together more, or less, than the average pair does.
+
+    Shares sum to 1, so even independent topics have a correlation of about -1 / (K - 1). These
+    are correlations of shares with that part taken out: the covariance of a Dirichlet with the
+    same means and total variance. Unrelated topics then score about 0.
+    """
+    n_topics = fit.schema_.n_topics
+    if n_topics < 3:
+        raise InputError("With two topics, each share is 1 minus the other. Fit three or more.")
+    shares = topic_shares(fit, prepare(fit, data).with_words().data)
+    if not np.ptp(shares, axis=0).max() > 1e-6:
+        raise InputError("Correlations need several documents with different words.")
+    names = pd.Index(fit.topic_names_)
+    return pd.DataFrame(correlations(shares), names.rename("topic"), names)
+
+
+def top_rows(shares: np.ndarray, n: int) -> list[np.ndarray]:
+    # Copies, or each view would keep a whole corpus's order alive.
+    return [top_indices(column, n).copy() for column in shares.T]
+
+
+def typical_rows(shares: np.ndarray, n: int) -> list[np.ndarray]:
+    """For each topic, the rows that it leads, nearest to their average in Hellinger distance."""
+    leaders, chosen = shares.argmax(axis=1), []
+    for topic in range(shares.shape[1]):
+        rows = np.flatnonzero(leaders == topic)
+        nearness = np.sqrt(shares[rows]) @ np.sqrt(shares[rows].sum(axis=0))
+        chosen.append(rows[top_indices(nearness, n)])
+    return chosen
+
+
+def correlations(shares: np.ndarray) -> np.ndarray:
+    # Not of logs: those are ruled by the tiniest shares, of which a document says least.
+    covariance, means = np.cov(shares, rowvar=False), shares.mean(axis=0, dtype=float)
+    # A Dirichlet has the covariances -c m_i m_j, and its variances sum to c (1 - sum of m^2).
+    covariance += np.outer(means, means) * covariance.trace() / (1 - means @ means)
+    spread = np.sqrt(covariance.diagonal()).clip(min=1e-100)
+    return (covariance / np.outer(spread, spread)).clip(-1, 1)
+
+
+def text_of(corpus: Corpus, row: int) -> str | None:
+    if corpus.texts is not None:
+        return corpus.texts[row]
+    return None if corpus.tokens is None else " ".join(corpus.tokens[row])
+
+
+def _mask(corpus: Corpus, where: Any) -> np.ndarray:
+    if isinstance(where, Mapping):
+        frame, mask = corpus.metadata.set_axis(corpus.ids), np.ones(len(corpus), bool)
+        for column, values in where.items():
+            mask &= _matches(find_column(frame, column), values)
+        return mask
+    if np.shape(where) != (len(corpus),) or pd.api.types.infer_dtype(where) != "boolean":
+        raise InputError(
+            'where= must be a dict such as {"party": "Whig"}, or one True or False for each of the '
+            f"{len(corpus):,} documents, not {where!r:.60}."
+        )
+    index = where.index if isinstance(where, pd.Series) else corpus.ids
+    in_order = index.equals(corpus.ids) or index.equals(pd.RangeIndex(len(corpus)))
+    if not in_order and set(index) == set(corpus.ids):
+        raise InputError("The mask has the ids in another order. Pass mask.loc[corpus.ids].")
+    return pd.array(where, "boolean").to_numpy(bool, na_value=False)
+
+
+def _matches(series: pd.Series, values: Any) -> np.ndarray:
+    levels = Levels.fit(series)
+    listed = list(values) if pd.api.types.is_list_like(values) else [values]
+    wanted = pd.Series(listed, dtype=object)
+    codes = levels.codes(wanted.rename(series.name))
+    absent = codes == UNSEEN
+    # A range of years may well have gaps, but a value that was typed is likely a slip.
+    if absent.any() and (absent.all() or not isinstance(values, range)):
+        raise InputError(
+            f"Column {series.name!r} has no level {listing(wanted[absent], 5)} in these documents. "
+            f"Its levels are {listing(levels.names, 20)}."
+        )
+    return np.isin(levels.codes(series), codes)

@@ -1,0 +1,159 @@
+"""Tables of the words of topics and of covariates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pyro_scholar.analysis.fitted import Fitted, global_sites, with_names
+from pyro_scholar.analysis.intervention import halfway
+from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.core.sites import unwrap
+from pyro_scholar.errors import InputError, listing
+
+RANKINGS = ("weight", "probability", "frex", "lift")
+
+
+def components(fit: Fitted) -> np.ndarray:
+    """K x V: each topic's deviations from the background's log frequencies."""
+    return global_sites(fit)[0]["topics"]["value"].detach().numpy().copy()
+
+
+def topics(fit: Fitted, n_words: int = 10, by: str = "weight") -> pd.DataFrame:
+    """Each topic's top words: `topic`, `rank`, `word` and `weight`, which is the score ranked by.
+
+    Args:
+        by: One of four scores.
+            "weight": the topic's deviation from the background's log frequency (`components_`).
+            "probability": the word's probability in a document that is half this topic and half
+            an even mix of all. Topics mix before the softmax, so a pure topic is an extreme
+            that no document reaches.
+            "frex": the harmonic mean of the word's percentiles, within the topic, in that
+            probability and in exclusivity (that probability over its sum across topics).
+            "lift": that probability over the word's frequency in the corpus. It is a relative of
+            weight, which unlike weight takes in what the other topics do to the word.
+    """
+    if by not in RANKINGS:
+        raise InputError(f"by= must be one of {listing(RANKINGS)}, not {by!r}.")
+    return word_table(fit, word_scores(fit, by), {"topic": range(fit.schema_.n_topics)}, n_words)
+
+
+def covariate_words(fit: Fitted, n_words: int = 10) -> pd.DataFrame:
+    """The words that each level of a content term favours.
+
+    The columns are `term`, `level`, `rank`, `word` and `weight`. A number's weights are for one
+    standard deviation more of it.
+    """
+    return _term_words(fit, "content", n_words, 0.0)
+
+
+def interaction_words(fit: Fitted, n_words: int = 10, total: bool = False) -> pd.DataFrame:
+    """The words that each level favours within each topic.
+
+    The columns are `term`, `level`, `topic`, `rank`, `word` and `weight`. The weight is the
+    level's deviation from the topic or, with `total`, the topic's own weight plus that deviation.
+    """
+    return _term_words(fit, "interactions", n_words, components(fit) if total else 0.0)
+
+
+def covariate_embeddings(fit: Fitted) -> pd.DataFrame:
+    """The vectors learned for `embed(column, n)`: `role`, `term`, `level`, `dimension`, `value`."""
+    tables = []
+    for name, site in global_sites(fit)[0].items():
+        axes = site["infer"].get("axes", {})
+        if list(axes) == ["level", "dimension"]:
+            role, term = name.removesuffix(".embedding").split(".", 1)
+            rows = [(role, term, *place) for place in product(*axes.values())]
+            table = pd.DataFrame(rows, columns=["role", "term", *axes])
+            tables.append(table.assign(value=site["value"].detach().flatten().numpy()))
+    if not tables:
+        raise InputError("The model has no term such as embed(year, 2).")
+    return pd.concat(tables, ignore_index=True)
+
+
+def topic_numbers(fit: Fitted, chosen: Any) -> list[int]:
+    """A topic's number or name, or several of them, as numbers. None means all."""
+    names = fit.topic_names_
+    if chosen is None:
+        return list(range(len(names)))
+    numbers = []
+    for topic in chosen if pd.api.types.is_list_like(chosen) else [chosen]:
+        if isinstance(topic, str) and topic in names:
+            topic = names.index(topic)
+        if isinstance(topic, bool) or not isinstance(topic, Integral):
+            raise InputError(
+                f"There is no topic {topic!r}. Give a number, or one of {listing(names)}."
+            )
+        if not 0 <= int(topic) < len(names):
+            raise InputError(f"There is no topic {topic}. They run from 0 to {len(names) - 1}.")
+        numbers.append(int(topic))
+    if not numbers:
+        raise InputError("The list of topics is empty. Give None for all of them.")
+    return numbers
+
+
+def top_indices(weights: np.ndarray, n: int) -> np.ndarray:
+    return np.argsort(-weights, axis=-1, kind="stable")[..., :n]
+
+
+def word_table(
+    fit: Fitted, weights: np.ndarray, axes: Mapping[str, Sequence[Any]], n_words: int
+) -> pd.DataFrame:
+    """The top words of each row of weights, whose leading dimensions `axes` names."""
+    check_whole("n_words", n_words, 1)
+    weights = weights.reshape(-1, weights.shape[-1])
+    top = top_indices(weights, n_words)
+    places = product(*axes.values(), range(1, top.shape[1] + 1))
+    table = pd.DataFrame(places, columns=[*axes, "rank"])
+    table["word"] = np.array(fit.schema_.vocabulary, object)[top.ravel()]
+    table["weight"] = np.take_along_axis(weights, top, -1).ravel().astype(float)
+    return with_names(fit, table)
+
+
+def term_weights(fit: Fitted, role: str) -> dict[str, tuple[dict[str, Any], np.ndarray]]:
+    """For each term of "content" or "interactions": its axes but for words, and its weights."""
+    sites, terms = global_sites(fit)[0], {}
+    for name, site in sites.items():
+        axes = dict(site["infer"].get("axes", {}))
+        if not name.startswith(f"{role}.") or axes.pop("word", None) is None:
+            continue
+        weights = site["value"].detach().numpy()
+        if axes.pop("dimension", None) is not None:  # a level's weights are its vector's
+            vectors = sites[f"{name}.embedding"]
+            weights = np.tensordot(vectors["value"].detach().numpy(), weights, 1)
+            axes = {"level": vectors["infer"]["axes"]["level"], **axes}
+        terms[name.removeprefix(f"{role}.")] = axes, weights
+    if not terms:
+        raise InputError(f"The model was fitted without {role}=.")
+    return terms
+
+
+def word_scores(fit: Fitted, by: str) -> np.ndarray:
+    """K x V: what `topics` ranks by."""
+    if by == "weight":
+        return components(fit)
+    parts = [unwrap(sites["words"]["fn"]).probs.cpu().numpy() for _, sites in halfway(fit)]
+    probability = np.concatenate(parts).astype(float).clip(min=1e-45)
+    if np.allclose(probability, probability[0], rtol=1e-6, atol=0):
+        raise InputError(
+            f"This model's words do not change with theta, so it has no {by} for each topic. "
+            'Use by="weight".'
+        )
+    if by == "frex":
+        scores = probability, probability / probability.sum(axis=0)
+        return stats.hmean([stats.rankdata(s, axis=1) / s.shape[1] for s in scores])
+    return probability / fit.schema_.frequencies.cpu().numpy() if by == "lift" else probability
+
+
+def _term_words(fit: Fitted, role: str, n_words: int, base: Any) -> pd.DataFrame:
+    tables = []
+    for term, (axes, weights) in term_weights(fit, role).items():
+        tables.append(word_table(fit, weights + base, axes, n_words))
+        tables[-1].insert(0, "term", term)
+    return pd.concat(tables, ignore_index=True)

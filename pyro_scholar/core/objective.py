@@ -1,0 +1,125 @@
+"""What training minimises. Every departure from the model's own ELBO is made here.
+
+    loss = sum over sites s of  w_s E_q[log q(s) - log p(s)],    where q(s) = 1 if s is observed
+
+    w_s = kl_weight        for a document's latent, and for a site inside `PriorWeight`
+          a label's weight for a site of `Labels`
+          1                for any other
+
+A site in the plate is scaled from the batch to the corpus, as always in Pyro. With every w_s at 1
+the loss is minus the ELBO. Two more settings act beside it:
+
+    weight_decay    each step shrinks the matrices of networks by its rate x `decay_rate`
+    anneal_logits   early in training, p(words) is blended with a batch-normed copy of itself
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import pandas as pd
+import torch
+from pyro.nn import PyroModule
+from pyro.poutine.messenger import Messenger
+from torch import nn
+
+from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
+
+
+class Weight(NamedTuple):
+    value: float
+    setting: str
+
+
+class Weigh(Messenger):
+    """The one handler that scales sites. Of several, the innermost that has a weight acts."""
+
+    def __init__(self, weight_of: Callable[[Any], Weight | None]) -> None:
+        super().__init__()
+        self.weight_of = weight_of
+
+    def _pyro_sample(self, msg: Any) -> None:
+        if "weight" not in msg and (weight := self.weight_of(msg)):
+            msg["weight"], msg["scale"] = weight, msg["scale"] * weight.value
+
+
+def weigh_latents(recipe: Recipe, model: Sites) -> Weigh:
+    """The handler to put around a model and its guide, so that a latent has one weight in both.
+
+    `model` is a run of the model in training. A guide may run first, and so needs to be told.
+    """
+    named = {name: site["weight"] for name, site in model.items() if "weight" in site}
+    kl = Weight(recipe.kl_weight, "kl_weight")
+
+    def weight_of(site: Any) -> Weight | None:
+        if not is_latent(site):
+            return None
+        return named.get(site["name"], kl if is_per_document(site) else None)
+
+    return Weigh(weight_of)
+
+
+class PriorWeight:
+    """Sample the latents that set the documents' prior inside `with prior_weight(batch):`.
+
+    The recipe weighs each document's KL term by `kl_weight`, and that term is all the evidence
+    these latents have. With their own KL term at full weight, ten documents would count as one at
+    a weight of 0.1, and small groups would be pooled away. So in training they get the same weight.
+    """
+
+    def __init__(self, schema: Any) -> None:
+        self.weight = schema.recipe.kl_weight
+
+    def __call__(self, batch: Any) -> Weigh:
+        return Weigh(lambda site: Weight(self.weight, "kl_weight") if batch.progress < 1 else None)
+
+
+def label_weight(recipe: Recipe, given: float | None, mean_length: float, known: float) -> Weight:
+    """By default a label that only a share `known` of the documents have weighs more on each."""
+    if given:
+        return Weight(given, "label_weight")
+    share = recipe.label_share
+    return Weight(share * mean_length / known**0.5 if share else 1.0, "label_share")
+
+
+def decay_rate(recipe: Recipe, n_documents: int) -> float:
+    return recipe.weight_decay / (n_documents + 500)
+
+
+def plain_share(recipe: Recipe, progress: float) -> float:
+    """How much of p(words) is the story's own. The rest has batch norm on its logits."""
+    return progress / recipe.anneal_logits if progress < recipe.anneal_logits else 1.0
+
+
+def parameter_kinds(modules: nn.Module) -> dict[nn.Parameter, str]:
+    """Each parameter's kind: "story", or a network's "matrix", which decays, or its "bias".
+
+    A PyroModule's own parameters are quantities in the story. A plain torch module is a network.
+    """
+    return {
+        weight: "story" if isinstance(m, PyroModule) else "matrix" if weight.dim() > 1 else "bias"
+        for m in modules.modules()
+        for weight in m.parameters(recurse=False)
+    }
+
+
+def list_terms(model: Sites, modules: nn.Module, recipe: Recipe, n_documents: int) -> pd.DataFrame:
+    """The formula's terms, from a run under `weigh_latents` on a batch that is its own corpus."""
+    rows = []
+    for name, site in model.items():
+        if not is_deterministic(site):
+            weight = float(torch.as_tensor(site["scale"], dtype=torch.float64).mean())
+            given, setting = site.get("weight", (1.0, ""))
+            settings = [setting] * (given != 1) + ["poutine.scale"] * (weight != given)
+            kind = "latent" if is_latent(site) else "observed"
+            kind = "factor" if site["infer"].get("is_auxiliary") and kind == "observed" else kind
+            rows.append((name, kind, weight, ", ".join(settings)))
+    if recipe.weight_decay:
+        kinds, rate = parameter_kinds(modules), decay_rate(recipe, n_documents)
+        matrices = [name for name, p in modules.named_parameters() if kinds[p] == "matrix"]
+        rows += [(name, "decay", rate, "weight_decay") for name in matrices]
+    if any(getattr(module, "is_annealed", False) for module in modules.modules()):
+        rows.append(("words", "annealing", recipe.anneal_logits, "anneal_logits"))
+    return pd.DataFrame(rows, columns=["term", "kind", "weight", "setting"])

@@ -1,0 +1,233 @@
+"""The folders that the SCHOLAR authors' scripts work on. See docs/legacy.md.
+
+A split is PREFIX.npz, PREFIX.ids.json and any number of PREFIX.NAME.csv. All splits share the
+training split's PREFIX.vocab.json.
+"""
+
+import csv
+import io
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pyro_scholar.data.files.headers import require_column
+from pyro_scholar.errors import InputError, listing, warn
+
+VOCABULARY = ".vocab.json"
+_SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan"}
+
+
+def is_processed(path: object) -> bool:
+    """Whether the path is a processed folder, or one split's counts."""
+    if not isinstance(path, str | os.PathLike):
+        return False
+    path = Path(path).expanduser()
+    return bool(_training_prefixes(path)) if path.is_dir() else path.suffix == ".npz"
+
+
+def read_processed(
+    path: str | os.PathLike[str], id: str | None = None
+) -> tuple[sparse.coo_matrix, list[str], pd.DataFrame]:
+    """Give a split's counts, vocabulary and metadata. A folder means its training split."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        path /= f"{_training_prefix(path, 'train')}.npz"
+    folder, prefix, counts = path.parent, path.stem, read_counts(path)
+    training = _training_prefix(folder, prefix)
+    vocabulary = read_vocabulary(folder / f"{training}{VOCABULARY}", counts.shape[1], path)
+    ids = read_ids(folder / f"{prefix}.ids.json", counts.shape[0])
+    metadata: dict[str, Any] = {"id": ids}
+    for file in sorted(folder.glob("*.*.csv")):
+        name = file.stem.removeprefix(f"{prefix}.")
+        if name in (file.stem, "id"):
+            continue
+        try:
+            table = read_columns(file, ids)
+        except InputError as error:
+            warn(f"{error} The file is left out of the metadata.")
+            continue
+        as_levels = is_one_hot(table)
+        if as_levels and prefix != training:  # a few rows of separate flags can look one-hot
+            fuller = folder / f"{training}.{name}.csv"
+            as_levels = not fuller.is_file() or is_one_hot(_parse(fuller))
+        metadata |= to_metadata(name, table, as_levels)
+    frame = pd.DataFrame(metadata)
+    if id is not None:
+        frame["id"] = frame[require_column(frame.columns, id, "id", repr(str(path)))]
+    return counts, vocabulary, frame
+
+
+def read_counts(path: Path) -> sparse.coo_matrix:
+    """Read the scripts' triplets, or any matrix from `scipy.sparse.save_npz`."""
+    _require(path)
+    try:
+        with path.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
+            if "format" not in arrays:
+                cells = arrays["data"], (arrays["row"], arrays["col"])
+                return sparse.coo_matrix(cells, shape=tuple(arrays["shape"]))
+        matrix = sparse.load_npz(path)
+        if matrix.format in ("csr", "csc", "bsr"):  # converting trusts the indices
+            matrix.check_format()
+        return sparse.coo_matrix(matrix)
+    except Exception:  # NumPy lets through whatever its zip and header parsers raise.
+        raise InputError(
+            f"{str(path)!r} is not a whole matrix of counts. It needs the arrays row, col, data "
+            "and shape, as `pyro-scholar legacy preprocess` writes them."
+        ) from None
+
+
+def read_vocabulary(path: Path, width: int, counts: Path) -> list[str]:
+    words = _read_list(path)
+    if len(words) != width:
+        raise InputError(
+            f"{str(counts)!r} has {width:,} columns but {str(path)!r} has {len(words):,} words. "
+            "They must come from one run of preprocess."
+        )
+    return [str(word) for word in words]
+
+
+def read_ids(path: Path, size: int) -> list[Any]:
+    """The ids with their JSON types, or row numbers if there is no file."""
+    ids = _read_list(path) if path.exists() else _row_numbers(size)
+    if len(ids) != size:
+        raise InputError(
+            f"{str(path)!r} has {len(ids):,} ids but the counts have {size:,} documents. They "
+            "must come from one run of preprocess."
+        )
+    return ids
+
+
+def read_columns(path: Path, ids: list[Any]) -> pd.DataFrame:
+    """A CSV's numbers, with a row for each id, in their order. An empty cell is NaN."""
+    table, where = _parse(path), repr(str(path))
+    if len(table) != len(ids):
+        raise InputError(
+            f"{where} has {len(table):,} rows below its header, for {len(ids):,} documents."
+        )
+    order = _row_order(table.index.tolist(), [str(id) for id in ids], where)
+    return table.iloc[order].reset_index(drop=True)
+
+
+def is_one_hot(table: pd.DataFrame) -> bool:
+    """Whether the columns are the levels of one category. A row of zeros has no level."""
+    values = table.to_numpy()
+    one_at_most = np.isin(values, (0, 1)).all() and (values.sum(axis=1) <= 1).all()
+    return values.shape[1] > 1 and bool(one_at_most)
+
+
+def to_metadata(name: str, table: pd.DataFrame, as_levels: bool) -> dict[str, Any]:
+    """One category or one number called NAME, or else a number NAME.COLUMN for each column."""
+    values = table.to_numpy()
+    if as_levels:
+        codes = np.where(values.any(axis=1), values.argmax(axis=1), -1)
+        return {name: pd.Categorical.from_codes(codes, table.columns)}
+    names = [name] if values.shape[1] == 1 else [f"{name}.{column}" for column in table]
+    return dict(zip(names, values.T, strict=True))
+
+
+def read_text(path: Path) -> str:
+    _require(path)
+    try:
+        return path.read_bytes().decode("utf-8-sig")
+    except UnicodeError as error:
+        raise InputError(f"{str(path)!r} is not UTF-8 text ({error}). Save it as that.") from None
+
+
+def _require(path: Path) -> None:
+    if not path.is_file():
+        raise InputError(f"There is no file {str(path)!r}.")
+
+
+def _training_prefixes(folder: Path) -> list[str]:
+    names = sorted(file.name.removesuffix(VOCABULARY) for file in folder.glob(f"*{VOCABULARY}"))
+    return [name for name in names if (folder / f"{name}.npz").is_file()]
+
+
+def _training_prefix(folder: Path, preferred: str) -> str:
+    prefixes = _training_prefixes(folder) or ["train"]
+    if preferred not in prefixes and len(prefixes) > 1:
+        raise InputError(
+            f"{str(folder)!r} has vocabularies for the prefixes {listing(prefixes)}. Name one "
+            f"PREFIX.npz, or copy the right vocabulary to {preferred}{VOCABULARY}."
+        )
+    return preferred if preferred in prefixes else prefixes[0]
+
+
+def _read_list(path: Path) -> list[Any]:
+    text = read_text(path)
+    try:
+        values = json.loads(text)
+    except (ValueError, RecursionError):
+        values = None
+    if not isinstance(values, list) or any(isinstance(value, list | dict) for value in values):
+        raise InputError(f"{str(path)!r} must hold one JSON list of strings or numbers.")
+    return values
+
+
+def _parse(path: Path) -> pd.DataFrame:
+    """A CSV's numbers, indexed by its first column as typed."""
+    reader, where = csv.reader(io.StringIO(read_text(path), newline="")), repr(str(path))
+    keys, rows = [], []
+    try:
+        _, *names = next(reader, None) or [""]
+        for key, *cells in filter(None, reader):
+            if len(cells) != len(names):
+                raise ValueError(f"it has {len(cells) + 1} fields, and the header {len(names) + 1}")
+            keys.append(key)
+            rows.append(_numbers(cells))
+    except (ValueError, csv.Error) as error:
+        raise InputError(
+            f"Line {reader.line_num} of {where} must be an id and then numbers, but {error}."
+        ) from None
+    if not names:
+        raise InputError(f"{where} needs a column of ids and then numbers, with commas between.")
+    if (columns := pd.Index(names)).has_duplicates:
+        repeated = listing(columns[columns.duplicated()].unique())
+        raise InputError(f"{where} repeats the column name {repeated}. Rename all but one.")
+    return pd.DataFrame(np.reshape(rows, (len(rows), len(names))), keys, columns)
+
+
+def _numbers(cells: list[str]) -> np.ndarray:
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        return np.array([_SPELLINGS.get(cell.strip().lower(), cell) for cell in cells], float)
+
+
+def _row_numbers(size: int, start: int = 0) -> list[str]:
+    return [str(row) for row in range(start, start + size)]
+
+
+def _row_order(keys: list[str], ids: list[str], where: str) -> list[int]:
+    """For each document, its row of a CSV whose first column holds `keys`."""
+    as_written, known = list(range(len(ids))), set(ids)
+    if keys == ids or not any(keys):
+        return as_written
+    reordered = len(known) == len(ids) and set(keys) == known
+    if keys in (_row_numbers(len(ids)), _row_numbers(len(ids), 1)):
+        if reordered:
+            warn(
+                f"The first column of {where} could be row numbers, or the ids in another order. "
+                "Rows are matched by position. If they are ids, put them in the documents' order."
+            )
+        return as_written
+    # Where the ids are only row numbers, the keys may be the index of a shuffled DataFrame.
+    numbered = ids == _row_numbers(len(ids))
+    if reordered and not numbered:
+        warn(f"{where} has the ids in another order than the counts, so rows are matched by id.")
+        return pd.Index(keys).get_indexer(pd.Index(ids)).tolist()
+    misplaced = [(key, id) for key, id in zip(keys, ids, strict=True) if key != id and key in known]
+    if misplaced and (reordered or not numbered):
+        key, id = misplaced[0]
+        raise InputError(
+            f"{where} has the id {key!r} in the row of document {id!r}, and its rows cannot be "
+            "matched by id with certainty. Put them in the documents' order, and number them "
+            "from 0 in the first column."
+        )
+    warn(f"The first column of {where} is not the documents' ids, so rows are matched by position.")
+    return as_written

@@ -1,0 +1,1 @@
+"""Columns, dates, formulas, designs and outcomes."""

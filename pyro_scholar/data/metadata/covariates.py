@@ -1,0 +1,125 @@
+"""The inputs that a model or guide can ask a schema for, and the arrays that each becomes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.metadata.columns import find_column, has_column
+from pyro_scholar.data.metadata.design import Design
+from pyro_scholar.data.text.vectors import embed_texts
+from pyro_scholar.errors import InputError, listing
+
+
+class Rows(NamedTuple):
+    """One term's sparse design: document i has `value[i, j]` in column `columns[i, j]`."""
+
+    columns: Any
+    value: Any
+    novelty: Any  # see Term.novelty
+
+
+@dataclass
+class Covariates:
+    """A formula's terms."""
+
+    key: str
+    design: Design
+
+    def encode(self, frame: pd.DataFrame) -> Any:
+        parts = zip(self.design.encode(frame), self.design.novelty(frame), strict=True)
+        return tuple(Rows(columns, value, novelty) for (columns, value), novelty in parts)
+
+    def blank(self, size: int) -> Any:
+        """Rows on which no term has any effect."""
+        zeros = np.zeros((size, 1), np.float32)
+        return (Rows(zeros.astype(np.int64), zeros, zeros[:, 0]),) * len(self.design.terms)
+
+
+@dataclass
+class Column(Covariates):
+    """One column, as positions among its levels or as standardised numbers."""
+
+    kind: str
+
+    def __post_init__(self) -> None:
+        (self.term,) = self.design.terms
+        if self.kind == "number" and self.term.levels:
+            raise InputError(
+                f"The model needs numbers or dates in the column {self.design.columns[0]!r}, but "
+                f"it holds {listing(self.term.names)}."
+            )
+
+    @property
+    def levels(self) -> list[str]:
+        return self.term.names + ["(unseen)"] * (self.kind == "group")
+
+    @property
+    def size(self) -> int:
+        return len(self.levels)
+
+    def encode(self, frame: pd.DataFrame) -> np.ndarray:
+        ((columns, value),) = self.design.encode(frame)
+        if self.kind == "number":
+            return value[:, 0]
+        if self.kind == "category" and not value.all():
+            raise InputError(
+                f"The column {self.design.columns[0]!r} has missing values, and had none in "
+                "training, so the model has no level for them."
+            )
+        return np.where(value[:, 0] > 0, columns[:, 0], self.size - 1)
+
+    def blank(self, size: int) -> np.ndarray:
+        return np.zeros(size, np.float32) if self.kind == "number" else np.full(size, self.size - 1)
+
+
+@dataclass
+class Embeddings:
+    """A vector for each document: a metadata column of vectors, or a model's name."""
+
+    source: str
+    is_column: bool
+    size: int
+
+    @property
+    def key(self) -> str:
+        return f"embeddings {self.source}"
+
+    @staticmethod
+    def fit(source: str, corpus: Corpus) -> dict[str, Any]:
+        is_column = "/" not in source or has_column(corpus.metadata, source)
+        size = Embeddings(source, is_column, 0)._read(corpus[:1]).shape[1]
+        return {"source": source, "is_column": is_column, "size": size}
+
+    def encode(self, corpus: Corpus) -> np.ndarray:
+        vectors = self._read(corpus) if len(corpus) else self.blank(0)
+        if vectors.shape[1] != self.size:
+            raise InputError(
+                f"The document embeddings have {vectors.shape[1]} dimensions, and had "
+                f"{self.size} in training."
+            )
+        return vectors
+
+    def blank(self, size: int) -> np.ndarray:
+        return np.zeros((size, self.size), np.float32)
+
+    def _read(self, corpus: Corpus) -> np.ndarray:
+        if not self.is_column:
+            if corpus.texts is None:
+                raise InputError(f"{self.source} embeds texts, and this corpus has none.")
+            return embed_texts(self.source, corpus.texts)
+        cells = find_column(corpus.metadata, self.source).tolist()
+        try:
+            vectors = np.array(cells, np.float32)
+        except (TypeError, ValueError):
+            vectors = np.empty(0, np.float32)
+        if vectors.ndim != 2 or not np.isfinite(vectors).all():
+            raise InputError(
+                f"The column {self.source!r} must hold a vector of finite numbers for each "
+                "document, all of one length. Corpus.with_embeddings(array) makes such a column."
+            )
+        return vectors

@@ -1,0 +1,220 @@
+"""The factors that terms are products of. Each fixes its coding at fit and holds only JSON values.
+
+A factor encodes N rows as `(index, value)`, both [N, m]: row i has value[i, j] in column
+index[i, j].
+"""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.interpolate import BSpline
+
+from pyro_scholar.data.metadata.columns import (
+    MISSING,
+    Levels,
+    Value,
+    as_dates,
+    as_numbers,
+    day_comes_first,
+)
+from pyro_scholar.errors import InputError, warn
+
+DEFAULT_DF = 6
+MAX_WALK_STEPS = 100
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int64]
+Sparse = tuple[Codes, Floats]
+# What was read from a frame, by each factor's `key`: a column may be both a number and a category.
+Cells = dict[tuple[str, str], NDArray[Any]]
+
+
+def _one_hot(codes: Codes) -> Sparse:
+    return np.maximum(codes, 0)[:, None], (codes >= 0)[:, None].astype(np.float64)
+
+
+@dataclass
+class Category:
+    """One column for each level, and a last one for missing values if there were any at fit."""
+
+    column: str
+    values: list[Value]
+    has_missing: bool
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.column, "category"
+
+    @property
+    def names(self) -> list[str]:
+        return Levels(self.values).names + ["(missing)"] * self.has_missing
+
+    def read(self, series: pd.Series) -> Codes:
+        return Levels(self.values).codes(series)
+
+    def codes(self, cells: Cells) -> Codes:
+        codes = cells[self.key]
+        return np.where(codes == MISSING, len(self.values), codes) if self.has_missing else codes
+
+    def encode(self, cells: Cells) -> Sparse:
+        return _one_hot(self.codes(cells))
+
+
+@dataclass
+class Group:
+    """One column for each combination of levels that was seen at fit."""
+
+    parts: list[Category]
+    combinations: list[list[int]]
+
+    @classmethod
+    def fit(cls, parts: list[Category], cells: Cells) -> Self:
+        seen = pd.MultiIndex.from_arrays([part.codes(cells) for part in parts]).unique()
+        return cls(parts, sorted([int(code) for code in codes] for codes in seen))
+
+    @property
+    def names(self) -> list[str]:
+        levels = [part.names for part in self.parts]
+        return [
+            ":".join(names[code] for names, code in zip(levels, codes, strict=True))
+            for codes in self.combinations
+        ]
+
+    def codes(self, cells: Cells) -> Codes:
+        rows = pd.MultiIndex.from_arrays([part.codes(cells) for part in self.parts])
+        known = pd.MultiIndex.from_arrays(np.array(self.combinations).T)
+        return known.get_indexer(rows).astype(np.int64)
+
+    def encode(self, cells: Cells) -> Sparse:
+        return _one_hot(self.codes(cells))
+
+
+@dataclass
+class Number:
+    """A number or a date in standard deviations from its mean. A missing value gets the mean."""
+
+    column: str
+    is_date: bool
+    dayfirst: bool | None
+    mean: float = 0.0
+    sd: float = 1.0
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.column, "number"
+
+    @property
+    def names(self) -> list[str]:
+        return [self.column]
+
+    def read(self, series: pd.Series) -> Floats:
+        if not self.is_date:
+            return as_numbers(series)
+        # A few new dates may not show their order, and then they follow the training data.
+        shown = day_comes_first(series)
+        return as_dates(series, self.dayfirst if shown is None else shown)
+
+    def filled(self, cells: Cells) -> Floats:
+        numbers = cells[self.key]
+        return np.where(np.isnan(numbers), self.mean, numbers)
+
+    def scaled(self, cells: Cells) -> Floats:
+        return (self.filled(cells) - self.mean) / self.sd
+
+    def encode(self, cells: Cells) -> Sparse:
+        value = self.scaled(cells)[:, None]
+        return np.zeros(value.shape, np.int64), value
+
+
+@dataclass(kw_only=True)
+class Spline(Number):
+    """A B-spline basis, held constant outside the training range. Cubic from four columns up."""
+
+    knots: list[float]
+    degree: int
+
+    @classmethod
+    def fit(cls, number: Number, observed: Floats, df: int | None) -> Self:
+        distinct = np.unique(observed)
+        width = min(df or DEFAULT_DF, len(distinct))
+        if df and width < df:
+            warn(
+                f"Column {number.column!r} has only {width} distinct values, so its spline has "
+                f"{width} columns and not {df}."
+            )
+        degree = min(3, width - 1)
+        shares = np.linspace(0, 1, width - degree + 1)
+        knots = np.quantile(observed, shares)
+        if (np.diff(knots) <= 0).any():
+            # Ties would stack knots, which breaks the curve and leaves columns empty.
+            knots = np.quantile(distinct, shares)
+        return cls(**asdict(number), knots=knots.tolist(), degree=degree)
+
+    @property
+    def names(self) -> list[str]:
+        return [f"s({self.column})[{j}]" for j in range(len(self.knots) + self.degree - 1)]
+
+    def encode(self, cells: Cells) -> Sparse:
+        x = self.filled(cells).clip(self.knots[0], self.knots[-1])
+        shape = len(x), self.degree + 1
+        if not len(x):
+            return np.zeros(shape, np.int64), np.zeros(shape)
+        basis = BSpline.design_matrix(x, np.pad(self.knots, self.degree, "edge"), self.degree)
+        return basis.indices.reshape(shape).astype(np.int64), basis.data.reshape(shape)
+
+
+@dataclass(kw_only=True)
+class Walk(Number):
+    """One column for each time, interpolated between times and held at the ends."""
+
+    times: list[float]
+
+    @classmethod
+    def fit(cls, number: Number, observed: Floats) -> Self:
+        times = np.unique(observed)
+        if len(times) > MAX_WALK_STEPS:
+            grid = np.linspace(times[0], times[-1], MAX_WALK_STEPS)
+            times = np.unique(times[np.searchsorted(times, grid)])
+        return cls(**asdict(number), times=times.tolist())
+
+    @property
+    def names(self) -> list[str]:
+        """The times, written as briefly as tells them apart."""
+        if self.is_date:
+            moments = np.round(np.array(self.times) * 86_400e3).astype("datetime64[ms]")
+            forms = [
+                moments.astype(f"datetime64[{u}]").astype(str).tolist() for u in ("D", "s", "ms")
+            ]
+        else:
+            forms = [[f"{time:.{digits}g}" for time in self.times] for digits in (13, 17)]
+        return next((names for names in forms if len(set(names)) == len(names)), forms[-1])
+
+    @property
+    def gaps(self) -> Floats:
+        return np.diff(self.times, prepend=self.times[0]) / (self.times[-1] - self.times[0])
+
+    def encode(self, cells: Cells) -> Sparse:
+        place = np.interp(self.filled(cells), self.times, np.arange(len(self.times)))
+        before = np.minimum(place.astype(np.int64), len(self.times) - 2)
+        share = place - before
+        return np.stack([before, before + 1], 1), np.stack([1 - share, share], 1)
+
+
+Factor = Category | Group | Number
+_TYPES: dict[str, type[Factor]] = {t.__name__: t for t in (Category, Group, Number, Spline, Walk)}
+
+
+def factor_to_json(factor: Factor) -> dict[str, Any]:
+    return {"type": type(factor).__name__, **asdict(factor)}
+
+
+def factor_from_json(state: dict[str, Any]) -> Factor:
+    fields = dict(state)
+    if (name := fields.pop("type")) not in _TYPES:
+        raise InputError(f"The saved design has a factor of the unknown type {name!r}.")
+    if name == "Group":
+        fields["parts"] = [Category(**part) for part in fields["parts"]]
+    return _TYPES[name](**fields)

@@ -1,0 +1,1 @@
+"""From texts to tokens, a vocabulary, counts and vectors."""

@@ -1,0 +1,96 @@
+"""Word counts of a batch of documents, as sparse torch tensors."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+
+@dataclass(frozen=True)
+class SparseCounts:
+    """A documents x words matrix that stores only its non-zero cells, row by row."""
+
+    offsets: Tensor  # documents + 1: where each document's cells begin
+    rows: Tensor  # cells: the document of each
+    words: Tensor  # cells: the word of each
+    values: Tensor  # cells
+    shape: torch.Size
+
+    @classmethod
+    def from_scipy(
+        cls, matrix: sparse.csr_matrix, dtype: torch.dtype = torch.float32
+    ) -> SparseCounts:
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        indices = (torch.from_numpy(a).long() for a in (matrix.indptr, rows, matrix.indices))
+        offsets, row_of_cell, words = indices
+        values = torch.tensor(matrix.data, dtype=dtype)
+        return cls(offsets, row_of_cell, words, values, torch.Size(matrix.shape))
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        """The number of tokens in each document."""
+        return self.row_sums(self.values)
+
+    @cached_property
+    def cells(self) -> Tensor:
+        """Where each cell lies in the flattened dense matrix."""
+        return self.rows * self.shape[1] + self.words
+
+    def row_sums(self, values: Tensor) -> Tensor:
+        """Add up one value for each cell by document."""
+        return values.new_zeros(self.shape[0]).scatter_add_(0, self.rows, values)
+
+    def with_values(self, values: Tensor) -> SparseCounts:
+        return replace(self, values=values)
+
+    def to(self, device: torch.device) -> SparseCounts:
+        parts = self.offsets, self.rows, self.words, self.values
+        offsets, rows, words, values = (part.to(device, non_blocking=True) for part in parts)
+        return SparseCounts(offsets, rows, words, values, self.shape)
+
+    def to_tensor(self) -> Tensor:
+        """A sparse tensor, since Pyro wants tensors at its sites. `tensor.counts` leads back."""
+        indices = torch.stack([self.rows, self.words])
+        tensor: Any = torch.sparse_coo_tensor(
+            indices, self.values, self.shape, is_coalesced=True, check_invariants=False
+        )
+        tensor.counts = self
+        return tensor
+
+    def to_dense(self) -> Tensor:
+        return self.values.new_zeros(self.shape).index_put_((self.rows, self.words), self.values)
+
+    def __matmul__(self, weights: Tensor) -> Tensor:
+        """Multiply by a words x width matrix. Gradients flow to that matrix alone."""
+        if not self.values.is_cpu:
+            return self.to_dense() @ weights
+        return _Product.apply(weights, self)
+
+
+class _Product(torch.autograd.Function):
+    """`embedding_bag`, whose own backward pass sorts the cells and is several times slower."""
+
+    @staticmethod
+    def forward(ctx: Any, weights: Tensor, counts: SparseCounts) -> Tensor:
+        ctx.counts = counts
+        return embedding_bag(
+            counts.words,
+            weights.detach(),
+            counts.offsets[:-1],
+            mode="sum",
+            per_sample_weights=counts.values,
+        )
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        counts = ctx.counts
+        parts = tuple(part.numpy() for part in (counts.values, counts.words, counts.offsets))
+        transposed = sparse.csc_matrix(parts, shape=tuple(counts.shape)[::-1])
+        return torch.from_numpy(transposed @ grad.numpy()), None

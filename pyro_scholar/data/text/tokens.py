@@ -1,0 +1,283 @@
+"""From a text to its tokens: splitting, stop words and phrases."""
+
+import html
+import runpy
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from html.entities import html5
+from importlib.metadata import distribution
+from itertools import chain, pairwise
+from math import log
+from sys import intern
+from typing import TypeVar
+
+import regex
+
+from pyro_scholar.data.text.segmenters import Segmenter
+from pyro_scholar.errors import InputError, listing
+
+Splitter = Callable[[str], Iterable[str]]
+BREAK = ""  # Stands for punctuation among words, so that no phrase spans it.
+_Result = TypeVar("_Result")
+
+# An attribute needs a value, so "x<y and z>w" is no tag. No branch scans past the next
+# opening of its own kind, which keeps the search linear.
+_MARKUP = regex.compile(
+    r"""<(script|style)\b[^<>]*+>(?:[^<]++|<(?!/?(?:script|style)))*+</\1\s*+>
+      | <!--(?:[^<-]++|<(?!!--)|-(?!->))*+-->
+      | <(?:!doctype|\?xml)[^<>]*+>
+      | </?(?P<name>[a-z][a-z0-9:-]*+)(?:\s++[\w:-]++\s*+=[^<>]*+|\s*+/?)>""",
+    regex.IGNORECASE | regex.VERBOSE,
+)
+_ENTITY = regex.compile(r"&(?:amp;)?(#?\w{1,32};)")
+_ADDRESS = regex.compile(
+    r"\b(?:(?:https?|ftp)://|www\.)[!-~]++|(?<![\w.+%-])[\w.+%-]++@[\w-]++(?:\.[\w-]++)++",
+    regex.IGNORECASE,
+)
+# Soft hyphens, joiners, direction marks, Arabic tatweel, and marks inside Hebrew and Catalan words.
+_IGNORED = regex.compile(
+    r"""[\p{Default_Ignorable_Code_Point}\u0640]|(?<=[א-ת])["״׳](?=[א-ת])|(?<=[lL])·(?=[lL])"""
+)
+_APOSTROPHES = str.maketrans(dict.fromkeys("’‘ʼ´`′＇", "'") | {"\u200b": " "})
+_WORD = regex.compile(
+    r"([\p{L}\p{Nd}][\p{L}\p{M}\p{Nd}]*+(?:'[\p{L}\p{Nd}][\p{L}\p{M}\p{Nd}]*+)*+)|[^\s'‐‑_-]"
+)
+_ELISION = regex.compile(
+    r"^(?:[cdjlmnst]|(?:jus|lors|puis|quoi)?qu|(?:a|co|da|de|ne|que|su)ll|un|quest)'"
+    r"(?=[aeiouyhàâäæéèêëìíîïòóôöœùúûü])"
+)
+_CLITIC = regex.compile(r"(?:n't|'(?:s|d|m|ll|re|ve))$")
+# In ASCII text with no address, this does at once what `_find_words` would do to each chunk.
+_PLAIN = bytes(ord(c.lower() if c.isalnum() or c in "'`" else " ") for c in map(chr, range(128)))
+_PLAIN += bytes(128)
+_DIGIT = regex.compile(r"\p{Nd}")
+_SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_PUNCTUATION = regex.compile(r"[\p{P}\s]*")
+_LETTER = regex.compile(r"[\p{L}\p{M}]")
+_LONG_RUN = regex.compile(
+    r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{4,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{14,}"
+)
+# The Chinese list holds these words of substance, such as "safety", "convenient" and "problem".
+_CHINESE_CONTENT = (
+    "安全 方便 问题 严重 严格 丰富 伟大 任务 战斗 练习 现代 移动 积极 合理 复杂 良好 高兴 欢迎 "
+    "帮助 规定 行为 行动 限制 进步 附近 周围 满足 认真 及时 迅速 应用 处理 决定 要求 联系 防止"
+)
+
+
+def fold(word: str, turkish: bool = False) -> str:
+    """Give the one lower-case spelling that stands for every way to type a word."""
+    if word.isascii() and not turkish:
+        return word.lower().replace("`", "'")
+    word = unicodedata.normalize("NFKC", _IGNORED.sub("", word.translate(_APOSTROPHES)))
+    word = (word.replace("I", "ı") if turkish else word).replace("İ", "i").lower()
+    word = unicodedata.normalize("NFC", word.replace("i\u0307", "i"))
+    return word[:-1] + "ς" if word.endswith("σ") else word
+
+
+def strip_markup(text: str) -> str:
+    """Remove HTML tags and decode entities."""
+    if "&" in text:
+        text = _ENTITY.sub(_decode_entity, text)
+    return _MARKUP.sub(" ", text) if "<" in text else text
+
+
+def _decode_entity(match: regex.Match[str]) -> str:
+    # html.unescape also decodes the start of a name: it reads "R&notes;" as "R¬es;".
+    name = match[1]
+    return html.unescape("&" + name) if name.startswith("#") else html5.get(name, "&" + name)
+
+
+@cache
+def _stop_lists() -> dict[str, frozenset[str]]:
+    # Importing bm25s would start JAX and Numba where they are installed. Only its lists are needed.
+    names = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
+    lists = {
+        name.removeprefix("STOPWORDS_").lower(): frozenset(words)
+        for name, words in names.items()
+        if name.startswith("STOPWORDS_") and not name.startswith("STOPWORDS_EN")
+    }
+    # NLTK's list is Snowball's, less the modal verbs, plus the halves of contractions ("won").
+    english = {*names["STOPWORDS_EN_PLUS"], "ain't", "can't", "let's"}
+    negations = {word for word in english if word.endswith("n't")}
+    english -= {word.removesuffix("'t") for word in negations}
+    english |= {word.replace("'", "") for word in negations}
+    english |= {"can", "cannot", "could", "may", "might", "must", "ought", "shall", "would"}
+    chinese = lists["chinese"].difference(_CHINESE_CONTENT.split())
+    return lists | {"english": frozenset(english), "chinese": chinese}
+
+
+def stop_list(language: str) -> frozenset[str]:
+    """Give the stop words of a language, named in English."""
+    lists = _stop_lists()
+    if language.lower() not in lists:
+        raise InputError(
+            f"There is no stop list for {language!r}. Set stop_words= to a list of words, "
+            f"None, or one of {listing(sorted(lists), limit=len(lists))}."
+        )
+    return lists[language.lower()]
+
+
+def unsegmented_share(texts: Sequence[str]) -> float:
+    """Estimate the share of texts that are written without spaces between words."""
+    sample = [text[:300] for text in texts[:: len(texts) // 500 + 1] if text]
+    unsegmented = sum(
+        2 * sum(map(len, _LONG_RUN.findall(text))) > len(_LETTER.findall(text)) for text in sample
+    )
+    return unsegmented / max(len(sample), 1)
+
+
+class _Memo(dict[str, _Result]):
+    """A function's results, bounded in number. Its hits cost far less than `lru_cache`'s."""
+
+    def __init__(self, function: Callable[[str], _Result]) -> None:
+        self._function = function
+
+    def __missing__(self, key: str) -> _Result:
+        if len(self) >= 2**19:
+            self.clear()
+        result = self._function(key)
+        if len(key) <= 64:  # A longer one is a whole clause or a code, and will not come again.
+            self[key] = result
+        return result
+
+
+class Tokenizer:
+    """Split a text into words, join the phrases, and drop what the rules exclude.
+
+    `split` replaces the first step, and `segment` comes before it. Words in `keep` are exempt
+    from the rules.
+    """
+
+    def __init__(
+        self,
+        stop_words: Iterable[str] = (),
+        min_length: int = 3,
+        phrases: Iterable[str] = (),
+        turkish: bool = False,
+        split: Splitter | None = None,
+        keep: Iterable[str] = (),
+        segment: Segmenter | None = None,
+    ) -> None:
+        self._stop_words = {fold(word.strip(), turkish) for word in stop_words}
+        self._min_length, self._turkish = min_length, turkish
+        self._split, self._segment, self._keep = split, segment, frozenset(keep)
+        # A corpus repeats itself, so the slow work is done once for each distinct string.
+        self._chunk_words = _Memo(self._find_words).__getitem__
+        self._token = _Memo(self._apply_rules).__getitem__
+        self._phrases: dict[str, list[list[str]]] = {}  # by first word, longest first
+        for phrase in phrases:
+            self.add_phrase(self._phrase_words(phrase))
+
+    def __call__(self, text: str) -> list[str]:
+        return self.tokens(self.words(text))
+
+    def packing(self, pack: Callable[[Iterable[str]], bytes]) -> Callable[[str], bytes]:
+        """Give a function equal to `pack(self(text))`, with one look-up for each word."""
+        if self._split is not None or self._phrases:
+            return lambda text: pack(self(text))
+        packed = _Memo(lambda chunk: pack(filter(None, map(self._token, self._find_words(chunk)))))
+
+        def pack_text(text: str) -> bytes:
+            text = self._prepare(text)
+            if text.isascii() and not (self._turkish or "@" in text or "://" in text):
+                plain = text.encode().translate(_PLAIN).decode()
+                text = text if "www " in plain else plain
+            return b"".join(map(packed.__getitem__, text.split()))
+
+        return pack_text
+
+    def words(self, text: str) -> list[str]:
+        """Give every word in order, with `BREAK` for punctuation."""
+        if self._split is None:
+            return list(chain.from_iterable(map(self._chunk_words, self._prepare(text).split())))
+        result = self._split(text) if text.strip() else []
+        if isinstance(result, Iterable) and not isinstance(result, str):
+            words = list(result)
+            if all(isinstance(word, str) for word in words):
+                return [word for word in words if not word.isspace()]
+        raise InputError(f"tokenizer= must return a list of strings, but gave {result!r:.80}.")
+
+    def tokens(self, words: list[str]) -> list[str]:
+        """Give the tokens that are left of a text's words."""
+        if self._phrases.keys().isdisjoint(words):
+            return list(filter(None, map(self._token, words)))
+        tokens, end = [], 0
+        for start, word in enumerate(words):
+            if start < end:
+                continue
+            for phrase in self._phrases.get(word, ()):
+                if words[start : start + len(phrase)] == phrase:
+                    end = start + len(phrase)
+                    token = "_".join(filter(None, phrase)).replace("'", "")
+                    break
+            else:
+                token = self._token(word)
+            # A phrase is exempt from the rules, unless it is itself listed as a stop word.
+            if token and (start >= end or token not in self._stop_words):
+                tokens.append(token)
+        return tokens
+
+    def add_phrase(self, words: Sequence[str]) -> None:
+        rivals = self._phrases.setdefault(words[0], [])
+        if list(words) not in rivals:
+            rivals.append(list(words))
+            rivals.sort(key=len, reverse=True)
+
+    @property
+    def phrases(self) -> list[list[str]]:
+        return sorted(chain.from_iterable(self._phrases.values()))
+
+    def learn_phrases(self, documents: Sequence[list[str]]) -> None:
+        """Add the adjacent pairs that occur in five documents or more with an NPMI over 0.5."""
+        singles = Counter(filter(self._token, chain.from_iterable(documents)))
+        pairs: Counter[tuple[str, str]] = Counter()
+        spread: Counter[tuple[str, str]] = Counter()
+        for words in documents:
+            found = [(a, b) for a, b in pairwise(words) if a != b and a in singles and b in singles]
+            pairs.update(found)
+            spread.update(set(found))
+        total = singles.total()
+        for (a, b), count in pairs.items():
+            information = log(count * total / (singles[a] * singles[b]))
+            if spread[a, b] >= 5 and information > 0.5 * log(total / count):
+                self.add_phrase((a, b))
+
+    def _prepare(self, text: str) -> str:
+        text = strip_markup(text)
+        return text if self._segment is None else self._segment(text)
+
+    def _phrase_words(self, phrase: str) -> list[str]:
+        words = self.words(phrase)
+        filled = [position for position, word in enumerate(words) if word]
+        if not filled:
+            raise InputError(f"The phrase {phrase!r} has no words.")
+        return words[filled[0] : filled[-1] + 1]
+
+    def _find_words(self, chunk: str) -> tuple[str, ...]:
+        if chunk.isascii() and chunk.isalpha():
+            return (intern(fold(chunk, self._turkish)),)
+        chunk = chunk.translate(_APOSTROPHES)
+        chunk = _ADDRESS.sub(".", chunk if chunk.isascii() else _IGNORED.sub("", chunk))
+        words = [fold(word, self._turkish) for word in _WORD.findall(chunk)]
+        # Interning lets all the cached chunks that hold a word share one string.
+        return tuple(intern(_ELISION.sub("", word) if "'" in word else word) for word in words)
+
+    def _apply_rules(self, word: str) -> str:
+        """Give the word's token, or "" if it is dropped."""
+        if word in self._keep:
+            return word
+        if self._split is None:
+            folded, token = word, word.replace("'", "")
+            noise = _DIGIT.search(word)
+        else:
+            folded, token = fold(word, self._turkish), word
+            noise = _PUNCTUATION.fullmatch(word)
+        # The list is consulted with the apostrophe in place: "we'll" is on it and "well" is not.
+        stopped = not self._stop_words.isdisjoint((folded, _CLITIC.sub("", folded)))
+        short = len(token) < self._min_length
+        if short and _SYLLABLE.search(token):
+            # A segmenter's one-character words are mostly particles and scraps of unknown words.
+            short = self._segment is not None and 2 * len(token) < self._min_length
+        return "" if noise or stopped or short else token

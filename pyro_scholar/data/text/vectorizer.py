@@ -1,0 +1,315 @@
+"""From a corpus to a sparse matrix of counts over a fixed vocabulary."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_matrix
+
+from pyro_scholar.data import limits
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.text.blocks import document_counts
+from pyro_scholar.data.text.segmenters import SEGMENTERS
+from pyro_scholar.data.text.tally import Numbering, align
+from pyro_scholar.data.text.tokens import Splitter, Tokenizer, stop_list, unsegmented_share
+from pyro_scholar.errors import InputError, listing, warn
+
+PHRASE_SAMPLE = 25_000  # Phrases are learned from at most this many documents.
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """How texts become counts. The defaults are the paper's.
+
+    Attributes:
+        stop_words: A language's name in English, your own words, or None.
+        extra_stop_words: Words to drop as well.
+        min_length: The fewest characters in a token. Chinese, Japanese and Korean are exempt,
+            but with a segmenter each of their characters counts as two.
+        min_df: The fewest documents a word must be in: a count, or a share as a float.
+        max_df: The most documents a word may be in: a count, or a share as a float.
+        max_words: The vocabulary's size. The words in the most documents are kept.
+        phrases: Phrases to count as one token, or True to learn two-word phrases.
+        tokenizer: A function from a text to its words, in place of the default splitting.
+        segmenter: "chinese", to find the words of text that has no spaces. If `stop_words` names
+            a language, as it does by default, the Chinese list is added to it.
+    """
+
+    stop_words: str | Sequence[str] | None = "english"
+    extra_stop_words: Sequence[str] = ()
+    min_length: int = 3
+    min_df: int | float = 2
+    max_df: int | float = 1.0
+    max_words: int | None = 5000
+    phrases: Sequence[str] | bool = ()
+    tokenizer: Callable[[str], Iterable[str]] | None = None
+    segmenter: str | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.stop_words, str):
+            stop_list(self.stop_words)
+        elif self.stop_words is not None:
+            self._freeze("stop_words")
+        self._freeze("extra_stop_words")
+        if not isinstance(self.phrases, bool):
+            self._freeze("phrases")
+        if not _is_count(self.min_length, 0):
+            self._refuse("min_length", "a whole number, 0 or more")
+        if self.max_words is not None and not _is_count(self.max_words, 1):
+            self._refuse("max_words", "a whole number, 1 or more, or None")
+        for name in ("min_df", "max_df"):
+            value = getattr(self, name)
+            is_share = isinstance(value, Real) and not isinstance(value, Integral)
+            if not (0 <= value <= 1 if is_share else _is_count(value, 0)):
+                self._refuse(name, "a whole number of documents, or a share from 0.0 to 1.0")
+        if self.tokenizer is not None and not callable(self.tokenizer):
+            self._refuse("tokenizer", "a function from a text to a list of words")
+        if self.segmenter not in [None, *SEGMENTERS]:
+            raise InputError(
+                f"segmenter= must be {listing(SEGMENTERS)}, not {self.segmenter!r:.80}. For "
+                "another language, pass your own function as tokenizer=."
+            )
+        if self.segmenter is not None and self.tokenizer is not None:
+            raise InputError("segmenter= and tokenizer= both split texts into words. Keep one.")
+
+    def _freeze(self, name: str) -> None:
+        value = getattr(self, name)
+        words = tuple(value) if isinstance(value, Iterable) else None
+        if isinstance(value, str) or words is None or not all(isinstance(w, str) for w in words):
+            self._refuse(name, "a list of strings")
+        object.__setattr__(self, name, words)
+
+    def _refuse(self, name: str, expected: str) -> None:
+        raise InputError(f"{name}= must be {expected}, not {getattr(self, name)!r:.80}.")
+
+
+@dataclass
+class Counts:
+    """A corpus in a vocabulary's terms, with one row for each document.
+
+    Attributes:
+        matrix: N x V counts, int32, with sorted indices and no stored zeros. Its arrays are
+            memory-mapped if they are large.
+        status: "ok", "empty" (a blank text) or "no_known_words" for each row.
+        unknown_share: The share of tokens, stop words aside, that are outside the vocabulary.
+    """
+
+    matrix: csr_matrix
+    status: np.ndarray
+    unknown_share: float
+
+
+@dataclass
+class Vectorizer:
+    """A vocabulary, and the rules that turn new texts into its words.
+
+    `source` is what it was fitted on: "texts", "tokens", "counts", or "matrix" for counts with
+    no word names. `rules` holds the resolved stop words, phrases and length limit.
+    """
+
+    vocabulary: list[str] = field(repr=False)
+    source: str
+    rules: dict[str, Any] = field(repr=False)
+    tokenizer: Splitter | None = None
+
+    @classmethod
+    def fit(cls, corpus: Corpus, preprocessing: Preprocessing) -> tuple["Vectorizer", Counts]:
+        """Choose the vocabulary from this corpus alone, and count the corpus with it."""
+        if not isinstance(preprocessing, Preprocessing):
+            raise InputError(f"preprocessing= must be a Preprocessing, not {preprocessing!r:.80}.")
+        if not len(corpus):
+            raise InputError("The corpus has no documents.")
+        rules, empty = _resolve(preprocessing), None
+        if corpus.texts is not None:
+            source = "texts"
+            tokenizer = _fit_tokenizer(corpus.texts, preprocessing, rules)
+            rules["phrases"] = tokenizer.phrases
+            matrix, words, empty = _tally_texts(corpus, corpus.texts, tokenizer)
+        elif corpus.tokens is not None:
+            source = "tokens"
+            matrix, words = _tally_tokens(corpus.tokens)
+        else:
+            source = "matrix" if corpus.vocabulary is None else "counts"
+            matrix = corpus.counts
+            words = corpus.vocabulary or [str(column) for column in range(matrix.shape[1])]
+            if not matrix.nnz:
+                raise InputError("Every count is zero, so there is nothing to fit.")
+        if source != "texts":
+            _warn_of_unused(preprocessing, source)
+        vocabulary = list(words) if source in _AS_GIVEN else _select(matrix, words, preprocessing)
+        fitted = cls(vocabulary, source, rules, preprocessing.tokenizer)
+        return fitted, fitted._align(matrix, words, empty)
+
+    def count(self, corpus: Corpus) -> Counts:
+        """Count new documents. Words outside the vocabulary are left out."""
+        if corpus.counts is not None and corpus.vocabulary is None:
+            if corpus.counts.shape[1] != len(self.vocabulary):
+                raise InputError(
+                    f"The matrix has {corpus.counts.shape[1]:,} columns but the model has "
+                    f"{len(self.vocabulary):,} words. To align them by word, pass "
+                    "Corpus.from_counts(counts, vocabulary)."
+                )
+            return self._align(corpus.counts, self.vocabulary)
+        if self.source == "matrix" and set(corpus.vocabulary or ()).isdisjoint(self.vocabulary):
+            raise InputError(
+                "The model was fitted on a matrix with no word names, so it can only score such "
+                "a matrix. To name the words, fit on Corpus.from_counts(counts, vocabulary)."
+            )
+        if corpus.texts is not None:
+            return self._align(*_tally_texts(corpus, corpus.texts, self._build_tokenizer()))
+        if corpus.tokens is not None:
+            return self._align(*_tally_tokens(corpus.tokens))
+        return self._align(corpus.counts, corpus.vocabulary or [])
+
+    def to_json(self) -> dict[str, Any]:
+        return {"vocabulary": list(self.vocabulary), "source": self.source, **self.rules}
+
+    @classmethod
+    def from_json(cls, state: dict[str, Any], tokenizer: Splitter | None = None) -> "Vectorizer":
+        rules = {key: state[key] for key in _RULES} | {"segmenter": state.get("segmenter")}
+        if tokenizer is not None and state["source"] == "texts" and not rules["custom_tokenizer"]:
+            raise InputError("The model was fitted with the default tokeniser: omit tokenizer=.")
+        return cls(list(state["vocabulary"]), state["source"], rules, tokenizer)
+
+    def _build_tokenizer(self) -> Tokenizer:
+        if self.rules["custom_tokenizer"] and self.tokenizer is None:
+            raise InputError(
+                "The model was fitted with a custom tokeniser, which is not saved. "
+                "Pass the same function to load: ps.load(folder, tokenizer=...)."
+            )
+        # A vocabulary that was given may hold words that the rules would drop.
+        keep = () if self.source == "texts" else self.vocabulary
+        tokenizer = _tokenizer(self.rules, self.tokenizer, keep=keep)
+        for phrase in self.rules["phrases"]:
+            tokenizer.add_phrase(phrase)
+        return tokenizer
+
+    def _align(
+        self, matrix: csr_matrix, words: list[str], empty: np.ndarray | None = None
+    ) -> Counts:
+        """Put counts whose columns are `words` in the vocabulary's terms."""
+        aligned, unknown_share = align(matrix, words, self.vocabulary)
+        # As objects, a status takes 8 bytes and not 56.
+        status = np.array(["no_known_words", "ok"], object)[np.diff(aligned.indptr).clip(max=1)]
+        status[np.diff(matrix.indptr) == 0 if empty is None else empty] = "empty"
+        return Counts(aligned, status, unknown_share)
+
+
+_AS_GIVEN = ("counts", "matrix")
+_RULES = ("stop_words", "min_length", "phrases", "turkish", "custom_tokenizer")
+
+
+def _is_count(value: object, least: int) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def _resolve(options: Preprocessing) -> dict[str, Any]:
+    named = options.stop_words
+    words = set(stop_list(named) if isinstance(named, str) else named or ())
+    if isinstance(named, str) and options.segmenter is not None:
+        words |= stop_list(options.segmenter)
+    return {
+        "stop_words": sorted({*words, *options.extra_stop_words}),
+        "min_length": int(options.min_length),
+        "phrases": [],
+        "turkish": isinstance(named, str) and named.lower() == "turkish",
+        "custom_tokenizer": options.tokenizer is not None,
+        "segmenter": options.segmenter,
+    }
+
+
+def _tokenizer(
+    rules: dict[str, Any],
+    split: Splitter | None,
+    phrases: Iterable[str] = (),
+    keep: Iterable[str] = (),
+) -> Tokenizer:
+    stop_words, min_length, turkish = rules["stop_words"], rules["min_length"], rules["turkish"]
+    segment = SEGMENTERS[rules["segmenter"]]() if rules["segmenter"] else None
+    return Tokenizer(stop_words, min_length, phrases, turkish, split, keep, segment)
+
+
+def _fit_tokenizer(
+    texts: Sequence[str], options: Preprocessing, rules: dict[str, Any]
+) -> Tokenizer:
+    """Give the tokeniser of the training texts, with the phrases listed or learned."""
+    by_spaces = options.tokenizer is None and options.segmenter is None
+    if by_spaces and (share := unsegmented_share(texts)) > 0.1:
+        message = (
+            f"About {share:.0%} of the texts are unsegmented: like Chinese, Japanese or Thai, they "
+            "have no spaces between words, so whole clauses would be counted as words. For "
+            'Chinese, pass Preprocessing(segmenter="chinese"). For another language, pass your '
+            "own function as tokenizer=."
+        )
+        if share > 0.5:
+            raise InputError(message)
+        warn(message)
+    listed = () if isinstance(options.phrases, bool) else options.phrases
+    tokenizer = _tokenizer(rules, options.tokenizer, listed)
+    if options.phrases is True:
+        rows = np.random.default_rng(0).permutation(len(texts))[:PHRASE_SAMPLE]
+        sample = (texts[row] for row in np.sort(rows).tolist())
+        # A text that is too long is refused when it is counted, where its id is at hand.
+        tokenizer.learn_phrases(
+            [tokenizer.words(text) for text in sample if len(text) <= limits.MAX_CHARACTERS]
+        )
+    return tokenizer
+
+
+def _warn_of_unused(options: Preprocessing, source: str) -> None:
+    names = ["stop_words", "extra_stop_words", "phrases"]
+    names += ["min_df", "max_df", "max_words"] if source in _AS_GIVEN else []
+    # The default, and any value that switches the option off, asks for nothing.
+    default = Preprocessing()
+    unused = [n for n in names if (value := getattr(options, n)) and value != getattr(default, n)]
+    if unused := [name for name in unused if (name, options.min_df) != ("min_df", 1)]:
+        kind = "Counts" if source in _AS_GIVEN else "Token lists"
+        warn(f"{kind} are used as given, so these options have no effect: {', '.join(unused)}.")
+
+
+def _tally_texts(
+    corpus: Corpus, texts: Sequence[str], tokenizer: Tokenizer
+) -> tuple[csr_matrix, list[str], np.ndarray]:
+    """Give the counts of every word, the words, and which texts are blank."""
+    numbering, empty = Numbering(), np.zeros(len(texts), bool)
+    pack = tokenizer.packing(numbering.pack)
+
+    def documents() -> Iterator[bytes]:
+        for row, text in enumerate(texts):
+            if len(text) > limits.MAX_CHARACTERS:
+                raise limits.too_long(f"The document {listing([corpus.ids[row]])}")
+            empty[row] = not text or text.isspace()
+            yield pack(text)
+
+    return *numbering.tally(documents()), empty
+
+
+def _tally_tokens(documents: Iterable[Iterable[str]]) -> tuple[csr_matrix, list[str]]:
+    numbering = Numbering()
+    return numbering.tally(map(numbering.pack, documents))
+
+
+def _select(matrix: csr_matrix, words: list[str], options: Preprocessing) -> list[str]:
+    """Apply the frequency limits, and give the words that are left in sorted order."""
+    if not words:
+        raise InputError(
+            "No words are left: every document is blank, or holds only stop words, numbers and "
+            "short words. Check the text column, stop_words= and min_length=."
+        )
+    size = matrix.shape[0]
+    low, high = (
+        limit if isinstance(limit, Integral) else round(limit * size, 6)
+        for limit in (options.min_df, options.max_df)
+    )
+    frequencies = document_counts(matrix).tolist()
+    ranked = sorted(
+        (-n, word) for n, word in zip(frequencies, words, strict=True) if low <= n <= high
+    )
+    if not ranked:
+        raise InputError(
+            f"No words are left: none of the {len(words):,} is in at least {low:g} and at most "
+            f"{high:g} of the {size:,} documents. Change min_df= or max_df=."
+        )
+    return sorted(word for _, word in ranked[: options.max_words])

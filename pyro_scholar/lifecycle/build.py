@@ -1,0 +1,168 @@
+"""From settings and a corpus to a model and guide that are ready to train."""
+
+from __future__ import annotations
+
+import hashlib
+import warnings
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+from sklearn.utils import check_random_state
+
+from pyro_scholar.analysis.fitted import default_names
+from pyro_scholar.analysis.state import FitState, Origin
+from pyro_scholar.analysis.verdict import Verdict
+from pyro_scholar.core.arguments import is_whole
+from pyro_scholar.core.recipe import as_recipe
+from pyro_scholar.core.version import __version__
+from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.corpus import Corpus, as_corpus
+from pyro_scholar.data.metadata.columns import has_column
+from pyro_scholar.data.text.blocks import keep_rows
+from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
+from pyro_scholar.data.text.vectors import load_vectors
+from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
+from pyro_scholar.inference.contract import check_guide, check_model, check_weights
+from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.inference.start import start_topics
+from pyro_scholar.lifecycle import definitions
+from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_settings
+from pyro_scholar.parts.labels import as_mapping
+from pyro_scholar.parts.priors import start_values
+from pyro_scholar.parts.schema import Schema
+
+
+def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
+    """A state with every weight at its start, and the documents to train it on."""
+    check_settings(settings)
+    classes = {kind: definitions.find(kind, getattr(settings, kind)) for kind in ("model", "guide")}
+    seed = settings.random_state
+    seed = int(seed if is_whole(seed, 0) else check_random_state(seed).randint(2**31))
+    vectorizer, counts = Vectorizer.fit(corpus, settings.preprocessing or Preprocessing())
+    kept, words = counts.status == "ok", vectorizer.vocabulary
+    with isolated():
+        schema = _schema(settings, corpus, counts.matrix, kept, words)
+        pair = build_pair(settings, schema, classes, seed)
+        if not (usable := schema.usable_rows(corpus))[kept].all():
+            # Levels, scales and the background must come from the rows that are trained on.
+            schema = _schema(settings, corpus, counts.matrix, kept & usable, words)
+            pair = build_pair(settings, schema, classes, seed)
+        # Build it as `load` will, so that a model that could not be loaded fails before training.
+        build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
+        _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
+        data = schema.encode(schema.corpus, schema.counts, observe=True)
+        _start(pair, schema, data, settings.guide_options or {}, seed)
+    schema.training = None
+    origin = Origin(
+        as_dict(settings) | {"random_state": seed},
+        definitions.describe("model", classes["model"]),
+        definitions.describe("guide", classes["guide"]),
+        corpus.text_column,
+        corpus.id_column,
+        fingerprint(data),
+        {"pyro-scholar": __version__} | {name: version(name) for name in ("pyro-ppl", "torch")},
+    )
+    untrained = pd.DataFrame(), Verdict(False, [], []), default_names(schema.n_topics)
+    state = FitState(pair.model, pair.guide, schema, vectorizer, origin, *untrained, corpus, counts)
+    return state, data
+
+
+def build_for_prior(settings: Settings, data: Any) -> FitState:
+    """A state to simulate from, which needs no start for its topics."""
+    if data is None:
+        raise InputError(
+            "This Scholar is not fitted, so simulate needs documents for its vocabulary and "
+            "metadata. Any will do: Corpus.from_counts(np.ones((n, n_words)), None, metadata)."
+        )
+    changes: dict[str, Any] = {"recipe": replace(as_recipe(settings.recipe), start="random")}
+    # They are about the documents, which here give only a frame.
+    with warnings.catch_warnings(action="ignore", category=ScholarWarning):
+        return build(Settings(**as_dict(settings) | changes), as_corpus(data))[0]
+
+
+def build_pair(settings: Settings, schema: Schema, classes: dict[str, type], seed: int = 0) -> Pair:
+    options = {name: value for name in STORY if (value := getattr(settings, name)) is not None}
+    options |= settings.model_options or {}
+    with isolated(seed):
+        model = definitions.build(classes["model"], schema, options=options)
+        options = settings.guide_options or {}
+        guide = definitions.build(classes["guide"], model, schema, options=options)
+    return Pair(model.eval(), guide.eval())
+
+
+def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
+    """scikit-learn's `y` is the label, if one is named and the data has no such column."""
+    names = list(as_mapping(labels))
+    if y is None or len(names) != 1 or has_column(corpus.metadata, names[0]):
+        return corpus
+    if len(y) != len(corpus):
+        raise InputError(f"There are {len(corpus):,} documents but {len(y):,} values in y.")
+    values = y.array if isinstance(y, pd.Series) else list(y)
+    return corpus.with_metadata(corpus.metadata.assign(**{names[0]: values}))
+
+
+def fingerprint(data: Dataset) -> str:
+    """A hash of exactly what training saw: the counts, and the metadata that the model used."""
+    digest = hashlib.sha256()
+    for array in data.arrays():
+        digest.update(np.ascontiguousarray(array).data)
+    return digest.hexdigest()
+
+
+def _schema(
+    settings: Settings, corpus: Corpus, counts: csr_matrix, kept: np.ndarray, vocabulary: list[str]
+) -> Schema:
+    if kept.sum() < 2 or len(vocabulary) < 2:
+        raise InputError(
+            f"A fit needs at least two documents and two words, and has {kept.sum()} and "
+            f"{len(vocabulary)}."
+        )
+    schema = Schema(
+        int(settings.n_topics),
+        vocabulary,
+        as_recipe(settings.recipe),
+        settings.missing_covariates,
+        settings.unseen_levels,
+        bool(settings.background),
+        training=(corpus, counts) if kept.all() else (corpus[kept], keep_rows(counts, kept)),
+    )
+    if settings.word_vectors is not None:
+        vectors, covered = load_vectors(settings.word_vectors, vocabulary)
+        schema.tensor("word_vectors", lambda: vectors)
+        state = {"tuned": bool(settings.tune_word_vectors), "coverage": float(covered.mean())}
+        schema.states["word_vectors"] = state
+        if covered.mean() < 0.5:
+            warn(f"The word vectors cover only {covered.mean():.0%} of the vocabulary.")
+    return schema
+
+
+def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], seed: int) -> None:
+    """Check the contract, and replace the guide with one whose topics have their start values."""
+    with isolated(seed):
+        check_model(pair, data, schema.n_topics)
+        check_guide(pair, data)
+        schema.start = start_topics(pair, data, schema.n_topics, schema.recipe)
+    with isolated(seed + 1):
+        pair.guide = type(pair.guide)(pair.model, schema, **options).eval()
+        check_guide(pair, data)
+        check_weights(pair, data, schema.recipe)
+        sites = pair.read(data.batch([0, 1]))[0]
+        if unknown := start_values(pair.model, schema).keys() - sites.keys():
+            warn(f"start_from gives a start for {listing(sorted(unknown))}, which is not a site.")
+
+
+def _warn_of_left_out(corpus: Corpus, status: np.ndarray) -> None:
+    reasons = {
+        "have no known word": np.isin(status, ["empty", "no_known_words"]),
+        "lack a covariate": status == "missing_covariate",
+    }
+    for reason, rows in reasons.items():
+        if rows.any():
+            warn(
+                f"{rows.sum():,} of {len(rows):,} documents {reason}, and are left out of "
+                f"training: {listing(corpus.ids[rows], 5)}."
+            )

@@ -1,0 +1,33 @@
+"""From what an earlier release stored to what this one would have. See docs/format.md."""
+
+from typing import Any
+
+from torch import Tensor
+
+from pyro_scholar.core.recipe import Recipe
+
+FORMAT = 2
+_RENAMED_IN_2 = {
+    ".from_hints.weight": ".from_regressions.weight",
+    ".hint_scores": ".regression_scores",
+}
+
+
+def migrate_weights(version: int, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    if version >= 2 or not any(name.endswith(".hint_scores") for name in tensors):
+        return tensors
+    names = {name: name for name in tensors} | {"schema.hints": "schema.label_regressions"}
+    for old, new in _RENAMED_IN_2.items():
+        names |= {name: name.removesuffix(old) + new for name in tensors if name.endswith(old)}
+    return {names[name]: tensor for name, tensor in tensors.items()}
+
+
+def migrate_identity(saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
+    """A search's record of its settings. What it did not record is taken to be the same."""
+    same = Recipe(**saved["recipe"]) == Recipe(**ours["recipe"])
+    saved = saved | {"recipe": ours["recipe"] if same else None}
+    for label, family in (saved["labels"] or {}).items():
+        now = (ours["labels"] or {}).get(label)
+        if isinstance(family, dict) and isinstance(now, dict):
+            saved["labels"][label] = now | family
+    return saved

@@ -1,0 +1,252 @@
+"""Many fits of one estimator, over K, seeds and resampled documents. See docs/search.md."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
+from itertools import product
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+from tqdm.auto import tqdm
+
+from pyro_scholar.analysis.effects.robustness import measure
+from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.state import FitState
+from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.core.files import check_writable, write_atomically
+from pyro_scholar.core.recipe import as_recipe
+from pyro_scholar.core.version import __version__
+from pyro_scholar.data.corpus import Corpus, as_corpus
+from pyro_scholar.data.split import level_codes
+from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
+from pyro_scholar.data.text.vectors import load_vectors
+from pyro_scholar.errors import InputError, ScholarWarning, TrainingError, listing, warn
+from pyro_scholar.lifecycle import definitions
+from pyro_scholar.lifecycle.migrations import migrate_identity
+from pyro_scholar.lifecycle.settings import Settings, as_dict
+from pyro_scholar.lifecycle.storage import restore, save, settings_to_json
+from pyro_scholar.lifecycle.training import train
+from pyro_scholar.parts.labels import as_mapping
+
+SCORES = "scores.json"
+DRAWS = 10  # of a resample, before a refusal is taken to be about the settings
+
+
+def run_search(
+    estimator: Settings,
+    data: Any,
+    n_topics: Any,
+    seeds: Any,
+    resample: float,
+    cluster: str | None,
+    test_size: float,
+    folder: str | os.PathLike[str] | None,
+    n_jobs: int,
+) -> tuple[list[FitState], list[dict[str, Any]], Corpus, Corpus]:
+    """Each run's state and scores, the whole corpus as counts, and its held-out part."""
+    sizes = _whole_numbers("n_topics", estimator.n_topics if n_topics is None else n_topics, 2)
+    if isinstance(seeds, Integral):
+        seeds = range(check_whole("seeds", seeds, 1))
+    wanted = list(product(sizes, _whole_numbers("seeds", seeds, 0)))
+    if isinstance(resample, bool) or not isinstance(resample, Real) or not 0 < resample <= 1:
+        raise InputError(f"resample= must be a share above 0 and at most 1, not {resample!r}.")
+    if not isinstance(n_jobs, Integral) or not (n_jobs == -1 or n_jobs > 0):
+        raise InputError(f"n_jobs= must be a whole number above 0, or -1, not {n_jobs!r}.")
+    with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
+        root = Path(place).expanduser().absolute()  # a process that is reused has an old cwd
+        check_writable(root)
+        plan, corpus = _Plan.of(estimator, as_corpus(data), float(resample), cluster, test_size)
+        plan.refuse_others(root)
+        places = {(size, seed): root / f"k{size}-seed{seed}" for size, seed in wanted}
+        due = [run for run in wanted if not (places[run] / SCORES).is_file()]
+        processes = max(1, min(joblib.effective_n_jobs(n_jobs), len(due)))
+        pool = joblib.Parallel(processes, "loky", "generator_unordered", max_nbytes=None)
+        finished = pool(joblib.delayed(_run)(plan, *run, places[run], Path.cwd()) for run in due)
+        counter = {"total": len(wanted), "initial": len(wanted) - len(due), "unit": "run"}
+        list(tqdm(finished, disable=not estimator.verbose, **counter))
+        records = [_read(places[run] / SCORES) for run in wanted]
+        states = [restore_like(estimator, places[run]) for run in wanted]
+    for note in dict.fromkeys(note for record in records for note in record["notes"]):
+        warn(note)
+    return states, [record["scores"] for record in records], corpus, plan.test
+
+
+@dataclass
+class _CodeFile:
+    """A file that the user named. Another process runs it on arrival, to know its classes."""
+
+    path: Path
+
+    def __reduce__(self) -> Any:
+        return definitions.import_file, (self.path,)
+
+
+@dataclass
+class _Plan:
+    """What every run needs. `code` must stay first, since fields are unpickled in order."""
+
+    code: list[_CodeFile]
+    settings: dict[str, Any]
+    vectorizer: Vectorizer
+    train: Corpus
+    test: Corpus
+    units: np.ndarray  # for each training document, the number of what is drawn with it
+    resample: float
+    identity: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls, estimator: Settings, corpus: Corpus, resample: float, cluster: str | None, size: float
+    ) -> tuple[_Plan, Corpus]:
+        """Split and count. Give the whole corpus as counts, too."""
+        rows = np.arange(len(corpus))
+        frame = corpus.metadata.set_axis(corpus.ids)
+        units = rows if cluster is None else level_codes(frame, cluster, "cluster")
+        numbered = replace(corpus, ids=pd.RangeIndex(len(corpus)))  # the user's ids may repeat
+        held = np.isin(rows, numbered.split(size, group=cluster)[1].ids)
+        preprocessing = estimator.preprocessing or Preprocessing()
+        vectorizer, seen = Vectorizer.fit(corpus[~held], preprocessing)
+        matrix = sparse.vstack([seen.matrix, vectorizer.count(corpus[held]).matrix], "csr")
+        matrix = matrix[np.argsort(np.r_[rows[~held], rows[held]])]
+        counted = replace(
+            corpus, texts=None, tokens=None, counts=matrix, vocabulary=vectorizer.vocabulary
+        )
+        if not (worded := matrix.getnnz(axis=1) > 0)[held].any():
+            raise InputError("No held-out document has a known word. Raise test_size=.")
+        if not worded.all():
+            warn(
+                f"{(~worded).sum():,} of {len(rows):,} documents have no known word, and are left "
+                f"out of the search: {listing(corpus.ids[~worded], 5)}."
+            )
+        settings = as_dict(estimator) | {"n_topics": None, "random_state": None}
+        settings |= {"verbose": False, "preprocessing": replace(preprocessing, tokenizer=None)}
+        classes = {kind: definitions.find(kind, settings[kind]) for kind in ("model", "guide")}
+        identity = settings_to_json(settings | {"recipe": as_recipe(settings["recipe"])})
+        identity |= {kind: definitions.describe(kind, found) for kind, found in classes.items()}
+        identity |= {"data": _hash(counted), "test_size": joblib.hash(held), "cluster": cluster}
+        identity |= {"resample": resample, "version": __version__}
+        if (vectors := settings["word_vectors"]) is not None:
+            identity["word_vectors"] = joblib.hash(load_vectors(vectors, vectorizer.vocabulary))
+        used = [*classes.values(), *as_mapping(settings["labels"]).values()]
+        modules: list[Any] = [sys.modules.get(getattr(each, "__module__", "")) for each in used]
+        plan = cls(
+            [_CodeFile(Path(m.__file__)) for m in modules if hasattr(m, "__scholar_source__")],
+            settings,
+            replace(vectorizer, tokenizer=None),
+            counted[worded & ~held],
+            counted[worded & held],
+            np.unique(units[worded & ~held], return_inverse=True)[1],
+            resample,
+            json.loads(json.dumps(identity)),
+        )
+        return plan, counted[worded]
+
+    def refuse_others(self, root: Path) -> None:
+        for path in sorted(root.glob(f"*/{SCORES}")):
+            theirs = migrate_identity(_read(path)["identity"], self.identity)
+            if differ := [key for key, ours in self.identity.items() if theirs.get(key) != ours]:
+                raise InputError(
+                    f"{str(root)!r} holds another search, which differs in {listing(differ)}. "
+                    "Choose another folder, or delete that one."
+                )
+
+    def draw(self, generator: np.random.Generator) -> Corpus:
+        total = self.units.max() + 1
+        chosen = generator.permutation(total)[: max(1, round(self.resample * total))]
+        return self.train[np.isin(self.units, chosen)]
+
+
+def _run(plan: _Plan, size: int, seed: int, place: Path, directory: Path) -> None:
+    """Fit, save and score. The scores are written last, and mark the run as finished."""
+    os.chdir(directory)  # settings may name files, and a process outlives the call that made it
+    own: dict[str, Any] = {"n_topics": size, "random_state": seed, "preprocessing": None}
+    with _one_thread(), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ScholarWarning)
+        try:
+            state = _fit_resample(
+                Settings(**plan.settings | own), plan, np.random.default_rng(seed)
+            )
+        except TrainingError as error:
+            raise TrainingError(f"With {size} topics and seed {seed}: ", *error.parts) from None
+        scores = {"n_topics": size, "seed": seed} | measure(Fitted(state), plan.test)
+    # It was fitted on counts, but the saved model should read texts like any other.
+    settings = state.origin.settings | {"preprocessing": plan.settings["preprocessing"]}
+    model, guide = plan.identity["model"], plan.identity["guide"]
+    origin = replace(state.origin, settings=settings, model=model, guide=guide)
+    save(Fitted(replace(state, vectorizer=plan.vectorizer, origin=origin)), place)
+    notes = [str(entry.message) for entry in caught]
+    record = {"scores": scores, "notes": notes, "identity": plan.identity}
+    write_atomically(place / SCORES, json.dumps(record, indent=1).encode())
+
+
+def _fit_resample(settings: Settings, plan: _Plan, generator: np.random.Generator) -> FitState:
+    """A draw can lose a column's rare level and leave it constant. That shows before training."""
+    refusal = None
+    for _ in range(DRAWS):
+        try:
+            state = train(settings, plan.draw(generator))
+        except InputError as error:
+            if plan.resample == 1:
+                raise
+            refusal = error.parts
+        else:
+            if refusal:
+                warn("A resample could not be fitted, and was drawn again: ", *refusal)
+            return state
+    raise InputError(*refusal or (), f" (This was so in {DRAWS} resamples.)")
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Sums depend on the number of threads, and a run must not depend on `n_jobs`."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        torch.set_num_threads(before)
+
+
+def restore_like(settings: Settings, place: Path) -> FitState:
+    """Open a saved model, with whatever code of the user's own the settings have."""
+    tokenizer = (settings.preprocessing or Preprocessing()).tokenizer
+    families = as_mapping(settings.labels)
+    return restore(place, settings.model, settings.guide, families, tokenizer, settings.device)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+        return {key: record[key] for key in ("scores", "notes", "identity")}
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{str(path)!r} cannot be read. Delete it to fit that run again."
+        ) from None
+
+
+def _hash(corpus: Corpus) -> str:
+    counts = corpus.counts
+    cells = [array.astype(np.int64) for array in (counts.data, counts.indices, counts.indptr)]
+    # A categorical's repr has its order of levels.
+    columns = [(name, repr(c.dtype), c.tolist()) for name, c in corpus.metadata.items()]
+    return joblib.hash([cells, corpus.vocabulary, columns])
+
+
+def _whole_numbers(name: str, given: Any, least: int) -> list[int]:
+    values: list[Any] = list(given) if isinstance(given, Iterable) else [given]
+    return list(dict.fromkeys(check_whole(name, value, least) for value in values or [given]))

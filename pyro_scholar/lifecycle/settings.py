@@ -1,0 +1,67 @@
+"""The estimator's arguments. `Scholar` describes each."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from pyro_scholar.core.arguments import check_whole, is_whole
+from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.data.text.vectorizer import Preprocessing
+from pyro_scholar.errors import InputError
+
+# Settings of the estimator that are passed on to the model, if they are set.
+STORY = (
+    "labels",
+    "label_covariates",
+    "label_weight",
+    "prevalence",
+    "content",
+    "interactions",
+    "sparsity",
+)
+
+
+@dataclass(eq=False, repr=False)
+class Settings:
+    n_topics: int = 20
+    _: KW_ONLY
+    labels: Any = None
+    label_covariates: Any = None
+    label_weight: float | None = None
+    prevalence: Any = None
+    content: Any = None
+    interactions: Any = None
+    sparsity: Any = None
+    background: bool = True
+    word_vectors: Any = None
+    tune_word_vectors: bool = False
+    model: Any = "scholar"
+    guide: Any = "amortized"
+    model_options: dict[str, Any] | None = None
+    guide_options: dict[str, Any] | None = None
+    recipe: str | Recipe = "fast"
+    preprocessing: Preprocessing | None = None
+    missing_covariates: str = "error"
+    unseen_levels: str = "error"
+    refine_steps: int = 0
+    random_state: Any = 0
+    verbose: bool = True
+    device: str = "cpu"
+
+
+def as_dict(settings: Settings) -> dict[str, Any]:
+    return {field.name: getattr(settings, field.name) for field in fields(Settings)}
+
+
+def check_settings(settings: Settings) -> None:
+    check_whole("n_topics", settings.n_topics, 2)
+    check_whole("refine_steps", settings.refine_steps, 0)
+    seed = settings.random_state
+    is_number = is_whole(seed, 0) and seed < 2**32
+    if not (is_number or seed is None or isinstance(seed, np.random.RandomState)):
+        raise InputError(f"random_state= must be a whole number from 0 to 2**32, not {seed!r}.")
+    if settings.tune_word_vectors and settings.word_vectors is None:
+        raise InputError("tune_word_vectors= needs word_vectors=.")

@@ -1,0 +1,51 @@
+"""Train a built pair, and judge the result."""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.topics.words import components
+from pyro_scholar.analysis.verdict import judge
+from pyro_scholar.data.batch import row_hashes
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.inference.checkpoint import Checkpoint
+from pyro_scholar.inference.loop import optimise
+from pyro_scholar.inference.parallel import find_device
+from pyro_scholar.lifecycle.build import build
+from pyro_scholar.lifecycle.identity import course_of_training
+from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.parts.schema import Schema
+
+
+def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitState:
+    device = find_device(settings.device)
+    state, data = build(settings, corpus)
+    schema, seed = state.schema, state.origin.settings["random_state"]
+    if settings.verbose:
+        _announce(schema, len(data))
+    progress = checkpoint and Checkpoint(Path(checkpoint).expanduser(), course_of_training(state))
+    history = optimise(state.pair, data, schema.recipe, seed, settings.verbose, progress, device)
+    if schema.outcomes:  # so that effects can tell the documents that a label has shaped
+        schema.tensors["supervised"] = torch.from_numpy(np.unique(row_hashes(data.matrix)))
+    fit, sample = Fitted(state), schema.blank(data.spread(2000).matrix)
+    verdict = judge(history["loss"].to_numpy(), topic_shares(fit, sample), components(fit))
+    return replace(state, history=history, verdict=verdict)
+
+
+def _announce(schema: Schema, n_documents: int) -> None:
+    lines = [f"{n_documents:,} documents, {schema.n_words:,} words, {schema.n_topics} topics."]
+    for name in schema.outcomes:
+        if family := schema.states.get(f"family {name}"):
+            lines.append(f"The label {name!r} is taken to be {family}.")
+    if vectors := schema.states.get("word_vectors"):
+        lines.append(f"The word vectors cover {vectors['coverage']:.1%} of the vocabulary.")
+    print(*lines, file=sys.stderr)

@@ -1,0 +1,29 @@
+"""The schema that a model is given: the corpus's facts, and the default priors' scales."""
+
+import math
+from functools import cached_property
+
+from torch import Tensor
+
+from pyro_scholar.data.schema import CorpusSchema
+
+
+class Schema(CorpusSchema):
+    """What a model is told when it is built. See `CorpusSchema` for the corpus and its metadata."""
+
+    @cached_property
+    def prior_scale(self) -> Tensor:
+        """The standard deviations of r, by the Laplace approximation to Dirichlet(alpha)."""
+        variance = (1 - 1 / self.n_topics) / self.recipe.alpha
+        return self.word_counts.new_full([self.n_topics], math.sqrt(variance))
+
+    @cached_property
+    def word_scale(self) -> Tensor:
+        """For each word, from 0 to 1: how free its deviations are. Rare words are held closer."""
+        documents = self.document_counts + 0.5
+        return documents / (documents + self.recipe.rare_word_shrinkage / self.word_counts.sum())
+
+    @cached_property
+    def topic_scale(self) -> Tensor:
+        """The prior standard deviations of the topics, K x V."""
+        return (self.recipe.deviation_scale * self.word_scale).repeat(self.n_topics, 1)

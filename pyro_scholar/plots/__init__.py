@@ -1,0 +1,18 @@
+"""Figures. Each draws on `ax` if it is given, and returns its matplotlib figure."""
+
+from pyro_scholar.plots.figures import effects, loss, topics, trends, wording
+from pyro_scholar.plots.paper_figures import embeddings, topic_labels, topic_wording
+from pyro_scholar.plots.search_figures import search, search_effects
+
+__all__ = [
+    "effects",
+    "embeddings",
+    "loss",
+    "search",
+    "search_effects",
+    "topic_labels",
+    "topic_wording",
+    "topics",
+    "trends",
+    "wording",
+]

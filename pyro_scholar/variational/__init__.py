@@ -1,0 +1,17 @@
+"""What guides are built from."""
+
+from pyro_scholar.core.sites import is_per_document, unwrap
+from pyro_scholar.variational.encoders import Encoding, make_encoder
+from pyro_scholar.variational.label_regressions import LabelRegressions
+from pyro_scholar.variational.posteriors import amortized_posterior, global_posterior, head_size
+
+__all__ = [
+    "Encoding",
+    "LabelRegressions",
+    "amortized_posterior",
+    "global_posterior",
+    "head_size",
+    "is_per_document",
+    "make_encoder",
+    "unwrap",
+]

@@ -1,0 +1,109 @@
+"""Regressions from a document's words to its labels, whose predictions the encoder reads."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+from torch import Tensor, nn
+
+from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.data.text.counts import SparseCounts
+from pyro_scholar.parts.schema import Schema
+
+FOLDS = 5
+ITERATIONS = 10
+PENALTY = 2.0
+SPREAD = 2.0  # the predictions' standard deviation, where the topics' scores have 1
+MAX_DOCUMENTS = 50_000
+MAX_SIZE = 100
+
+
+class LabelRegressions(nn.Module):
+    """Cross-fitted ridge regressions from tf-idf to each label.
+
+    They read every word, so through them theta can carry what no topic's words say.
+
+    An encoder with free word embeddings learns the training labels by heart, and the model is then
+    far too sure of itself. Here a training document's predictions come from a regression that never
+    saw it, so the model learns how far to trust them. In scoring, the regressions are averaged.
+    """
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        idf = inverse_document_frequency(schema)
+
+        def fit() -> np.ndarray:
+            each = [_fit(schema, outcome, idf.numpy()) for outcome in schema.outcomes.values()]
+            return np.concatenate(each, axis=-1)
+
+        # (words and an intercept) x folds x predictions
+        self.weights: Tensor = nn.Buffer(schema.tensor("label_regressions", fit), persistent=False)
+        self.size = self.weights.shape[-1]
+
+    def forward(self, tfidf: SparseCounts) -> Tensor:
+        """From rows of unit length."""
+        slopes, intercepts = self.weights[:-1], self.weights[-1]
+        if not self.training:
+            return tfidf @ slopes.mean(1) + intercepts.mean(0)
+        each = (tfidf @ slopes.flatten(1)).unflatten(1, (FOLDS, -1)) + intercepts
+        return each.take_along_dim(_folds(tfidf)[:, None, None], 1)[:, 0]
+
+
+def inverse_document_frequency(schema: Schema) -> Tensor:
+    return 1 + ((1 + schema.n_documents) / (1 + schema.document_counts)).log()
+
+
+def _folds(counts: SparseCounts) -> Tensor:
+    """A document's fold follows from its words, so that its copies share it."""
+    return counts.row_sums(counts.words) % FOLDS
+
+
+def _fit(schema: Schema, outcome: Outcome, idf: np.ndarray) -> np.ndarray:
+    values, known = outcome.encode(schema.frame)
+    generator = np.random.default_rng(0)
+    rows = np.sort(generator.permutation(np.flatnonzero(known))[:MAX_DOCUMENTS])
+    targets = _targets(outcome, values[rows], generator)
+    tfidf = schema.counts[rows].astype(np.float32)
+    tfidf.data = (1 + np.log(tfidf.data)) * idf[tfidf.indices]
+    tfidf = normalize(tfidf, copy=False)
+    folds = _folds(SparseCounts.from_scipy(tfidf)).numpy()
+    return _ridge(tfidf, targets, folds)
+
+
+def _targets(outcome: Outcome, values: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """One column for a number or an order, and one for each level otherwise."""
+    if outcome.kind == "level" and len(outcome.levels) > 2:
+        values = sparse.eye(len(outcome.levels), format="csr")[values.astype(int)]
+    elif outcome.kind != "set":
+        values = np.log1p(values) if outcome.kind == "count" else values
+        return ((values - values.mean()) / (values.std() + 1e-12))[:, None].astype(np.float32)
+    size = values.shape[1]
+    projection = np.eye(size) if size <= MAX_SIZE else generator.normal(size=(size, MAX_SIZE))
+    return (values @ projection).astype(np.float32)
+
+
+def _ridge(x: sparse.csr_matrix, y: np.ndarray, folds: np.ndarray) -> np.ndarray:
+    """Every fold at once, by conjugate gradients. The last row of the result is the intercept."""
+    seen = (folds[:, None] != np.arange(FOLDS))[:, :, None].astype(np.float32)
+
+    def times(matrix: sparse.spmatrix, dense: np.ndarray) -> np.ndarray:
+        return (matrix @ dense.reshape(len(dense), -1)).reshape(-1, FOLDS, y.shape[1])
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return (values * seen).sum(0) / seen.sum(0).clip(min=1)
+
+    def back(values: np.ndarray) -> np.ndarray:
+        return times(x.T, (values - mean(values)) * seen)
+
+    residual = direction = back(y[:, None])
+    weights = np.zeros_like(residual)
+    for _ in range(ITERATIONS):
+        product = back(times(x, direction)) + PENALTY * direction
+        before = np.square(residual).sum(0) + 1e-20
+        step = before / ((direction * product).sum(0) + 1e-20)
+        weights, residual = weights + step * direction, residual - step * product
+        direction = residual + np.square(residual).sum(0) / before * direction
+    fitted = times(x, weights)
+    held_out = (fitted - mean(fitted))[np.arange(len(y)), folds]
+    return np.concatenate([weights, -mean(fitted)[None]]) * SPREAD / (held_out.std() + 1e-6)

@@ -1,0 +1,210 @@
+import io
+import json
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from pyro_scholar.data.metadata.columns import (
+    MISSING,
+    UNSEEN,
+    Levels,
+    as_dates,
+    as_numbers,
+    column_kind,
+    find_column,
+    has_column,
+)
+from pyro_scholar.errors import InputError, ScholarWarning
+
+pytestmark = pytest.mark.filterwarnings("error")
+seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
+MARCH_4 = (date(2019, 3, 4) - date(1970, 1, 1)).days
+
+
+def column(values, dtype=None):
+    return pd.Series(values, index=[f"d{i}" for i in range(len(values))], name="x", dtype=dtype)
+
+
+def through_csv(series):
+    text = io.StringIO(series.to_csv())
+    return pd.read_csv(text, dtype=str, keep_default_na=False, index_col=0)["x"]
+
+
+def test_columns_are_found_despite_case_and_spaces():
+    frame = pd.DataFrame([[1, 2, 3, 4]], columns=[" Party ", "a", "A", 2019])
+    assert [find_column(frame, name).item() for name in ("party", "a", "A", "2019")] == [1, 2, 3, 4]
+    assert has_column(frame, "PARTY") and not has_column(frame, "year")
+    with pytest.raises(InputError, match=r"no column 'year'.*' Party '"):
+        find_column(frame, "year")
+    with pytest.raises(InputError, match="Several columns"):
+        find_column(frame, "a ")
+
+
+@pytest.mark.parametrize(
+    ("series", "kind"),
+    [
+        (column([1, None], "Int64"), "number"),
+        (column([1, None], "int64[pyarrow]"), "number"),
+        (column(["1", " 2.5", "NA", ".", "", "null", "-1e3"]), "number"),
+        (column([1, "2", None]), "number"),
+        (column(["007", "12"]), "category"),
+        (column([True, None], "boolean"), "category"),
+        (column(["TRUE", "FALSE"]), "category"),
+        (column([1, 2], "category"), "category"),
+        (column(["May", "June"]), "category"),
+        (column(["a", "b", "3"]), "category"),
+        (column(["2019-03-04", "NA"]), "date"),
+        (column(["03.04.2019"]), "date"),
+        (column([date(2019, 3, 4)]), "date"),
+    ],
+)
+def test_kinds(series, kind):
+    assert column_kind(series) == kind
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1", "2", "ten"], r"'ten' in row 'd2'.*C\(x\)"),
+        (["1,200", "3,400"], r"decimals or thousands: '1,200'.*C\(x\)"),
+        (["1,5", "2.5"], "'1,5'"),
+        (["5%", "7%"], "'5%'"),
+        (["2019-03-04", "2019-03-05", "soon"], "not dates: 'soon'"),
+        ([["a"], ["b", "c"]], "several values"),
+    ],
+)
+def test_doubtful_columns_are_refused(cells, message):
+    with pytest.raises(InputError, match=message):
+        column_kind(column(cells))
+
+
+def test_numbers():
+    np.testing.assert_equal(as_numbers(column(["1,5", "2,125", "NA"])), [1.5, 2.125, np.nan])
+    np.testing.assert_equal(as_numbers(column(["1,200", "1,000,000", "−2"])), [1200, 1e6, -2])
+    for cells in (["1", "inf"], [1, np.inf], ["1", "1_0"], [1, True]):
+        with pytest.raises(InputError, match="row 'd1'"):
+            as_numbers(column(cells))
+
+
+@pytest.mark.parametrize(
+    ("text", "days"),
+    [
+        *[
+            (t, 0)
+            for t in ("2019-03-04", "2019/3/4", "4 March 2019", "Mar. 4th, 2019", "04mar2019")
+        ],
+        ("2019-03-04T14:00:00+02:00", 0.5),
+        ("2019/03/04 6:00 PM", 0.75),
+        ("2019-03-04 12:00:00 UTC", 0.5),
+        ("Mon, 04 Mar 2019 07:00:00 -0500", 0.5),
+        ("Mon Mar 04 12:00:00 +0000 2019", 0.5),
+        ("2019-03-04 15:00 GMT+3", 0.5),
+        ("March 2019", -3),
+        ("2019-03", -3),
+        ("2019Q2", 28),
+        ("3/3/2019", -1),
+        ("1600-01-01", (date(1600, 1, 1) - date(2019, 3, 4)).days),
+    ],
+)
+def test_date_spellings(text, days):
+    assert as_dates(column([text])) == [MARCH_4 + days]
+
+
+def test_day_and_month_are_never_guessed():
+    assert as_dates(column(["04/03/2019", "25/03/2019"]))[0] == MARCH_4
+    assert as_dates(column(["03/04/2019", "03/25/2019"]))[0] == MARCH_4
+    assert as_dates(column(["04/03/2019"]), dayfirst=True) == [MARCH_4]
+    with pytest.raises(InputError, match="swapped: '04/03/2019'"):
+        as_dates(column(["04/03/2019"]))
+    with pytest.raises(InputError, match=r"day first and .* month first"):
+        as_dates(column(["25/03/2019", "03/25/2019"]))
+    for text in ("03/25/2019", "2019-25-03", "2019-02-30", "2019", "2019-03-04 10:00 CST"):
+        with pytest.raises(InputError, match="cannot be read as dates"):
+            as_dates(column([text]), dayfirst=True)
+    with pytest.warns(ScholarWarning, match="two-digit years"):
+        assert as_dates(column(["3/4/19", "3/25/19", "4-Mar-19"]))[::2].tolist() == [MARCH_4] * 2
+
+
+@pytest.mark.parametrize("unit", ["s", "us", "ns"])
+@pytest.mark.parametrize("zone", [None, "Etc/GMT-3"])
+def test_datetimes_match_their_file(unit, zone):
+    series = column(["2019-03-04 12:00", None], f"datetime64[{unit}]").dt.tz_localize(zone)
+    for form in (series, series.astype(object), through_csv(series)):
+        np.testing.assert_equal(as_dates(form), [MARCH_4 + (0.375 if zone else 0.5), np.nan])
+        assert Levels.fit(series).codes(form).tolist() == [0, MISSING]
+
+
+def test_a_level_is_the_same_in_any_type():
+    levels = Levels.fit(column([10, 1, 2]))
+    assert levels.values == [1, 2, 10]
+    codes = levels.codes(column(["1", 1.0, "10.0", "01", True, "NA", None, " "]))
+    assert codes.tolist() == [0, 0, 2, UNSEEN, UNSEEN, MISSING, MISSING, MISSING]
+    assert Levels.fit(column(["007", "7", "NA"])).values == ["7", "007"]
+    assert Levels.fit(column([True, False])).codes(column(["TRUE", "false"])).tolist() == [1, 0]
+    assert Levels.fit(column(["2", "1,5", "1"])).codes(column([1, 1.5, 2])).tolist() == [0, 1, 2]
+    assert Levels.fit(column([0.1], "float32")).codes(column(["0.1"])) == [0]
+    assert len(Levels.fit(column([str(2**60), str(2**60 + 1)])).values) == 2
+
+
+def test_spellings_merge_with_a_warning():
+    series = column(["Café", " cafe\u0301", "bar"])
+    with pytest.warns(ScholarWarning, match="read as one"):
+        levels = Levels.fit(series)
+    assert levels.values == ["bar", "Café"]
+    assert levels.codes(series).tolist() == [1, 1, 0]
+
+
+def test_full_width_characters_are_the_plain_ones():
+    with pytest.warns(ScholarWarning, match="several ways"):
+        assert Levels.fit(pd.Series(["Ｇｒｅｅｎ", "Green", "x²", "x2"])).values[1:] == ["x2", "x²"]
+    assert as_numbers(pd.Series(["０．５", "－２"])).tolist() == [0.5, -2]
+
+
+def test_a_stray_full_stop_is_pointed_out():
+    with pytest.warns(ScholarWarning, match="last mark.*'Green.'"):
+        assert len(Levels.fit(pd.Series(["Green", "Green.", "U.S."])).values) == 3
+
+
+@pytest.mark.parametrize("negative", ["(0.5)", "0.5-"])
+def test_book_keeping_negatives_do_not_turn_numbers_into_levels(negative):
+    with pytest.raises(InputError, match="not plain numbers"):
+        column_kind(pd.Series(["0.25", negative, negative]))
+
+
+def test_na_among_words_is_a_level():
+    with pytest.warns(ScholarWarning, match="`missing=` of `Corpus.read`"):
+        levels = Levels.fit(column(["NA", "DE"]))
+    assert levels.codes(column(["NA"])) == [1]
+
+
+def test_a_categorical_keeps_its_order():
+    series = column(["high", None, "low"], pd.CategoricalDtype(["low", "unused", "high"]))
+    assert Levels.fit(series).values == ["low", "high"]
+    assert Levels.fit(series).codes(series).tolist() == [1, MISSING, 0]
+
+
+@seeded
+@given(
+    st.one_of(
+        st.lists(cell | st.none(), min_size=1, max_size=8)
+        for cell in (
+            st.integers(-(10**9), 10**9),
+            st.floats(0.001, 1e30),
+            st.booleans(),
+            st.dates(date(1700, 1, 1), date(2200, 1, 1)),
+            st.text("abé,", min_size=1, max_size=3),
+        )
+    )
+)
+def test_a_file_gives_the_levels_of_its_frame(cells):
+    series = column(cells)
+    levels = Levels.from_json(json.loads(json.dumps(Levels.fit(series).to_json())))
+    text = through_csv(series)
+    assert Levels.fit(text).names == levels.names
+    assert levels.codes(text).tolist() == levels.codes(series).tolist()
+    assert (levels.codes(series) >= 0).tolist() == [cell is not None for cell in cells]
+    assert column_kind(text) == column_kind(series)

@@ -1,0 +1,181 @@
+"""Every model goes with every guide that can follow it, and a pair is ordinary Pyro."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+import pytest
+import torch
+from planted import plant, quick
+from pyro.infer import SVI, Predictive, Trace_ELBO
+from scipy import sparse
+
+import pyro_scholar as ps
+from pyro_scholar import parts
+from pyro_scholar.analysis.fitted import prepare, scorers
+from pyro_scholar.inference.pair import isolated
+from pyro_scholar.lifecycle import definitions
+from pyro_scholar.variational.posteriors import WalkPosterior
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
+
+TRUTH, RNG = plant(size=40), np.random.default_rng(0)
+CORPUS = TRUTH.corpus(
+    y=["no", "yes"] * 20,
+    party=RNG.choice(["left", "right"], 40),
+    speaker=[*RNG.choice(list("abc"), 39), "unseen"],
+    year=[*RNG.choice([1990, 1991, 2000], 39), 2005],
+).with_embeddings(RNG.normal(size=(40, 6)))
+SETTINGS = {
+    "scholar": {"labels": "y", "prevalence": "(1|speaker) + rw(year)", "content": "(year|speaker)"},
+    "labels": {"labels": "y"},
+    "covariates": {"prevalence": "party", "content": "party"},
+    "interactions": {"interactions": "party"},
+    "hierarchical": {"model_options": {"groups": ["party", "speaker"]}, "labels": "y"},
+    "dynamic": {"model_options": {"time": "year"}, "labels": "y"},
+    "correlated": {"prevalence": "rw(year)"},
+    "seeded": {"model_options": {"keywords": {"first": ["w030", "w031"]}}},
+    "embeddings": {"word_vectors": dict(zip(TRUTH.words, RNG.normal(size=(60, 5)), strict=True))},
+}
+# With those settings, these have no latent but `topics` and `r`.
+PLAIN = {"unsupervised", "labels", "sparse", "nvdm", "prodlda", "sage", "seeded"}
+
+
+@pytest.mark.parametrize("guide", definitions.builtin_names("guide"))
+@pytest.mark.parametrize("model", definitions.builtin_names("model"))
+def test_a_pair_trains_saves_reloads_and_scores(model, guide, tmp_path):
+    fit = quick(steps=3, model=model, guide=guide, **SETTINGS.get(model, {}))
+    train, new = CORPUS[:37], CORPUS[37:]
+    if guide == "plain" and model not in PLAIN:
+        with pytest.raises(ps.InputError, match=r'does not sample .* guide="amortized"'):
+            fit.fit(train)
+        return
+    fit.fit(train).save(tmp_path)
+    loaded, results = ps.load(tmp_path), []
+    for steps in (0, 2):
+        fit.refine_steps = loaded.refine_steps = steps
+        theta = fit.transform(new).to_numpy()
+        np.testing.assert_allclose(theta.sum(1), 1, rtol=1e-5)
+        np.testing.assert_array_equal(loaded.transform(new), theta)
+        np.testing.assert_allclose(loaded.transform(new[2:]), theta[2:], atol=1e-4)
+        results.append(theta)
+    assert not np.array_equal(*results)
+    np.testing.assert_array_equal(loaded.components_, fit.components_)
+    (scorer,) = scorers(loaded, prepare(loaded, new).data)
+    for traces in scorer.pair.read(scorer.batch, draw=0):
+        assert all(s["fn"].log_prob(s["value"]).isfinite().all() for s in traces.values())
+
+
+@pytest.mark.parametrize("guide", ["plain", "amortized"])
+def test_a_pair_is_ordinary_pyro(guide):
+    truth = plant()
+    corpus, counts = truth.corpus(), sparse.csr_matrix(truth.counts)
+    with isolated():
+        schema = parts.Schema(4, truth.words, ps.Recipe(hidden_size=32), training=(corpus, counts))
+        schema.start = torch.randn(4, 60)
+        model = definitions.find("model", "unsupervised")(schema)
+        guide = definitions.find("guide", guide)(model, schema)
+        data = schema.encode(corpus, counts)
+        svi = SVI(model, guide, pyro.optim.Adam({"lr": 0.03}), Trace_ELBO())
+        losses = [svi.step(data.batch(torch.randperm(400)[:64])) for _ in range(250)]
+
+        batch = data.batch()
+        draws = Predictive(model, guide=guide.eval(), num_samples=5, return_sites=["topics", "r"])
+        words = Predictive(model, draws(batch.dense()))(batch.unobserved())["words"]
+    assert np.mean(losses[-30:]) < 0.95 * np.mean(losses[:5])
+    assert (words.sum(-1).numpy() == truth.counts.sum(1)).all()
+    blocks = [c[:, :48].reshape(400, 4, 12).sum(-1) for c in (words.mean(0).numpy(), truth.counts)]
+    assert np.corrcoef(blocks[0].ravel(), blocks[1].ravel())[0, 1] > 0.8
+
+
+def test_the_plain_guide_finds_the_topics():
+    truth = plant()
+    fit = quick(guide="plain").fit(truth.corpus())
+    theta = fit.transform(truth.corpus()).to_numpy()[:, truth.order(fit)]
+    assert np.corrcoef(theta.ravel(), truth.theta.ravel())[0, 1] > 0.85
+
+
+def test_a_covariance_holds_the_direction_that_words_cannot_see():
+    """Adding a number to all of r changes nothing, so its dimensions rise and fall together."""
+    corpus = plant(length=300).corpus()
+    recipe = ps.Recipe(steps=300, batch_size=64, hidden_size=32, kl_weight=1.0, word_dropout=0.0)
+    diagonal = quick(recipe=recipe).fit(corpus)
+    fit = quick(recipe=recipe, guide="low_rank", guide_options={"rank": 1}).fit(corpus)
+    assert fit.evaluate(corpus)["perplexity_bound"] < diagonal.evaluate(corpus)["perplexity_bound"]
+    (scorer,) = scorers(fit, prepare(fit, corpus).data)
+    posterior = scorer.pair.read(scorer.batch)[1]["r"]["fn"]
+    assert posterior.cov_factor.shape == (400, 4, 1)
+    scale = posterior.stddev
+    correlation = (posterior.covariance_matrix / scale[:, None] / scale[:, :, None]).mean(0)
+    assert correlation.min() > 0.2
+
+
+def test_the_contextual_guide_reads_its_embeddings():
+    """The embeddings tell what the few words that the encoder is left with cannot."""
+    truth = plant(length=30)
+    corpus = truth.corpus().with_embeddings(truth.theta - 0.25)
+    recipe = ps.Recipe(steps=250, batch_size=64, hidden_size=32, word_dropout=0.9)
+    fit = quick(recipe=recipe, guide="contextual").fit(corpus)
+    scores = []
+    for vectors in (truth.theta, truth.theta[::-1]):
+        theta = fit.transform(truth.corpus().with_embeddings(vectors - 0.25)).to_numpy()
+        scores.append(np.corrcoef(theta[:, truth.order(fit)].ravel(), truth.theta.ravel())[0, 1])
+    assert scores[0] > max(0.9, scores[1] + 0.1)
+    with pytest.raises(ps.InputError, match="embedding"):
+        fit.transform(truth.corpus())
+
+
+def test_the_contextual_guide_embeds_texts_with_a_named_model(monkeypatch, tmp_path):
+    asked = []
+
+    class SentenceTransformer:
+        def __init__(self, name, **options):
+            self.name = name
+
+        def encode(self, texts, **options):
+            asked.append((self.name, texts))
+            return np.array([[len(text), text.count("a"), 1.0] for text in texts])
+
+    fake = SimpleNamespace(SentenceTransformer=SentenceTransformer)
+    monkeypatch.setitem(sys.modules, "sentence_transformers", fake)
+    texts = [" ".join(RNG.choice(["army", "navy", "taxes", "banks"], 9)) for _ in range(30)]
+    fit = quick(2, steps=5, guide="contextual", guide_options={"embeddings": "some/model"})
+    fit.fit(texts).save(tmp_path)
+    assert asked.count(("some/model", texts)) == 1
+    theta = ps.load(tmp_path).transform(["army taxes"])
+    assert asked[-1] == ("some/model", ["army taxes"])
+    np.testing.assert_array_equal(theta, fit.transform(["army taxes"]))
+
+
+@pytest.mark.parametrize(
+    ("guide", "options", "message"),
+    [
+        ("low_rank", {"rank": 0}, "rank="),
+        ("contextual", {"embeddings": np.ones((40, 2))}, "with_embeddings"),
+        ("contextual", {"embeddings": "party"}, "with_embeddings"),
+    ],
+)
+def test_a_bad_option_is_named(guide, options, message):
+    with pytest.raises(ps.InputError, match=message):
+        quick(guide=guide, guide_options=options).fit(CORPUS)
+
+
+def test_a_walks_posterior_can_equal_its_prior():
+    gaps = torch.tensor([0.0, 0.1, 0.6, 0.05, 0.25])
+    prior = parts.RandomWalk(torch.tensor(0.7), gaps, [3])
+    start = torch.arange(15.0).reshape(5, 3)
+    posterior = WalkPosterior(prior, start)
+    with isolated(), torch.no_grad():
+        shifted = posterior(prior)
+        torch.testing.assert_close(
+            shifted.transforms[0](shifted.base_dist.mean), start, atol=1e-4, rtol=0
+        )
+        posterior.loc.zero_()
+        posterior.log_share.zero_()
+        draws = prior.sample([6])
+        found = posterior(prior).log_prob(draws)
+    times = 1 + gaps.cumsum(0)
+    exact = dist.MultivariateNormal(torch.zeros(5), 0.49 * torch.minimum(times[:, None], times))
+    torch.testing.assert_close(found, exact.log_prob(draws.mT).sum(-1), atol=1e-3, rtol=0)

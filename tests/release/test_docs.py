@@ -1,0 +1,84 @@
+"""The README and the manual: their examples run, and their links lead somewhere."""
+
+import re
+import runpy
+import shlex
+import textwrap
+from dataclasses import fields
+from pathlib import Path
+
+import pytest
+from released import FROZEN
+
+import pyro_scholar as ps
+from pyro_scholar import cli
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
+
+
+def scripts():
+    """Each page's examples. A released page's run too, unless today's begin with the same code."""
+    now = {page.stem: "\n".join(examples(page)) for page in PAGES if examples(page)}
+    then = {page.stem: "\n".join(examples(page)) for page in sorted(FROZEN.glob("manual/*"))}
+    changed = {name: code for name, code in then.items() if not now.get(name, "").startswith(code)}
+    return now | {f"{name} as released": code for name, code in changed.items()}
+
+
+@pytest.fixture(scope="module")
+def speeches():
+    corpus = ps.datasets.state_of_the_union()[::8]
+    return corpus.metadata.assign(text=list(corpus.texts))
+
+
+@pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
+@pytest.mark.parametrize("page", scripts())
+def test_examples_run(page, speeches, tmp_path, monkeypatch):
+    """In order, as one script. Fits are cut short, since other tests judge their quality."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
+    speeches.to_csv("speeches.csv", index=False)
+    Path("example.py").write_text(scripts()[page], encoding="utf-8")
+    assert runpy.run_path("example.py")["ps"] is ps
+
+
+def test_the_released_commands_run(speeches, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
+    for name in ("speeches", "new", "test"):
+        speeches[::3].to_csv(f"{name}.csv", index=False)
+    lines = re.findall(r"^pyro-scholar (.*)", (FROZEN / "manual/cli.txt").read_text(), re.M)
+    assert len(lines) == 10
+    for line in lines:
+        Path("scores.csv").unlink(missing_ok=True)  # two examples write it
+        # Other processes would not be cut short.
+        briefly = " --seeds 1 --n-jobs 1" * line.startswith("search")
+        assert cli.main(shlex.split(line + briefly)) == 0, line
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(
+        r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text(encoding="utf-8")
+    ):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page_and_shows_the_real_model():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert all(f"docs/{page.name}" in readme for page in PAGES[1:])
+    (story,) = re.findall(r'^```python title="not run"\n(.*?)^```', readme, re.M | re.S)
+    assert textwrap.indent(story, "    ") in (ROOT / "models/unsupervised.py").read_text("utf-8")
+
+
+def test_every_setting_of_a_recipe_is_in_the_manual():
+    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
+    assert [field.name for field in fields(ps.Recipe) if f"`{field.name}`" not in page] == []
