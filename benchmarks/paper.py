@@ -9,6 +9,7 @@ unfinished fit goes on from its checkpoint, so the command can be stopped and re
 
 import argparse
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import pyro_scholar as ps
+from pyro_scholar.core.recipe import as_recipe
 
 TOPICS: dict[str, dict[str, Any]] = {
     "SAGE": {"model": "sage"},
@@ -32,7 +34,8 @@ TOPICS: dict[str, dict[str, Any]] = {
     "SCHOLAR, word vectors": {},
     "SCHOLAR, sparse": {"sparsity": "laplace"},
 }
-CLASSIFIERS = {"SCHOLAR, labels": "labels", "SCHOLAR, covariates": "content"}
+UNAIDED = "SCHOLAR, labels, no regressions"
+CLASSIFIERS = {"SCHOLAR, labels": "labels", UNAIDED: "labels", "SCHOLAR, covariates": "content"}
 PEERS = ["LDA", "SLDA", "Logistic regression"]
 SYSTEMS = ["LDA", *TOPICS, "SLDA", *CLASSIFIERS, "Logistic regression"]
 
@@ -78,7 +81,8 @@ class Corpus:
 
     def fit(self, system: str, recipe: str, n_topics: int, **settings: Any) -> ps.Scholar:
         checkpoint = self.args.output / f"{self.name} {system} {recipe}.safetensors"
-        fit = ps.Scholar(n_topics, recipe=recipe, **settings).fit(self.train, checkpoint=checkpoint)
+        chosen = replace(as_recipe(recipe), label_regressions=system != UNAIDED)
+        fit = ps.Scholar(n_topics, recipe=chosen, **settings).fit(self.train, checkpoint=checkpoint)
         checkpoint.unlink(missing_ok=True)
         return fit
 
