@@ -20,20 +20,26 @@ class Option:
     python: str = ""
 
     def __str__(self) -> str:
-        value = f'"{self.value}"' if isinstance(self.value, str) else self.value
-        return self.python or f"{self.name}={'' if value is None else value}"
+        return self.python or f"{self.name}={'' if self.value is None else repr(self.value)}"
 
 
 class Message(Exception):
-    """Text, and the options that it names, in order."""
+    """Text, and the options that it names, in order. A message among the parts gives its own."""
 
     def __init__(self, *parts: object) -> None:
         super().__init__("".join(map(str, parts)))
-        self.parts = parts
+        self.parts: tuple[str | Option, ...] = ()
+        for part in parts:
+            own = part if isinstance(part, Option) else str(part)
+            self.parts += part.parts if isinstance(part, Message) else (own,)
 
 
 class InputError(Message, ValueError):
     """A mistake in the caller's data or settings. The message names the cause."""
+
+
+class NoColumnError(InputError):
+    """A file or table lacks the column that an option names."""
 
 
 class TrainingError(Message, RuntimeError):
@@ -46,6 +52,20 @@ class ScholarWarning(Message, UserWarning):
 
 class VerdictWarning(ScholarWarning):
     """A fit whose verdict is not ok."""
+
+
+class UnseenLevelWarning(ScholarWarning):
+    """Rows whose level was not seen in training."""
+
+
+def must_be(name: str, expected: str, value: object) -> InputError:
+    """The error for an argument that has the wrong value."""
+    return InputError(Option(name), f" must be {expected}, not {value!r:.80}.")
+
+
+def model_option(key: str, value: str) -> Option:
+    """An example of one of a model's own options. The value is written as JSON."""
+    return Option("model_options", f"{key}={value}", f'model_options={{"{key}": {value}}}')
 
 
 def warn(*parts: object, kind: type[ScholarWarning] = ScholarWarning) -> None:

@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             with console.plain_warnings(vars(args)):
                 return args.run(args) or 0
         except (InputError, TrainingError) as error:
-            problem = console.with_flags(str(error), vars(args))
+            problem = console.with_flags(error, vars(args))
         except OSError as error:
             path = error.filename2 or error.filename
             problem = (error.strerror or str(error)) + (f": {str(path)!r}." if path else ".")

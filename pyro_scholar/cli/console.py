@@ -1,7 +1,6 @@
 """What the user sees: plain notes, flags in place of Python's options, and streams that last."""
 
 import os
-import re
 import shlex
 import sys
 import warnings
@@ -9,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-from pyro_scholar.errors import ScholarWarning
+from pyro_scholar.errors import Message, Option, ScholarWarning
 
 # Every other flag is the option's own name, with hyphens.
 _RENAMED = {
@@ -17,47 +16,21 @@ _RENAMED = {
     "random_state": "--seed",
     "labels": "--label",
     "model_options": "--model-option",
+    "recipe_options": "--recipe-option",
     "guide_options": "--guide-option",
 }
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_VALUE = rf"{_QUOTED}|\d+(?:\.\d+)?|\.\.\.|"
-# One pass from left to right, in which a quotation is matched whole and so never looked into.
-_PHRASE = re.compile(
-    rf"""(?<![^\s(])(?:
-        (?:{_QUOTED})(?!\w)
-      | (?P<python>[\w.]+\([^()]*\),\ or\ (?=--))
-      | families\.Multilabel\(separator=(?P<separator>{_QUOTED})\)
-      | load\(folder,\ families=\{{(?P<label>{_QUOTED}):\ (?P<family>\w+)\(\)\}}\)
-      | (?P<call>Preprocessing\(|(?:ps\.)?load\(folder,\ )?
-        `?(?P<option>[a-z_]+)=(?P<value>{_VALUE})(?![\w/=]|\.\w)(?(call)\))
-        (?:`(?:\ of\ `Corpus\.read`)?)?
-      | the\ recipe's\ (?P<setting>[a-z]+_\w+)
-    )""",
-    re.VERBOSE,
-)
 
 
-def with_flags(message: str, options: Collection[str]) -> str:
-    """Reword a library's message, so that it names the flags of those options."""
+def with_flags(message: object, options: Collection[str]) -> str:
+    """The text of an error or a warning, with a flag for each of those options that it names."""
 
-    def reword(match: re.Match[str]) -> str:
-        if match["python"]:  # the message goes on to give the flag itself
-            return ""
-        if match["separator"]:
-            return "--label " + shlex.quote(f"COL:multilabel={match['separator'][1:-1]}")
-        if match["family"]:
-            return "--family " + shlex.quote(f"{match['label'][1:-1]}=FILE.py:{match['family']}")
-        if match["setting"] and "recipe_options" in options:
-            return f"--recipe-option {match['setting']}"
-        if match["option"] not in options:
-            return match[0]
-        flag = _RENAMED.get(match["option"], "--" + match["option"].replace("_", "-"))
-        value = match["value"]
-        if value.startswith(("'", '"')):
-            value = shlex.quote(value[1:-1])
-        return f"{flag} {value}" if value.strip(".") else flag
+    def spell(part: object) -> str:
+        if not isinstance(part, Option) or part.name not in options:
+            return str(part)
+        flag = _RENAMED.get(part.name, "--" + part.name.replace("_", "-"))
+        return flag if part.value is None else f"{flag} {shlex.quote(str(part.value))}"
 
-    return _PHRASE.sub(reword, message)
+    return "".join(map(spell, Message(message).parts))
 
 
 def is_leader() -> bool:
@@ -71,7 +44,7 @@ def plain_warnings(options: Collection[str]) -> Iterator[None]:
     shown: set[str] = set()
 
     def show(message: Warning | str, *where: Any, **more: Any) -> None:
-        text = with_flags(str(message), options).replace("\n", " ")
+        text = with_flags(message, options).replace("\n", " ")
         if text not in shown and is_leader():
             print(f"Note: {text}", file=sys.stderr)
         shown.add(text)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import values
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import NoColumnError, Option, warn
 
 _FILE_OPTIONS = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
 
@@ -101,8 +101,8 @@ def read_for(fit: ps.Scholar, file: Path, args: Namespace) -> ps.Corpus:
     fitted_id: Any = fit.state_.origin.id_column
     try:
         return ps.Corpus.read(file, **{"id": fitted_id} | options)
-    except InputError as error:
-        if args.id is not None or not str(error).startswith(f"There is no column {fitted_id!r}"):
+    except NoColumnError as error:
+        if args.id is not None or Option("id") not in error.parts:
             raise
     corpus = ps.Corpus.read(file, **options)
     ids = "row numbers" if corpus.id_column is None else f"those of {corpus.id_column!r}"

@@ -8,7 +8,7 @@ from numbers import Real
 from typing import Any
 
 from pyro_scholar.core.arguments import is_whole
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, must_be
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -137,7 +137,7 @@ def as_recipe(recipe: object) -> Recipe:
     if isinstance(recipe, Recipe):
         return recipe
     if recipe not in ("fast", "paper"):
-        raise InputError(f'recipe= must be "fast", "paper" or a Recipe, not {recipe!r}.')
+        raise must_be("recipe", '"fast", "paper" or a Recipe', recipe)
     return Recipe() if recipe == "fast" else Recipe.paper()
 
 

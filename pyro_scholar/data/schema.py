@@ -22,7 +22,7 @@ from pyro_scholar.data.metadata.covariates import Column, Covariates, Embeddings
 from pyro_scholar.data.metadata.design import Design, missing_rows
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import document_counts, word_counts
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Message
 
 # A weight, its gradient, Adam's two moments, and the temporaries of its prior and posterior.
 BYTES_PER_WEIGHT = 4 * 10
@@ -136,7 +136,7 @@ class CorpusSchema:
             self.tensors[key] = torch.tensor(np.asarray(compute()), dtype=self._dtype)
         return self.tensors[key]
 
-    def reserve(self, name: str, n_weights: int, advice: str) -> None:
+    def reserve(self, name: str, n_weights: int, advice: str | Message) -> None:
         """Refuse, before they are made, weights that could not be trained in this memory."""
         self.reserved += n_weights * BYTES_PER_WEIGHT
         available = psutil.virtual_memory().available
@@ -144,7 +144,8 @@ class CorpusSchema:
             raise InputError(
                 f"With the {n_weights:,} weights of {name}, training needs about "
                 f"{self.reserved / 2**30:,.1f} GiB of memory, and {available / 2**30:,.1f} GiB is "
-                f"free. {advice}"
+                "free. ",
+                advice,
             )
 
     @property

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.data.metadata.columns import (
     Levels,
     as_dates,
@@ -16,7 +17,7 @@ from pyro_scholar.data.metadata.columns import (
     find_column,
     name_rows,
 )
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 Documents = TypeVar("Documents", bound=Any)  # a Corpus, which has this function as a method
 
@@ -42,8 +43,7 @@ def split(
         random_state: The seed.
     """
     share = _share(test_size, len(corpus))
-    if not isinstance(random_state, Integral) or random_state < 0:
-        raise InputError(f"random_state= must be a whole number, 0 or more, not {random_state!r}.")
+    check_whole("random_state", random_state, 0, bools=True)
     generator = np.random.default_rng(random_state)
     frame = corpus.metadata.set_axis(corpus.ids)
     rows = pd.DataFrame({"row": np.arange(len(corpus))})
@@ -86,15 +86,18 @@ def _times(frame: pd.DataFrame, column: str) -> np.ndarray:
 
 def _column(frame: pd.DataFrame, column: object, option: str) -> pd.Series:
     if not isinstance(column, str):
-        raise InputError(f"{option}= must be a column's name, not a {type(column).__name__}.")
+        raise InputError(
+            Option(option), f" must be a column's name, not a {type(column).__name__}."
+        )
     return find_column(frame, column)
 
 
 def _refuse_missing(series: pd.Series, rows: np.ndarray, option: str) -> None:
     if rows.any():
         raise InputError(
-            f"{option}= needs a value for every document, but {series.name!r} is missing in "
-            f"{name_rows(series, rows)}. Fill them in, or leave those rows out."
+            Option(option),
+            f" needs a value for every document, but {series.name!r} is missing in "
+            f"{name_rows(series, rows)}. Fill them in, or leave those rows out.",
         )
 
 
@@ -102,13 +105,11 @@ def _share(test_size: object, size: int) -> float:
     if size < 2:
         raise InputError(f"A split needs at least two documents, and the corpus has {size}.")
     if isinstance(test_size, Real) and not isinstance(test_size, bool):
-        share = float(test_size) / (size if isinstance(test_size, Integral) else 1)
+        share = float(test_size) / (size if is_whole(test_size) else 1)
         if 0 < share < 1:
             return share
-    raise InputError(
-        f"test_size= must be a share between 0 and 1, or a count from 1 to {size - 1:,}, not "
-        f"{test_size!r}."
-    )
+    counts = f"a count from 1 to {size - 1:,}"
+    raise must_be("test_size", f"a share between 0 and 1, or {counts}", test_size)
 
 
 def _units(rows: pd.DataFrame, generator: np.random.Generator) -> pd.DataFrame:

@@ -27,7 +27,7 @@ from pyro_scholar.core.sites import (
 from pyro_scholar.core.tracebacks import explain
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.metadata.outcomes import Observed
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Option, listing, warn
 from pyro_scholar.inference.hints import check_hints
 from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.inference.saved_weights import (
@@ -80,10 +80,9 @@ def check_guide(pair: Pair, data: Dataset) -> None:
     check_names(pair)
     check_parameters(parameters.trace.nodes, pair.modules, "guide")
     if unguided := [name for name, site in model.items() if is_latent(site) and name not in guide]:
-        raise ContractError(
-            f"The guide does not sample {listing(unguided)}. Add each to the guide, or use "
-            'guide="amortized", which follows any model.'
-        )
+        problem = f"The guide does not sample {listing(unguided)}. Add each to the guide, or use "
+        option = Option("guide", "amortized", 'guide="amortized"')
+        raise ContractError(problem, option, ", which follows any model.")
     for name, site in guide.items():
         if is_latent(site) and not site["infer"].get("is_auxiliary"):
             _check_posterior(name, site, model.get(name))

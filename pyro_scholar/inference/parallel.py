@@ -15,7 +15,7 @@ from torch import Tensor, distributed
 from torch.nn.parallel import DistributedDataParallel
 
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Option, must_be
 from pyro_scholar.inference.pair import Pair
 
 
@@ -28,10 +28,9 @@ class Team:
 
     def share(self, rows: np.ndarray) -> np.ndarray:
         if len(rows) < 2 * self.size:
-            raise InputError(
-                f"A batch of {len(rows)} documents is too small for {self.size} processes. Use "
-                "fewer processes, or raise the recipe's batch_size."
-            )
+            problem = f"A batch of {len(rows)} documents is too small for {self.size} processes."
+            option = Option("recipe_options", "batch_size", "the recipe's batch_size")
+            raise InputError(problem, " Use fewer processes, or raise ", option, ".")
         return rows[self.rank :: self.size]
 
     def loss(self, pair: Pair, elbo: Trace_ELBO, batch_size: int) -> Any:
@@ -62,12 +61,13 @@ def join_team(device: torch.device) -> Team:
 def find_device(name: object) -> torch.device:
     """A usable device. Under `torchrun`, "cuda" is the GPU of this process's local rank."""
     if not re.fullmatch(r"cpu|cuda(:\d+)?", str(name)):
-        raise InputError(f'device= must be "cpu", "cuda" or such as "cuda:1", not {name!r}.')
+        raise must_be("device", '"cpu", "cuda" or such as "cuda:1"', name)
     device = torch.device(str(name))
     if device.type == "cuda":
         index = int(os.environ.get("LOCAL_RANK", 0)) if str(name) == "cuda" else device.index
         if index >= (found := torch.cuda.device_count()):
-            raise InputError(f"device={name!r} needs GPU {index}, and torch finds {found} GPUs.")
+            problem = f" needs GPU {index}, and torch finds {found} GPUs."
+            raise InputError(Option("device", name), problem)
         return torch.device("cuda", index)
     return device
 

@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from pyro_scholar.core.files import check_writable
-from pyro_scholar.errors import InputError, ScholarWarning, warn
+from pyro_scholar.errors import InputError, UnseenLevelWarning, warn
 from pyro_scholar.estimator import load
 from pyro_scholar.legacy import results
 from pyro_scholar.legacy.covariates import Coding, Columns, column_names, keep_columns, merge
@@ -37,9 +37,8 @@ def main(args: Namespace) -> None:
     codings = {role: Coding.fit(kept, splits["train"]) for role, kept in columns.items()}
     names = {role: column_names(columns.get(role, {})) for role in ("prevalence", "content")}
     print("Settings:", ", ".join(f"{k}={v}" for k, v in vars(args).items() if k != "command"))
-    with warnings.catch_warnings():
-        # These are the levels that a minimum count left out, which has had its own note.
-        warnings.filterwarnings("ignore", "Column .* not seen in training", ScholarWarning)
+    # The unseen levels are those that a minimum count left out, which has had its own note.
+    with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
         train(args, splits["train"], codings, _policies(columns, splits)).save(folder / "model")
         results.remove_earlier(folder)
         # Every file is read off the saved model, so that the two cannot disagree.

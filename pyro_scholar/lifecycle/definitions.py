@@ -20,7 +20,7 @@ from types import ModuleType
 from typing import Any
 
 from pyro_scholar.core.tracebacks import explain
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 
 def builtin_names(kind: str) -> list[str]:
@@ -37,10 +37,8 @@ def find(kind: str, wanted: Any) -> type:
     if isinstance(text, str) and text in builtin_names(kind):
         return _class_in(importlib.import_module(f"pyro_scholar.{kind}s.{text}"), kind, "")
     if not isinstance(text, str) or not (text.endswith(".py") or ".py:" in text):
-        raise InputError(
-            f"{kind}= must be a class, the path of a .py file or one of "
-            f"{listing(builtin_names(kind), 30)}, not {wanted!r:.60}."
-        )
+        names = listing(builtin_names(kind), 30)
+        raise must_be(kind, f"a class, the path of a .py file or one of {names}", wanted)
     path, _, name = (text, "", "") if text.endswith(".py") else text.rpartition(":")
     return _class_in(import_file(Path(path).expanduser(), kind), kind, name)
 
@@ -84,13 +82,13 @@ def recall(kind: str, saved: Mapping[str, Any], named: Any) -> type:
             raise InputError(f"This version has no {kind} {saved['name']!r}. Upgrade pyro-scholar.")
         definition = find(kind, saved["name"])
         if named is not None and find(kind, named) is not definition:
-            raise InputError(f"The fit used the built-in {kind} {saved['name']!r}: omit {kind}=.")
+            problem = f"The fit used the built-in {kind} {saved['name']!r}: omit "
+            raise InputError(problem, Option(kind), ".")
         return definition
     if named is None:
-        raise InputError(
-            f"The fit used a custom {kind}, {saved['class']}, and loading never runs stored code. "
-            f"Name it: load(folder, {kind}=...), or --{kind} FILE.py."
-        )
+        problem = f"The fit used a custom {kind}, {saved['class']}, and loading never runs stored"
+        option = Option(kind, "FILE.py", f"load(folder, {kind}=...), or --{kind} FILE.py")
+        raise InputError(problem, " code. Name it: ", option, ".")
     definition = find(kind, named)
     check_same(kind, saved, definition)
     return definition

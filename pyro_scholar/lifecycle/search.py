@@ -9,9 +9,9 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import product
-from numbers import Integral, Real
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ from tqdm.auto import tqdm
 from pyro_scholar.analysis.effects.robustness import measure
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.state import FitState
-from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.files import check_writable, write_atomically
 from pyro_scholar.core.recipe import as_recipe
 from pyro_scholar.core.version import __version__
@@ -34,7 +34,16 @@ from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.split import level_codes
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
-from pyro_scholar.errors import InputError, ScholarWarning, TrainingError, listing, warn
+from pyro_scholar.errors import (
+    InputError,
+    Message,
+    Option,
+    ScholarWarning,
+    TrainingError,
+    listing,
+    must_be,
+    warn,
+)
 from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.migrations import migrate_identity
 from pyro_scholar.lifecycle.settings import Settings, as_dict
@@ -59,13 +68,13 @@ def run_search(
 ) -> tuple[list[FitState], list[dict[str, Any]], Corpus, Corpus]:
     """Each run's state and scores, the whole corpus as counts, and its held-out part."""
     sizes = _whole_numbers("n_topics", estimator.n_topics if n_topics is None else n_topics, 2)
-    if isinstance(seeds, Integral):
+    if not isinstance(seeds, Iterable):
         seeds = range(check_whole("seeds", seeds, 1))
     wanted = list(product(sizes, _whole_numbers("seeds", seeds, 0)))
     if isinstance(resample, bool) or not isinstance(resample, Real) or not 0 < resample <= 1:
-        raise InputError(f"resample= must be a share above 0 and at most 1, not {resample!r}.")
-    if not isinstance(n_jobs, Integral) or not (n_jobs == -1 or n_jobs > 0):
-        raise InputError(f"n_jobs= must be a whole number above 0, or -1, not {n_jobs!r}.")
+        raise must_be("resample", "a share above 0 and at most 1", resample)
+    if not is_whole(n_jobs, -1, bools=True) or n_jobs == 0:
+        raise must_be("n_jobs", "a whole number above 0, or -1", n_jobs)
     with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
         root = Path(place).expanduser().absolute()  # a process that is reused has an old cwd
         check_writable(root)
@@ -80,8 +89,9 @@ def run_search(
         list(tqdm(finished, disable=not estimator.verbose, **counter))
         records = [_read(places[run] / SCORES) for run in wanted]
         states = [restore_like(estimator, places[run]) for run in wanted]
-    for note in dict.fromkeys(note for record in records for note in record["notes"]):
-        warn(note)
+    notes = [_parts(note) for record in records for note in record["notes"]]
+    for parts in dict.fromkeys(notes):
+        warn(*parts)
     return states, [record["scores"] for record in records], corpus, plan.test
 
 
@@ -126,7 +136,8 @@ class _Plan:
             corpus, texts=None, tokens=None, counts=matrix, vocabulary=vectorizer.vocabulary
         )
         if not (worded := matrix.getnnz(axis=1) > 0)[held].any():
-            raise InputError("No held-out document has a known word. Raise test_size=.")
+            problem = "No held-out document has a known word."
+            raise InputError(problem, " Raise ", Option("test_size"), ".")
         if not worded.all():
             warn(
                 f"{(~worded).sum():,} of {len(rows):,} documents have no known word, and are left "
@@ -181,16 +192,22 @@ def _run(plan: _Plan, size: int, seed: int, place: Path, directory: Path) -> Non
                 Settings(**plan.settings | own), plan, np.random.default_rng(seed)
             )
         except TrainingError as error:
-            raise TrainingError(f"With {size} topics and seed {seed}: ", *error.parts) from None
+            raise TrainingError(f"With {size} topics and seed {seed}: ", error) from None
         scores = {"n_topics": size, "seed": seed} | measure(Fitted(state), plan.test)
     # It was fitted on counts, but the saved model should read texts like any other.
     settings = state.origin.settings | {"preprocessing": plan.settings["preprocessing"]}
     model, guide = plan.identity["model"], plan.identity["guide"]
     origin = replace(state.origin, settings=settings, model=model, guide=guide)
     save(Fitted(replace(state, vectorizer=plan.vectorizer, origin=origin)), place)
-    notes = [str(entry.message) for entry in caught]
+    notes = [Message(entry.message).parts for entry in caught]
     record = {"scores": scores, "notes": notes, "identity": plan.identity}
-    write_atomically(place / SCORES, json.dumps(record, indent=1).encode())
+    write_atomically(place / SCORES, json.dumps(record, indent=1, default=asdict).encode())
+
+
+def _parts(note: str | list[Any]) -> tuple[str | Option, ...]:
+    """A saved note, which is plain text or a list of texts and options."""
+    parts = [note] if isinstance(note, str) else note
+    return tuple(part if isinstance(part, str) else Option(**part) for part in parts)
 
 
 def _fit_resample(settings: Settings, plan: _Plan, generator: np.random.Generator) -> FitState:
@@ -202,12 +219,12 @@ def _fit_resample(settings: Settings, plan: _Plan, generator: np.random.Generato
         except InputError as error:
             if plan.resample == 1:
                 raise
-            refusal = error.parts
+            refusal = error
         else:
             if refusal:
-                warn("A resample could not be fitted, and was drawn again: ", *refusal)
+                warn("A resample could not be fitted, and was drawn again: ", refusal)
             return state
-    raise InputError(*refusal or (), f" (This was so in {DRAWS} resamples.)")
+    raise InputError(refusal, f" (This was so in {DRAWS} resamples.)")
 
 
 @contextmanager

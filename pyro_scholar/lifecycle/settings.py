@@ -10,7 +10,7 @@ import numpy as np
 from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.text.vectorizer import Preprocessing
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Option, must_be
 
 # Settings of the estimator that are passed on to the model, if they are set.
 STORY = (
@@ -62,6 +62,6 @@ def check_settings(settings: Settings) -> None:
     seed = settings.random_state
     is_number = is_whole(seed, 0) and seed < 2**32
     if not (is_number or seed is None or isinstance(seed, np.random.RandomState)):
-        raise InputError(f"random_state= must be a whole number from 0 to 2**32, not {seed!r}.")
+        raise must_be("random_state", "a whole number from 0 to 2**32", seed)
     if settings.tune_word_vectors and settings.word_vectors is None:
-        raise InputError("tune_word_vectors= needs word_vectors=.")
+        raise InputError(Option("tune_word_vectors"), " needs ", Option("word_vectors"), ".")

@@ -22,7 +22,7 @@ from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Option
 from pyro_scholar.families import BY_NAME
 from pyro_scholar.inference.contract import check_guide
 from pyro_scholar.inference.pair import isolated
@@ -137,7 +137,9 @@ def settings_to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
         plain["word_vectors"] = "(a mapping)"
     for name in ("model_options", "guide_options"):
         if json.dumps(plain[name], default=_plain) and _has_other_keys(plain[name]):
-            raise InputError(f"To be saved, the dicts in {name}= must have strings as keys.")
+            raise InputError(
+                "To be saved, the dicts in ", Option(name), " must have strings as keys."
+            )
     return json.loads(json.dumps(plain, default=_plain))
 
 
@@ -175,10 +177,10 @@ def _family_from_json(label: str, saved: Any, named: Any) -> Any:
     if "name" in saved:
         return BY_NAME[saved["name"]](**saved["options"])
     if named is None:
-        raise InputError(
-            f"The label {label!r} has a custom family, {saved['class']}, and loading never runs "
-            f"stored code. Name it: load(folder, families={{{label!r}: {saved['class']}()}})."
-        )
+        problem = f"The label {label!r} has a custom family, {saved['class']}, and loading never"
+        python = f"load(folder, families={{{label!r}: {saved['class']}()}})"
+        option = Option("family", f"{label}=FILE.py:{saved['class']}", python)
+        raise InputError(problem, " runs stored code. Name it: ", option, ".")
     definitions.check_same("family", saved, type(as_family(named)))
     given = contents(vars(as_family(named)))
     # An attribute that only the fitted one has is a value that it cached as it ran.

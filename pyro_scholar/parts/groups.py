@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, model_option
 from pyro_scholar.parts.covariates import wording_start
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import ADVICE
@@ -19,10 +19,9 @@ def nest(schema: Schema, groups: Any) -> nn.ModuleList:
     """A `Tier` for each column of groups, from the outermost to the innermost."""
     names = [groups] if isinstance(groups, str) else groups
     if not isinstance(names, list | tuple) or not names or {type(n) for n in names} != {str}:
-        raise InputError(
-            "Name the columns of groups, outermost first: "
-            f'model_options={{"groups": ["party", "president"]}}, not {groups!r:.60}.'
-        )
+        example = model_option("groups", '["party", "president"]')
+        problem = "Name the columns of groups, outermost first: "
+        raise InputError(problem, example, f", not {groups!r:.60}.")
     covariates = schema.covariates("(1|" + "/".join(f"`{name}`" for name in names) + ")")
     if len(covariates.design.terms) < len(names):
         raise InputError(f"A column is named twice in groups={names!r}.")

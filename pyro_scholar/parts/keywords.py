@@ -12,7 +12,7 @@ from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, listing, model_option, warn
 from pyro_scholar.parts.schema import Schema
 
 
@@ -47,10 +47,9 @@ class Keywords(nn.Module):
 def _as_lists(keywords: Any) -> dict[Any, Any]:
     lists = dict(enumerate(keywords)) if isinstance(keywords, list | tuple) else keywords
     if not isinstance(lists, Mapping) or not lists or not all(map(_is_words, lists.values())):
-        raise InputError(
-            "Give a list of words for each seeded topic: "
-            f'model_options={{"keywords": [["army", "navy"], ["tax"]]}}, not {keywords!r:.60}.'
-        )
+        example = model_option("keywords", '[["army", "navy"], ["tax"]]')
+        problem = "Give a list of words for each seeded topic: "
+        raise InputError(problem, example, f", not {keywords!r:.60}.")
     return dict(lists)
 
 

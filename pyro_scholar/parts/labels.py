@@ -17,7 +17,7 @@ from pyro_scholar.core.objective import Weigh, label_weight
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.columns import Levels, as_numbers, column_kind, find_column
 from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, holds_lists
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Option, listing, must_be
 from pyro_scholar.families import BY_NAME, Binary, Family
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import combine
@@ -29,9 +29,7 @@ def as_mapping(labels: Any) -> dict[str, Any]:
         return dict(labels)
     names = [labels] if isinstance(labels, str) else [] if labels is None else labels
     if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
-        raise InputError(
-            f"labels= must be a column's name, a list of names or a dict, not {labels!r:.60}."
-        )
+        raise must_be("labels", "a column's name, a list of names or a dict", labels)
     return dict.fromkeys(names)
 
 
@@ -67,10 +65,10 @@ class Labels(nn.Module):
     ) -> None:
         super().__init__()
         if weight is not None and not (isinstance(weight, int | float) and 0 < weight < math.inf):
-            raise InputError(f"label_weight= must be a number above 0, not {weight!r}.")
+            raise must_be("label_weight", "a number above 0", weight)
         chosen = as_mapping(labels)
         if covariates and not chosen:
-            raise InputError("label_covariates= needs labels=.")
+            raise InputError(Option("label_covariates"), " needs ", Option("labels"), ".")
         each = [Label(schema, name, family, covariates, weight) for name, family in chosen.items()]
         self.labels = nn.ModuleList(each)
         if len({label.outcome.key for label in each}) < len(each):

@@ -15,12 +15,14 @@ from torch.nn.functional import embedding_bag
 
 from pyro_scholar.data.metadata.covariates import Rows
 from pyro_scholar.data.metadata.design import Term
+from pyro_scholar.errors import Message, Option
 from pyro_scholar.parts.priors import Deviations, RandomWalk
 from pyro_scholar.parts.schema import Schema
 
-ADVICE = (
-    "Merge rare levels, name fewer terms in interactions=, use embed(column, n), or lower "
-    "n_topics or max_words."
+ADVICE = Message(
+    "Merge rare levels, name fewer terms in ",
+    Option("interactions"),
+    ", use embed(column, n), or lower n_topics or max_words.",
 )
 
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.factors import MAX_WALK_STEPS
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, model_option
 from pyro_scholar.parts.covariates import wording_start
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import combine
@@ -29,10 +29,8 @@ class Timeline(nn.Module):
     def __init__(self, schema: Schema, time: Any, n_times: int = MAX_WALK_STEPS) -> None:
         super().__init__()
         if not isinstance(time, str):
-            raise InputError(
-                'Name a column of numbers or dates: model_options={"time": "year"}, not '
-                f"{time!r:.60}."
-            )
+            example = model_option("time", '"year"')
+            raise InputError("Name a column of numbers or dates: ", example, f", not {time!r:.60}.")
         check_whole("n_times", n_times, 2)
         self.covariates = schema.covariates(f"rw(`{time}`)")
         term: Any = self.covariates.design.terms[0]

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Option
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.words import BagOfWords
 
@@ -21,7 +21,8 @@ def whitened_vectors(schema: Schema) -> Tensor:
     """
     given = schema.word_vectors
     if given is None:
-        raise InputError("This model generates word vectors, so it needs word_vectors=.")
+        problem = "This model generates word vectors, so it needs "
+        raise InputError(problem, Option("word_vectors"), ".")
 
     def whiten() -> Tensor:
         vectors, covered = given.double(), given.any(-1)

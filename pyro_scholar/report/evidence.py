@@ -16,7 +16,7 @@ from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.data.text.vectorizer import Counts
-from pyro_scholar.errors import InputError, ScholarWarning
+from pyro_scholar.errors import InputError, Message, ScholarWarning
 
 MAX_DOCUMENTS = 20_000
 
@@ -67,20 +67,20 @@ def sample_rows(size: int, limit: int) -> np.ndarray:
 
 
 @contextmanager
-def noting(notes: list[str], part: str) -> Iterator[None]:
+def noting(notes: list[str], part: str) -> Iterator[list[Message]]:
     """Keep the warnings of a part of the page for its reader. A refusal skips just that part."""
-    refusal = []
+    refusal: list[Message] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ScholarWarning)
         try:
-            yield
+            yield refusal
         except InputError as error:
-            refusal = [f"The report has no {part}. {error}"]
+            refusal.append(Message(f"The report has no {part}. ", error))
     for entry in caught:
         if not issubclass(entry.category, ScholarWarning):
             warnings.warn_explicit(entry.message, entry.category, entry.filename, entry.lineno)
     ours = [str(entry.message) for entry in caught if issubclass(entry.category, ScholarWarning)]
-    notes[:] = dict.fromkeys([*notes, *refusal, *ours])
+    notes[:] = dict.fromkeys([*notes, *map(str, refusal), *ours])
 
 
 def _has_training_words(fit: Fitted, counts: sparse.csr_matrix) -> bool:

@@ -16,7 +16,7 @@ from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.metadata.columns import Levels, find_column
 from pyro_scholar.data.metadata.factors import Category
 from pyro_scholar.data.metadata.formula import Variable, parse
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import InputError, Option, warn
 from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence, noting
 
@@ -60,10 +60,8 @@ class Request:
         weights = self.weights
         if weights is not None and not isinstance(weights, str):
             if np.shape(weights) != (evidence.total,):
-                raise InputError(
-                    f"weights= must be a column's name, or {evidence.total:,} numbers: one for "
-                    "each document."
-                )
+                expected = f"a column's name, or {evidence.total:,} numbers: one for each document"
+                raise InputError(Option("weights"), f" must be {expected}.")
             weights = np.asarray(weights)[evidence.rows]
         return effects(fit, formula, evidence.counted, self.cluster, weights)
 
@@ -74,10 +72,10 @@ def effect_sections(fit: Fitted, evidence: Evidence | None, request: Request) ->
     trends: dict[str, Any] = {"notes": [], "columns": []}
     result = request.effects if isinstance(request.effects, Effects) else None
     if result is None and request.effects is not None:
-        with noting(section["notes"], "effects"):
+        with noting(section["notes"], "effects") as refusal:
             result = request.estimate(fit, evidence, request.effects)
-        if result is None and evidence is not None:
-            warn(section["notes"][0])
+        if refusal and evidence is not None:
+            warn(*refusal)
     if result is None:
         return {"effects": section, "trends": trends}
     section |= {"result": result, "notes": list(dict.fromkeys(section["notes"] + result.notes))}

@@ -1,6 +1,7 @@
 import inspect
 import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
@@ -15,7 +16,9 @@ import pyro_scholar as ps
 from pyro_scholar import cli, datasets
 from pyro_scholar.cli import settings
 from pyro_scholar.cli.console import with_flags
+from pyro_scholar.errors import Option, model_option
 from pyro_scholar.lifecycle import definitions
+from pyro_scholar.lifecycle.search import SCORES
 
 QUICK = ["-k", "3", "--steps", "8", "--text", "answer", "--id", "case", "--quiet"]
 FAMILY = """
@@ -321,31 +324,64 @@ def test_own_code_is_fitted_and_must_be_named_again(tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("message", "expected"),
+    ("option", "python", "flag"),
     [
-        ('Pass missing_covariates="drop" to', "Pass --missing-covariates drop to"),
         (
-            "Excel's encoding='cp1252' or the file's sep=';'.",
-            "Excel's --encoding cp1252 or the file's --sep ';'.",
+            Option("missing_covariates", "drop"),
+            "missing_covariates='drop'",
+            "--missing-covariates drop",
         ),
-        ("Pass header=2 or header=3.", "Pass --header 2 or --header 3."),
-        ("random_state= must be", "--seed must be"),
-        ("list it in `missing=` of `Corpus.read`.", "list it in --missing."),
-        ('such as Preprocessing(segmenter="chinese").', "such as --segmenter chinese."),
-        ("to load: ps.load(folder, tokenizer=...).", "to load: --tokenizer."),
+        (Option("sep", ";"), "sep=';'", "--sep ';'"),
+        (Option("header", 2), "header=2", "--header 2"),
+        (Option("random_state"), "random_state=", "--seed"),
+        (Option("missing", python="`missing=`"), "`missing=`", "--missing"),
+        (Option("recipe_options", "steps", "its steps"), "its steps", "--recipe-option steps"),
         (
-            "it: families.Ordinal(order=[...]), or --label y:ordinal=a,b.",
-            "it: --label y:ordinal=a,b.",
+            model_option("time", '"year"'),
+            'model_options={"time": "year"}',
+            """--model-option 'time="year"'""",
         ),
-        ("one: families.Multilabel(separator=';').", "one: --label 'COL:multilabel=;'."),
-        ("Lower the recipe's learning_rate.", "Lower --recipe-option learning_rate."),
-        (
-            "Levels 'a id=3', \"it's text=\", 'b\\' id=' lack id=.",
-            "Levels 'a id=3', \"it's text=\", 'b\\' id=' lack --id.",
-        ),
-        ("The model in runs/id=3 or id=3.csv has obs=batch.words and level=.", None),
+        (Option("level"), "level=", "level="),  # which `fit` does not have
     ],
 )
-def test_messages_name_flags_and_leave_the_users_text(message, expected):
+def test_messages_name_flags_and_leave_the_users_text(option, python, flag):
     flags = vars(cli._parser().parse_args(["fit", "data.csv", "-o", "out"]))
-    assert with_flags(message, flags) == (expected or message)
+    typed = "In runs/id=3, id=3.csv, n_topics=3 or 'b\\' id=', pass "
+    error = ps.InputError("Wrapped. ", ps.InputError(typed, option), ".")
+    for message in (error, pickle.loads(pickle.dumps(error))):
+        assert str(message) == f"Wrapped. {typed}{python}."
+        assert with_flags(message, flags) == f"Wrapped. {typed}{flag}."
+    assert with_flags(UserWarning(typed), flags) == typed
+
+
+@pytest.mark.parametrize(
+    ("cells", "flags", "expected"),
+    [
+        (["a;b|c", "b|a", "c;a"], ["--label", "y"], "Name one: --label 'y:multilabel="),
+        (["a", "b", "c"], ["--label", "y:ordinal"], "Give it: --label y:ordinal=low,mid,high."),
+        (["a", "b", None], ["--prevalence", "y"], "Pass --missing-covariates drop to"),
+        (["1", "2", "?!"], ["--prevalence", "s(y)"], "list them in --missing."),
+        (["a", "b", "c"], ["--segmenter", "x"], "your own function as --tokenizer."),
+        (["a", "b", "c"], ["--model", "dynamic"], """dates: --model-option 'time="year"',"""),
+        (["a", "b", "c"], ["--model", "see n_topics=3 .py"], "see n_topics=3 .py"),
+    ],
+)
+def test_real_refusals_name_flags(cells, flags, expected, capsys):
+    survey().assign(y=cells * 20).to_csv("other.csv", index=False)
+    assert run("fit", "other.csv", *QUICK, *flags, "-o", "out") == 2
+    assert expected in capsys.readouterr().err
+
+
+def test_a_note_that_a_search_stored_names_its_flag_again(capsys):
+    texts = survey()["answer"].mask(
+        np.arange(60) % 4 == 0, "我们今天去北京的公园里散步然后回家吃饭"
+    )
+    survey().assign(answer=texts).to_csv("other.csv", index=False)
+    command = ["search", "other.csv", *QUICK, "--seeds", "2", "-o", "out"]
+    assert run(*command) == 0
+    assert "For Chinese, pass --segmenter chinese." in capsys.readouterr().err
+    path = Path("out/k3-seed0", SCORES)
+    notes = ["Plain steps=3.", ["Raise ", vars(Option("steps", 9)), "."]]
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": notes}))
+    assert run(*command) == 0
+    assert "Note: Plain steps=3.\nNote: Raise --steps 9.\n" in capsys.readouterr().err

@@ -23,7 +23,7 @@ from pyro_scholar.data.metadata.columns import (
 )
 from pyro_scholar.data.split import level_codes
 from pyro_scholar.data.text.blocks import keep_rows
-from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
+from pyro_scholar.errors import InputError, Option, ScholarWarning, listing, warn
 
 FEW_CLUSTERS = 20
 CHANCE = 1e-6  # of a column being constant within groups that have nothing to do with it
@@ -62,10 +62,10 @@ class Comparison:
     def frame(self) -> pd.DataFrame:
         return self.corpus.metadata.set_axis(self.corpus.ids).iloc[self.rows]
 
-    def note(self, message: str) -> None:
-        if message not in self.notes:
-            self.notes.append(message)
-            warn(message)
+    def note(self, *parts: str | Option) -> None:
+        if (text := "".join(map(str, parts))) not in self.notes:
+            self.notes.append(text)
+            warn(*parts)
 
     def take(self, kept: np.ndarray) -> Comparison:
         return replace(
@@ -126,7 +126,9 @@ class Comparison:
                     self.note(
                         f"{column!r} is constant within {name!r}, which has only "
                         f"{groups.max() + 1:,} values. If those are the units that were sampled "
-                        f"or assigned, the intervals are too narrow: pass cluster={name!r}."
+                        "or assigned, the intervals are too narrow: pass ",
+                        Option("cluster", name),
+                        ".",
                     )
                     break
 
@@ -140,8 +142,9 @@ def _weights(corpus: Corpus, weights: Any) -> np.ndarray:
         series = pd.Series(np.asarray(weights), corpus.ids, name="weights")
     else:
         raise InputError(
-            f"weights= must be a column's name, or one number for each of the {len(corpus):,} "
-            f"documents, not something of shape {np.shape(weights)}."
+            Option("weights"),
+            f" must be a column's name, or one number for each of the {len(corpus):,} "
+            f"documents, not something of shape {np.shape(weights)}.",
         )
     values = as_numbers(series)
     for problem, rows in (("missing", np.isnan(values)), ("negative", values < 0)):

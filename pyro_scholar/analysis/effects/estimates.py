@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from functools import cached_property
 from itertools import product
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -25,11 +24,11 @@ from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.effects.wording_variance import WordingVariance, wording_columns
 from pyro_scholar.analysis.fitted import Fitted, with_names
 from pyro_scholar.analysis.topics.words import components
-from pyro_scholar.core.arguments import check_level
+from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.data.metadata.design import missing_rows
 from pyro_scholar.data.metadata.factors import Category
 from pyro_scholar.data.metadata.formula import Formula
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Option, listing
 
 FEW_DEGREES = 4
 
@@ -103,7 +102,9 @@ class Effects:
             raise InputError(
                 f"The term {regressors.terms[redundant[0] - 1].name} is collinear with the terms "
                 "before it: they determine it, or some of their levels never occur together. "
-                "Drop a term or merge levels. A column of speakers or sources belongs in cluster=."
+                "Drop a term or merge levels. A column of speakers or sources belongs in ",
+                Option("cluster"),
+                ".",
             )
         cells = {name: regressors.cells[s.key] for name, s in regressors.sources.items()}
         comparison.note_groupings(cells, clusters)
@@ -197,14 +198,13 @@ class Effects:
         return "\n".join([*lines, *self.notes, *shown])
 
     def _settings(self, sources: list[Source], points: int) -> list[tuple[Any, ...]]:
-        if not isinstance(points, Integral) or points < 2:
-            raise InputError(f"points= must be a whole number, 2 or more, not {points!r}.")
+        check_whole("points", points, 2)
         regressors, along, by = self._regressors, sources[0], sources[-1]
         grid = regressors.grid(along, points)
         if len(sources) == 1:
             return list(product(grid))
         if by is along:
-            raise InputError(f"by= must be another column than {along.column!r}.")
+            raise InputError(Option("by"), f" must be another column than {along.column!r}.")
         x, groups = regressors.cells[along.key], regressors.cells[by.key]
         if not isinstance(by, Category) and len(np.unique(groups)) > 2:
             quartiles = np.unique(np.quantile(groups, [0.25, 0.5, 0.75], method="nearest"))

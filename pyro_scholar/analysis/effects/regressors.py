@@ -17,7 +17,7 @@ from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.design import Design
 from pyro_scholar.data.metadata.factors import Category, Cells, Number, Spline
 from pyro_scholar.data.metadata.formula import Formula, parse
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Message, Option, listing
 
 MAX_COLUMNS = 500
 MAX_CELLS = 2 * 10**8
@@ -35,15 +35,12 @@ def check_terms(formula: Formula) -> None:
     for term in terms:
         names = [variable.column for variable in term.variables or term.groups]
         if term.kind != "fixed":
-            remedy = {
-                "group": f"Pass cluster={term.groups[0].column!r}" if term.groups else "",
-                "walk": f"Write s({names[0]})",
-                "embed": f"Write C({names[0]}) or s({names[0]})",
-            }[term.kind]
-            raise InputError(
-                f"The term {term.name} is a prior for fitting a model, and has no meaning in "
-                f"effects. {remedy} instead."
-            )
+            smooth = "s" if term.kind == "walk" else f"C({names[0]}) or s"
+            remedy = Message(f"Write {smooth}({names[0]})")
+            if term.kind == "group":
+                remedy = Message("Pass ", Option("cluster", term.groups[0].column))
+            problem = f"The term {term.name} is a prior for fitting a model, and has no meaning in"
+            raise InputError(f"{problem} effects. ", remedy, " instead.")
         parts = map(frozenset, combinations(names, len(names) - 1))
         if any(part and part not in present for part in parts):
             whole = " * ".join(map(str, term.variables))
@@ -218,7 +215,6 @@ def _check_size(n_rows: int, n_columns: int) -> None:
             "estimate them with errors. Use fewer terms or levels."
         )
     if n_columns > MAX_COLUMNS or n_rows * n_columns > MAX_CELLS:
-        raise InputError(
-            f"The formula has {n_columns:,} coefficients, which is too many for {n_rows:,} "
-            "documents. Merge levels, or pass a column of speakers or sources as cluster=."
-        )
+        problem = f"The formula has {n_columns:,} coefficients, which is too many for {n_rows:,}"
+        advice = "Merge levels, or pass a column of speakers or sources as "
+        raise InputError(f"{problem} documents. ", advice, Option("cluster"), ".")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import combinations
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,9 @@ from pyro_scholar.analysis.effects.estimates import effects
 from pyro_scholar.analysis.fitted import Fitted, text_alone, with_names
 from pyro_scholar.analysis.metrics import TOP, completion_perplexity, npmi
 from pyro_scholar.analysis.topics.words import components, top_indices, topics, word_scores
+from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Option, must_be
 
 THRESHOLD = 0.5
 
@@ -118,16 +119,15 @@ class Search:
             weights: A column of survey weights.
         """
         if contrast is not None and (isinstance(contrast, str) or len(contrast) != 3):
-            raise InputError(f"contrast= must be (column, a, b), not {contrast!r}.")
+            raise must_be("contrast", "(column, a, b)", contrast)
         matches, parts = self.matches(reference, threshold), []
         corpus = self._corpus if data is None else data
         for run, fit in enumerate(self.fits):
             result = effects(fit, formula, corpus, self._cluster, weights)
             table = result.table if contrast is None else result.contrast(*contrast)
             if table.empty:
-                raise InputError(
-                    "A spline has no rows in the table. Compare values with contrast=."
-                )
+                problem = "A spline has no rows in the table."
+                raise InputError(problem, " Compare values with ", Option("contrast"), ".")
             table = table.drop(columns="name", errors="ignore").rename(columns={"topic": "match"})
             parts.append(table.assign(run=run))
         return matches.merge(pd.concat(parts), "inner", ["run", "match"])
@@ -138,12 +138,10 @@ class Search:
     def _reference(self, reference: Any) -> Fitted:
         if isinstance(reference, Fitted):
             return reference
-        if not isinstance(reference, Integral) or not 0 <= int(reference) < len(self.fits):
-            raise InputError(
-                f"reference= must be a fitted model or a run from 0 to {len(self.fits) - 1}, not "
-                f"{reference!r:.60}."
-            )
-        return self.fits[int(reference)]
+        if not is_whole(reference, 0, bools=True) or reference >= len(self.fits):
+            runs = f"a run from 0 to {len(self.fits) - 1}"
+            raise must_be("reference", f"a fitted model or {runs}", reference)
+        return self.fits[reference]
 
 
 def pair_topics(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

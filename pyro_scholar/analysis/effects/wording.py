@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.words import topic_numbers
-from pyro_scholar.core.arguments import check_level
+from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.data.metadata.columns import Levels, find_column
 from pyro_scholar.errors import InputError, listing
 
@@ -50,8 +49,8 @@ def wording(
         level: The coverage of the intervals.
     """
     level = check_level(level)
-    if n_words is not None and (not isinstance(n_words, Integral) or n_words < 1):
-        raise InputError(f"n_words= must be a whole number above 0, or None, not {n_words!r}.")
+    if n_words is not None:
+        check_whole("n_words", n_words, 1, bools=True)
     comparison = Comparison.of(fit, data, cluster)
     name, sides = _sides(comparison.frame, column, a, b)
     comparison, is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0

@@ -21,7 +21,7 @@ from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.topics.documents import top_rows
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Option, listing, warn
 
 
 def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.DataFrame:
@@ -98,7 +98,7 @@ def explain(
 
 def _label(fit: Fitted, label: str | None) -> Outcome:
     if not fit.schema_.outcomes:
-        raise InputError("The model has no label. Fit it with labels=.")
+        raise InputError("The model has no label. Fit it with ", Option("labels"), ".")
     outcome = find_outcome(fit, label)
     if outcome.name not in fit.schema_.outcomes:
         raise InputError(

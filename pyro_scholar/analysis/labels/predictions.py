@@ -25,7 +25,7 @@ from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Option, listing
 
 INTERVAL = 0.9
 
@@ -118,7 +118,7 @@ def find_outcome(fit: Fitted, label: str | None) -> Outcome:
     if label is not None and has_column(names, label):
         return known[str(find_column(names, label).name)]
     if not known:
-        raise InputError("The model has no label to predict. Fit it with labels=.")
+        raise InputError("The model has no label to predict. Fit it with ", Option("labels"), ".")
     problem = "Say what to predict with label=" if label is None else f"There is no label {label!r}"
     raise InputError(f"{problem}. The choices are {listing(known)}.")
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import product
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy import stats
 
 from pyro_scholar.analysis.fitted import Fitted, global_sites, with_names
 from pyro_scholar.analysis.intervention import halfway
-from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.sites import unwrap
 from pyro_scholar.errors import InputError, listing
 
@@ -86,7 +85,7 @@ def topic_numbers(fit: Fitted, chosen: Any) -> list[int]:
     for topic in chosen if pd.api.types.is_list_like(chosen) else [chosen]:
         if isinstance(topic, str) and topic in names:
             topic = names.index(topic)
-        if isinstance(topic, bool) or not isinstance(topic, Integral):
+        if not is_whole(topic):
             raise InputError(
                 f"There is no topic {topic!r}. Give a number, or one of {listing(names)}."
             )

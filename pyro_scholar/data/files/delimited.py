@@ -19,7 +19,7 @@ from pyro_scholar.data.files.headers import (
     require_column,
 )
 from pyro_scholar.data.files.records import Table, gather_rows
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import InputError, Option, must_be, warn
 
 _SEPARATORS = ",;\t|"
 _TOP_WIDTH = 2**20  # The search for the header reads this much of a line.
@@ -37,11 +37,12 @@ def read_delimited(
     """Give the table and its separator. Each call of `lines` starts from the top of the file."""
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
-        raise InputError(f"sep= must be one character, such as ';', not {sep!r}.")
+        raise must_be("sep", "one character, such as ';'", sep)
     numbered = islice(enumerate(lines(), start=1), (header or 1) - 1, header or SEARCH_DEPTH)
     top = {number: line[:_TOP_WIDTH] for number, line in numbered}
     if "\0" in next(iter(top.values()), ""):
-        raise InputError(f"{where} has NUL bytes. If it is UTF-16, pass encoding='utf-16-le'.")
+        encoding = Option("encoding", "utf-16-le")
+        raise InputError(f"{where} has NUL bytes. If it is UTF-16, pass ", encoding, ".")
     with _long_cells():
         tops = {mark: _top_rows(top, mark) for mark in sep or _SEPARATORS}
         found = max(tops, key=lambda mark: _merit(tops[mark], text))
@@ -92,10 +93,8 @@ def _refuse_title(tops: dict[str, list[Row]], line: int, text: str, where: str) 
     for rows in tops.values():
         below, cells = next((row for row in rows if row[0] > line and filled(row[1])), (0, []))
         if len(cells) > 1 and names_column(cells, text):
-            raise InputError(
-                f"Lines {line} and {below} of {where} could both be the header. "
-                f"Pass header={line} or header={below}."
-            )
+            problem = f"Lines {line} and {below} of {where} could both be the header. Pass "
+            raise InputError(problem, Option("header", line), " or ", Option("header", below), ".")
 
 
 def _is_unquoted(lines: Iterable[str], width: int, dialect: dict[str, Any]) -> bool:
@@ -126,7 +125,8 @@ def _rows(lines: Iterable[str], head: Row, where: str, dialect: dict[str, Any]) 
                     raise InputError(
                         f"Line {line} of {where} has {len(cells)} fields, but the header on line "
                         f"{head[0]} has {width}. Put quotes around a cell that holds the separator "
-                        "or a line break. If the header was misread, set sep= or header=."
+                        "or a line break. If the header was misread, ",
+                        *("set ", Option("sep"), " or ", Option("header"), "."),
                     )
                 yield line, cells
             line = head[0] + reader.line_num + 1
@@ -156,10 +156,9 @@ def with_decimal_points(column: pd.Series, certain: bool) -> pd.Series:
     commas = [value for value in values.values() if "," in value]
     if not certain and all(map(_THOUSANDS.fullmatch, commas)):
         if commas:
-            warn(
-                f"In column {column.name!r}, the comma in {commas[0]!r} may mark decimals or "
-                "thousands, so the column is left as typed. For decimals, pass decimal=','."
-            )
+            problem = f"In column {column.name!r}, the comma in {commas[0]!r} may mark decimals or"
+            advice = "thousands, so the column is left as typed. For decimals, pass "
+            warn(f"{problem} {advice}", Option("decimal", ","), ".")
         return column
     points = str.maketrans(",−", ".-", ". \xa0\u202f")
     return column.map({cell: value.translate(points) for cell, value in values.items()}).fillna(

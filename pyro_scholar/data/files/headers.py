@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, NoColumnError, Option, listing
 
 Row = tuple[int, list[str]]  # a line number, from 1, and the cells that start on that line
 SEARCH_DEPTH = 50  # The header is looked for in this many rows.
@@ -35,11 +35,9 @@ def require_column(columns: Iterable[Any], name: str, option: str, where: str) -
     columns = list(columns)
     found = column_name(columns, name)
     if found is None:
-        raise InputError(
-            f"There is no column {name!r} in {where}. The columns are: "
-            f"{listing((f'{column!s:.60}' for column in columns), limit=30) or 'none'}. "
-            f"Name the right one with {option}=."
-        )
+        there = listing((f"{column!s:.60}" for column in columns), limit=30) or "none"
+        problem = f"There is no column {name!r} in {where}. The columns are: {there}."
+        raise NoColumnError(problem, " Name the right one with ", Option(option), ".")
     return found
 
 
@@ -62,7 +60,9 @@ def find_header(rows: Sequence[Row], text: str, header: int | None, where: str) 
         for row in rows:
             if row[0] == header:
                 return row
-        raise InputError(f"header={header}, but that line of {where} is blank or past the end.")
+        raise InputError(
+            Option("header", header), f", but that line of {where} is blank or past the end."
+        )
     if not rows:
         raise InputError(f"{where} is empty.")
     rows = rows[:SEARCH_DEPTH]
@@ -72,8 +72,9 @@ def find_header(rows: Sequence[Row], text: str, header: int | None, where: str) 
             if rivals:
                 raise InputError(
                     f"The header of {where} is unclear. Line {rivals[0][0]} has the columns "
-                    f"{listing(rivals[0][1])}, and line {line} has {text!r}. Name the text column "
-                    f"with text=, or pass header={line} if the lines above it are titles."
+                    f"{listing(rivals[0][1])}, and line {line} has {text!r}. ",
+                    *("Name the text column with ", Option("text"), ", or pass "),
+                    *(Option("header", line), " if the lines above it are titles."),
                 )
             return line, cells
     return next((row for row in rows[:5] if filled(row[1]) > 1), rows[0])

@@ -49,7 +49,7 @@ def read_processed(
         try:
             table = read_columns(file, ids)
         except InputError as error:
-            warn(f"{error} The file is left out of the metadata.")
+            warn(error, " The file is left out of the metadata.")
             continue
         as_levels = is_one_hot(table)
         if as_levels and prefix != training:  # a few rows of separate flags can look one-hot

@@ -12,7 +12,7 @@ from typing import IO
 
 from pyro_scholar.data import limits
 from pyro_scholar.data.scratch import naming_the_folder, write_all
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, Option
 
 
 @dataclass
@@ -38,16 +38,19 @@ class Source:
                         raise limits.too_long(f"Line {count} of {self.where}")
                     yield line.removeprefix("\ufeff") if count == 1 else line
         except LookupError:
-            raise InputError(f"encoding={encoding!r} is not a known text encoding.") from None
+            raise InputError(
+                Option("encoding", encoding), " is not a known text encoding."
+            ) from None
         except UnicodeError as error:
             cause = str(error)
             if isinstance(error, UnicodeDecodeError):  # Its position is within one buffer.
                 count += error.object.count(b"\n", 0, error.start)
                 cause = f"{error.reason} on line {count + 1}"
             raise InputError(
-                f"{self.where} is not {encoding or 'UTF-8'} text ({cause}). Name its encoding, "
-                "such as encoding='cp1252' for a Windows CSV, encoding='utf-16' for Excel's "
-                "Unicode text, or encoding='utf-16-le' if that has no byte-order mark."
+                f"{self.where} is not {encoding or 'UTF-8'} text ({cause}). Name its encoding, ",
+                *("such as ", Option("encoding", "cp1252"), " for a Windows CSV, "),
+                *(Option("encoding", "utf-16"), " for Excel's Unicode text, or "),
+                *(Option("encoding", "utf-16-le"), " if that has no byte-order mark."),
             ) from None
 
 

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 import pyarrow
 
+from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.data import limits
 from pyro_scholar.data.files.delimited import read_delimited, with_decimal_points
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.json_lines import read_json_lines
 from pyro_scholar.data.files.records import Record, Table, gather
 from pyro_scholar.data.files.streams import opened
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Option, listing, must_be
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], "delimited"),
@@ -40,10 +41,10 @@ def read_table(
     """Give the table, indexed from 0, and its id column. `Corpus.read` describes the options."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not {type(path).__name__}.")
-    if header is not None and (not isinstance(header, int) or header < 1):
-        raise InputError(f"header= must be a line number, counted from 1, not {header!r}.")
+    if header is not None and not is_whole(header, 1, bools=True):
+        raise must_be("header", "a line number, counted from 1", header)
     if decimal not in (None, ".", ","):
-        raise InputError(f"decimal= must be '.' or ',', not {decimal!r}.")
+        raise must_be("decimal", "'.' or ','", decimal)
     path, where = Path(path).expanduser(), repr(str(path))
     kind = _format(path, where)
     if kind == "folder":
@@ -70,7 +71,8 @@ def read_table(
     if id is None:
         id = column_name(frame, "id")
     elif (id := require_column([*frame, table.text_column], id, "id", where)) not in frame:
-        raise InputError(f"id= and text= both name the column {id!r}. Leave id= out.")
+        problem = f" both name the column {id!r}. Leave "
+        raise InputError(Option("id"), " and ", Option("text"), problem, Option("id"), " out.")
     if id is not None:
         _check_ids(frame[id], "line" if kind in ("delimited", "json") else "row", where)
     frame = frame.reset_index(drop=True)
@@ -139,10 +141,9 @@ def _check_ids(ids: pd.Series, unit: str, where: str) -> None:
         return
     line, key = wrong.index[0], wrong.iloc[0]
     fault = f"repeats the id {key!r} of {unit} {keys.eq(key).idxmax()}" if key else "has no id"
-    raise InputError(
-        f"{unit.title()} {line} of {where} {fault} (column {ids.name!r}). To use other ids, name "
-        "their column with id=; to number the rows, rename this one."
-    )
+    problem = f"{unit.title()} {line} of {where} {fault} (column {ids.name!r})."
+    advice = " To use other ids, name their column with "
+    raise InputError(problem, advice, Option("id"), "; to number the rows, rename this one.")
 
 
 def _mask(column: pd.Series, blanks: set[str]) -> pd.Series:

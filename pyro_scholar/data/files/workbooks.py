@@ -21,7 +21,7 @@ from pyro_scholar.data.files.headers import (
 )
 from pyro_scholar.data.files.records import Table, gather_rows
 from pyro_scholar.data.files.streams import Source
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Option, listing, warn
 
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
@@ -81,10 +81,9 @@ def _choose(
     used = [title for title in titles if tops[title]] or titles
     fitting = [t for t in used if any(names_column(cells.values(), text) for _, cells in tops[t])]
     if len(fitting or used) > 1:
-        raise InputError(
-            f"{source.where} has the sheets {listing(used)}, and {len(fitting) or 'none'} of them "
-            f"have a column {text!r}. Choose one with sheet=."
-        )
+        problem = f"{source.where} has the sheets {listing(used)}, and {len(fitting) or 'none'} of"
+        advice = f" them have a column {text!r}. Choose one with "
+        raise InputError(problem, advice, Option("sheet"), ".")
     return (fitting or used)[0]
 
 

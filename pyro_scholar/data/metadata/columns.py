@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from pyro_scholar.data.files.headers import column_name, matching
 from pyro_scholar.data.metadata import dates
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Option, listing, warn
 
 MISSING = -1
 UNSEEN = -2
@@ -28,6 +28,7 @@ Value = str | int | float | bool
 
 _MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "."})
 _CODE = re.compile(r"0\d+")
+_MISSING_OPTION = Option("missing", python="`missing=` of `Corpus.read`")
 _PLAIN = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d*,\d+|\d+)(e[-+]?\d{1,3})?")
@@ -116,10 +117,10 @@ class _Cells:
     def count(self, places: Iterable[int]) -> int:
         return int(np.isin(self.places, list(places)).sum())
 
-    def error(self, places: list[int], problem: str, advice: str) -> InputError:
+    def error(self, places: list[int], problem: str, *advice: str | Option) -> InputError:
         values = listing((self.values[i] for i in places), 5)
         rows = name_rows(self.series, np.isin(self.places, places))
-        return InputError(f"Column {self.series.name!r} {problem}: {values} in {rows}. {advice}")
+        return InputError(f"Column {self.series.name!r} {problem}: {values} in {rows}. ", *advice)
 
     def spread(self, numbers: dict[int, float]) -> NDArray[np.float64]:
         table = np.full(len(self.values), np.nan)
@@ -141,8 +142,8 @@ def _numbers(cells: _Cells, advice: str) -> dict[int, float]:
             raise cells.error(odd, problem, f"Write a point for decimals and no commas. {advice}")
         if not thousands and not decimals:
             words = [i for i in odd if not _DECORATED.fullmatch(texts[i])]
-            advice = f"Correct them, or list them in `missing=` of `Corpus.read`. {advice}"
-            raise cells.error(words or odd, "has values that are not plain numbers", advice)
+            remedy = "Correct them, or list them in ", _MISSING_OPTION, f". {advice}"
+            raise cells.error(words or odd, "has values that are not plain numbers", *remedy)
         texts = {i: text.replace(",", "" if thousands else ".") for i, text in texts.items()}
     return {i: float(text) for i, text in texts.items()}
 
@@ -275,10 +276,8 @@ class Levels:
             if value is not None and text and (words or text not in _MISSING_WORDS):
                 spellings.setdefault(_key(text), []).append(value)
         if kept := [same[0] for key, same in spellings.items() if key[2] in _MISSING_WORDS]:
-            warn(
-                f"Column {series.name!r} has {listing(kept)} among words, so it is kept as a "
-                "level. If it marks a missing value, list it in `missing=` of `Corpus.read`."
-            )
+            problem = f"Column {series.name!r} has {listing(kept)} among words, so it is kept as a"
+            warn(problem, " level. If it marks a missing value, list it in ", _MISSING_OPTION, ".")
         merged = [
             value
             for same in spellings.values()

@@ -38,7 +38,14 @@ from pyro_scholar.data.metadata.factors import (
     factor_to_json,
 )
 from pyro_scholar.data.metadata.formula import Formula, ParsedTerm, TermKind, Variable, parse
-from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
+from pyro_scholar.errors import (
+    InputError,
+    Option,
+    ScholarWarning,
+    UnseenLevelWarning,
+    listing,
+    warn,
+)
 
 MAX_WIDTH = 200_000
 MAX_SPLINES = 3
@@ -164,10 +171,10 @@ class Design:
         try:
             columns = {s.column: find_column(frame, s.column) for s in self._sources()}
         except InputError as error:
-            raise InputError(
-                f"{error} The model was fitted with that column. If its values are not known, "
-                'add it with blank cells and pass missing_covariates="fill".'
-            ) from None
+            advice = "If its values are not known, add it with blank cells and pass "
+            fill = Option("missing_covariates", "fill", 'missing_covariates="fill"')
+            problem = f"{error} The model was fitted with that column. "
+            raise InputError(problem, advice, fill, ".") from None
         return {s.key: s.read(columns[s.column]) for s in self._sources()}
 
     def missing_rows(self, frame: pd.DataFrame) -> NDArray[np.bool_]:
@@ -197,9 +204,10 @@ class Design:
             if self.missing != "fill" and (rows := _is_missing(cell)).any():
                 series = find_column(frame, column)
                 raise InputError(
-                    f"Column {column!r} is missing in {name_rows(series, rows)}. "
-                    'Pass missing_covariates="drop" to leave such rows out, or "fill" to give '
-                    "numbers their mean and categories a level of their own."
+                    f"Column {column!r} is missing in {name_rows(series, rows)}. Pass ",
+                    Option("missing_covariates", "drop", 'missing_covariates="drop"'),
+                    ' to leave such rows out, or "fill" to give numbers their mean and categories '
+                    "a level of their own.",
                 )
 
     def _check_unseen(self, frame: pd.DataFrame, cells: Cells) -> None:
@@ -214,10 +222,11 @@ class Design:
             )
             if self.unseen == "error":
                 raise InputError(
-                    f"{problem} The known levels are {listing(category.names)}. Pass "
-                    'unseen_levels="average" to score such rows with no effect of this column.'
+                    f"{problem} The known levels are {listing(category.names)}. Pass ",
+                    Option("unseen_levels", "average", 'unseen_levels="average"'),
+                    " to score such rows with no effect of this column.",
                 )
-            warn(f"{problem} These rows get no effect of this column.")
+            warn(f"{problem} These rows get no effect of this column.", kind=UnseenLevelWarning)
 
     def to_json(self) -> dict[str, Any]:
         terms = [

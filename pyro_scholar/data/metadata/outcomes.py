@@ -18,7 +18,7 @@ from pyro_scholar.data.metadata.columns import (
     find_column,
     name_rows,
 )
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Option, listing
 
 KINDS = ("level", "ordered", "set", "real", "count", "share")
 SEPARATORS = ";|,"
@@ -162,10 +162,10 @@ def _find_separator(series: pd.Series) -> str | None:
     text = "".join({cell for cell in series if isinstance(cell, str)})
     found = [separator for separator in SEPARATORS if separator in text]
     if len(found) > 1:
-        raise InputError(
-            f"The label {series.name!r} has several possible separators: {listing(found)}. "
-            f"Name one: families.Multilabel(separator={found[0]!r})."
-        )
+        problem = f"The label {series.name!r} has several possible separators: {listing(found)}."
+        python = f"families.Multilabel(separator={found[0]!r})"
+        option = Option("labels", f"{series.name}:multilabel={found[0]}", python)
+        raise InputError(problem, " Name one: ", option, ".")
     return found[0] if found else None
 
 
@@ -175,11 +175,10 @@ def _levels(series: pd.Series, kind: str, order: Sequence[Any] | None) -> list[A
     levels = Levels.fit(series).values
     declared = isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered
     if kind == "ordered" and not declared and column_kind(series.astype(object)) == "category":
-        raise InputError(
-            f"The ordinal label {series.name!r} has words for levels ({listing(levels)}), so their "
-            "order is unknown. Give it: families.Ordinal(order=[...]), or --label "
-            f"{series.name}:ordinal=low,mid,high."
-        )
+        problem = f"The ordinal label {series.name!r} has words for levels ({listing(levels)}), so"
+        flag = f"{series.name}:ordinal=low,mid,high"
+        option = Option("labels", flag, f"families.Ordinal(order=[...]), or --label {flag}")
+        raise InputError(problem, " their order is unknown. Give it: ", option, ".")
     if len(levels) > max(20, 0.9 * series.notna().sum()):
         raise InputError(
             f"The label {series.name!r} has {len(levels):,} levels, nearly one for each document. "

@@ -16,7 +16,7 @@ from typing import TypeVar
 import regex
 
 from pyro_scholar.data.text.segmenters import Segmenter
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, Option, listing
 
 Splitter = Callable[[str], Iterable[str]]
 BREAK = ""  # Stands for punctuation among words, so that no phrase spans it.
@@ -112,10 +112,9 @@ def stop_list(language: str) -> frozenset[str]:
     """Give the stop words of a language, named in English."""
     lists = _stop_lists()
     if language.lower() not in lists:
-        raise InputError(
-            f"There is no stop list for {language!r}. Set stop_words= to a list of words, "
-            f"None, or one of {listing(sorted(lists), limit=len(lists))}."
-        )
+        known = listing(sorted(lists), limit=len(lists))
+        advice = Option("stop_words"), f" to a list of words, None, or one of {known}."
+        raise InputError(f"There is no stop list for {language!r}. Set ", *advice)
     return lists[language.lower()]
 
 
@@ -197,7 +196,8 @@ class Tokenizer:
             words = list(result)
             if all(isinstance(word, str) for word in words):
                 return [word for word in words if not word.isspace()]
-        raise InputError(f"tokenizer= must return a list of strings, but gave {result!r:.80}.")
+        problem = f" must return a list of strings, but gave {result!r:.80}."
+        raise InputError(Option("tokenizer"), problem)
 
     def tokens(self, words: list[str]) -> list[str]:
         """Give the tokens that are left of a text's words."""

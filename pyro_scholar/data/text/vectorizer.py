@@ -2,21 +2,23 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
+from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.data import limits
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.blocks import document_counts
 from pyro_scholar.data.text.segmenters import SEGMENTERS
 from pyro_scholar.data.text.tally import Numbering, align
 from pyro_scholar.data.text.tokens import Splitter, Tokenizer, stop_list, unsegmented_share
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, Message, Option, listing, must_be, warn
 
 PHRASE_SAMPLE = 25_000  # Phrases are learned from at most this many documents.
+_OTHER_LANGUAGE = " For another language, pass your own function as ", Option("tokenizer"), "."
 
 
 @dataclass(frozen=True)
@@ -55,24 +57,22 @@ class Preprocessing:
         self._freeze("extra_stop_words")
         if not isinstance(self.phrases, bool):
             self._freeze("phrases")
-        if not _is_count(self.min_length, 0):
-            self._refuse("min_length", "a whole number, 0 or more")
-        if self.max_words is not None and not _is_count(self.max_words, 1):
+        check_whole("min_length", self.min_length, 0)
+        if self.max_words is not None and not is_whole(self.max_words, 1):
             self._refuse("max_words", "a whole number, 1 or more, or None")
         for name in ("min_df", "max_df"):
             value = getattr(self, name)
-            is_share = isinstance(value, Real) and not isinstance(value, Integral)
-            if not (0 <= value <= 1 if is_share else _is_count(value, 0)):
+            is_share = isinstance(value, Real) and not is_whole(value, bools=True)
+            if not (0 <= value <= 1 if is_share else is_whole(value, 0)):
                 self._refuse(name, "a whole number of documents, or a share from 0.0 to 1.0")
         if self.tokenizer is not None and not callable(self.tokenizer):
             self._refuse("tokenizer", "a function from a text to a list of words")
         if self.segmenter not in [None, *SEGMENTERS]:
-            raise InputError(
-                f"segmenter= must be {listing(SEGMENTERS)}, not {self.segmenter!r:.80}. For "
-                "another language, pass your own function as tokenizer=."
-            )
+            refusal = must_be("segmenter", listing(SEGMENTERS), self.segmenter)
+            raise InputError(refusal, *_OTHER_LANGUAGE)
         if self.segmenter is not None and self.tokenizer is not None:
-            raise InputError("segmenter= and tokenizer= both split texts into words. Keep one.")
+            problem = " both split texts into words. Keep one."
+            raise InputError(Option("segmenter"), " and ", Option("tokenizer"), problem)
 
     def _freeze(self, name: str) -> None:
         value = getattr(self, name)
@@ -82,7 +82,7 @@ class Preprocessing:
         object.__setattr__(self, name, words)
 
     def _refuse(self, name: str, expected: str) -> None:
-        raise InputError(f"{name}= must be {expected}, not {getattr(self, name)!r:.80}.")
+        raise must_be(name, expected, getattr(self, name))
 
 
 @dataclass
@@ -170,15 +170,15 @@ class Vectorizer:
     def from_json(cls, state: dict[str, Any], tokenizer: Splitter | None = None) -> "Vectorizer":
         rules = {key: state[key] for key in _RULES} | {"segmenter": state.get("segmenter")}
         if tokenizer is not None and state["source"] == "texts" and not rules["custom_tokenizer"]:
-            raise InputError("The model was fitted with the default tokeniser: omit tokenizer=.")
+            problem = "The model was fitted with the default tokeniser: omit "
+            raise InputError(problem, Option("tokenizer"), ".")
         return cls(list(state["vocabulary"]), state["source"], rules, tokenizer)
 
     def _build_tokenizer(self) -> Tokenizer:
         if self.rules["custom_tokenizer"] and self.tokenizer is None:
-            raise InputError(
-                "The model was fitted with a custom tokeniser, which is not saved. "
-                "Pass the same function to load: ps.load(folder, tokenizer=...)."
-            )
+            problem = "The model was fitted with a custom tokeniser, which is not saved."
+            option = Option("tokenizer", "FILE.py:FUNCTION", "ps.load(folder, tokenizer=...)")
+            raise InputError(problem, " Pass the same function to load: ", option, ".")
         # A vocabulary that was given may hold words that the rules would drop.
         keep = () if self.source == "texts" else self.vocabulary
         tokenizer = _tokenizer(self.rules, self.tokenizer, keep=keep)
@@ -199,10 +199,6 @@ class Vectorizer:
 
 _AS_GIVEN = ("counts", "matrix")
 _RULES = ("stop_words", "min_length", "phrases", "turkish", "custom_tokenizer")
-
-
-def _is_count(value: object, least: int) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
 
 
 def _resolve(options: Preprocessing) -> dict[str, Any]:
@@ -237,12 +233,12 @@ def _fit_tokenizer(
     """Give the tokeniser of the training texts, with the phrases listed or learned."""
     by_spaces = options.tokenizer is None and options.segmenter is None
     if by_spaces and (share := unsegmented_share(texts)) > 0.1:
-        message = (
+        problem = (
             f"About {share:.0%} of the texts are unsegmented: like Chinese, Japanese or Thai, they "
-            "have no spaces between words, so whole clauses would be counted as words. For "
-            'Chinese, pass Preprocessing(segmenter="chinese"). For another language, pass your '
-            "own function as tokenizer=."
+            "have no spaces between words, so whole clauses would be counted as words."
         )
+        chinese = Option("segmenter", "chinese", 'Preprocessing(segmenter="chinese")')
+        message = Message(problem, " For Chinese, pass ", chinese, ".", *_OTHER_LANGUAGE)
         if share > 0.5:
             raise InputError(message)
         warn(message)
@@ -294,13 +290,12 @@ def _tally_tokens(documents: Iterable[Iterable[str]]) -> tuple[csr_matrix, list[
 def _select(matrix: csr_matrix, words: list[str], options: Preprocessing) -> list[str]:
     """Apply the frequency limits, and give the words that are left in sorted order."""
     if not words:
-        raise InputError(
-            "No words are left: every document is blank, or holds only stop words, numbers and "
-            "short words. Check the text column, stop_words= and min_length=."
-        )
+        problem = "No words are left: every document is blank, or holds only stop words, numbers"
+        advice = " Check the text column, ", Option("stop_words"), " and ", Option("min_length")
+        raise InputError(problem, " and short words.", *advice, ".")
     size = matrix.shape[0]
     low, high = (
-        limit if isinstance(limit, Integral) else round(limit * size, 6)
+        limit if is_whole(limit) else round(limit * size, 6)
         for limit in (options.min_df, options.max_df)
     )
     frequencies = document_counts(matrix).tolist()
@@ -308,8 +303,7 @@ def _select(matrix: csr_matrix, words: list[str], options: Preprocessing) -> lis
         (-n, word) for n, word in zip(frequencies, words, strict=True) if low <= n <= high
     )
     if not ranked:
-        raise InputError(
-            f"No words are left: none of the {len(words):,} is in at least {low:g} and at most "
-            f"{high:g} of the {size:,} documents. Change min_df= or max_df=."
-        )
+        bounds = f"at least {low:g} and at most {high:g} of the {size:,} documents"
+        problem = f"No words are left: none of the {len(words):,} is in {bounds}."
+        raise InputError(problem, " Change ", Option("min_df"), " or ", Option("max_df"), ".")
     return sorted(word for _, word in ranked[: options.max_words])
