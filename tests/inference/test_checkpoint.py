@@ -11,7 +11,7 @@ import pytest
 from planted import plant, quick
 
 import pyro_scholar as ps
-from pyro_scholar.inference import training
+from pyro_scholar.inference import loop
 
 RECIPES = {
     "fast": ps.Recipe(steps=30, batch_size=32),
@@ -61,8 +61,8 @@ def interrupted(tmp_path):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_resuming_after_ctrl_c(interrupted, recipe, monkeypatch):
     path, unbroken = interrupted(recipe), estimator(recipe).fit(corpus())
-    steps, step = [], training.SVI.step
-    monkeypatch.setattr(training.SVI, "step", lambda s, batch: steps.append(1) or step(s, batch))
+    steps, step = [], loop.SVI.step
+    monkeypatch.setattr(loop.SVI, "step", lambda s, batch: steps.append(1) or step(s, batch))
     assert_same(estimator(recipe).fit(corpus(), checkpoint=path), unbroken)
     assert len(steps) == 30 - 12
 

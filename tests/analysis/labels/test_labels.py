@@ -91,7 +91,7 @@ def test_planted_numbers_are_recovered(family):
 def test_intervals_agree_with_scipy(family, x, shared, reference):
     family = as_family(family)
     predictive = Predictive.__new__(Predictive)
-    predictive.device = "cpu"
+    predictive.like = {"device": "cpu", "dtype": torch.float32}
     predictive.outcome, predictive.size = Outcome("y", family.values), 1
     predictive.parts = [family.distribution(torch.tensor([[x]]), torch.tensor(shared))] * DRAWS
     assert predictive.mean() == pytest.approx(reference.mean(), rel=1e-4)

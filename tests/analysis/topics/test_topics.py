@@ -139,7 +139,7 @@ def test_documents_are_filtered_by_levels_or_by_a_mask(fit, frame):
         ({"where": pd.Series(True, [f"d{n}" for n in range(399, -1, -1)])}, "another order"),
         ({"topic": 4}, "from 0 to 3"),
         ({"topic": "war"}, "no topic 'war'"),
-        ({"n_documents": 0}, "above 0"),
+        ({"n_documents": 0}, "n_documents= must be a whole number, 1 or more"),
     ],
 )
 def test_a_bad_choice_of_documents_is_refused(fit, options, message):
