@@ -11,6 +11,7 @@ import pandas as pd
 
 from pyro_scholar.analysis.fitted import Fitted, default_names
 from pyro_scholar.analysis.topics import words as topics
+from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.metadata.columns import Levels
 from pyro_scholar.errors import InputError, listing
 
@@ -84,7 +85,7 @@ def sides(fit: Fitted, term: str | None, a: Any, b: Any, n_words: int) -> Sides:
     Over the whole vocabulary, the largest differences are of words that the topic hardly uses.
     Without `a` and `b`, the first level and the last are taken.
     """
-    topics.check_whole("n_words", n_words, 1)
+    check_whole("n_words", n_words, 1)
     terms = topics.term_weights(fit, "interactions")
     term = list(terms)[0 if term is None else choose("term", term, list(terms))]
     axes, weights = terms[term]

@@ -10,15 +10,8 @@ from typing import Any, TextIO
 
 from pyro_scholar.errors import Message, Option, ScholarWarning
 
-# Every other flag is the option's own name, with hyphens.
-_RENAMED = {
-    "n_topics": "-k",
-    "random_state": "--seed",
-    "labels": "--label",
-    "model_options": "--model-option",
-    "recipe_options": "--recipe-option",
-    "guide_options": "--guide-option",
-}
+# Every other flag is the option's own name, with hyphens. One that is repeated is singular.
+_RENAMED = {"n_topics": "-k", "random_state": "--seed", "labels": "--label"}
 
 
 def with_flags(message: object, options: Collection[str]) -> str:
@@ -27,7 +20,8 @@ def with_flags(message: object, options: Collection[str]) -> str:
     def spell(part: object) -> str:
         if not isinstance(part, Option) or part.name not in options:
             return str(part)
-        flag = _RENAMED.get(part.name, "--" + part.name.replace("_", "-"))
+        name = part.name.replace("_options", "_option").replace("_", "-")
+        flag = _RENAMED.get(part.name, f"--{name}")
         return flag if part.value is None else f"{flag} {shlex.quote(str(part.value))}"
 
     return "".join(map(spell, Message(message).parts))

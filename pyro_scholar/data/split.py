@@ -94,11 +94,9 @@ def _column(frame: pd.DataFrame, column: object, option: str) -> pd.Series:
 
 def _refuse_missing(series: pd.Series, rows: np.ndarray, option: str) -> None:
     if rows.any():
-        raise InputError(
-            Option(option),
-            f" needs a value for every document, but {series.name!r} is missing in "
-            f"{name_rows(series, rows)}. Fill them in, or leave those rows out.",
-        )
+        problem = f" needs a value for every document, but {series.name!r} is missing in "
+        advice = ". Fill them in, or leave those rows out."
+        raise InputError(Option(option), problem, name_rows(series, rows), advice)
 
 
 def _share(test_size: object, size: int) -> float:

@@ -23,7 +23,7 @@ from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document
 from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, must_be
 from pyro_scholar.inference.refine import refine
 
 Statistics = Iterator[tuple[str, str, float]]  # its name, what it is of, and its value
@@ -60,7 +60,7 @@ def predictive_check(
     check_whole("max_documents", max_documents, 2)
     check_whole("random_state", random_state, 0)
     if latents not in ("posterior", "prior"):
-        raise InputError(f'latents= must be "posterior" or "prior", not {latents!r}.')
+        raise must_be("latents", '"posterior" or "prior"', latents)
     documents, schema = prepare(fit, data).with_words(), fit.schema_
     rows = np.sort(
         np.random.default_rng(random_state).permutation(len(documents.rows))[:max_documents]

@@ -23,7 +23,7 @@ from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.vectorizer import Counts
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, listing, must_be, warn
 from pyro_scholar.parts.schema import Schema
 
 
@@ -200,10 +200,8 @@ def _frame(fit: Fitted, data: Any, size: Any, length: Any, seed: int) -> tuple[C
     lengths = dataset.matrix.sum(axis=1).A1 if length is None else np.asarray(length)
     whole = lengths.dtype.kind in "iuf" and ((lengths >= 0) & (lengths == lengths.round())).all()
     if not whole or lengths.shape not in ((), (len(corpus),)) or lengths.max() > 2**24:
-        raise InputError(
-            f"length= must be a whole number from 0 to {2**24:,}, or one for each of the "
-            f"{len(corpus):,} documents, not {length!r:.60}."
-        )
+        each = f"one for each of the {len(corpus):,} documents"
+        raise must_be("length", f"a whole number from 0 to {2**24:,}, or {each}", length)
     matrix = _of_lengths(np.broadcast_to(lengths, len(corpus)), schema.n_words)
     return corpus, replace(dataset, matrix=matrix)
 

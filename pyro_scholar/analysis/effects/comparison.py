@@ -141,11 +141,9 @@ def _weights(corpus: Corpus, weights: Any) -> np.ndarray:
     elif np.shape(weights) == (len(corpus),):
         series = pd.Series(np.asarray(weights), corpus.ids, name="weights")
     else:
-        raise InputError(
-            Option("weights"),
-            f" must be a column's name, or one number for each of the {len(corpus):,} "
-            f"documents, not something of shape {np.shape(weights)}.",
-        )
+        each = f"one number for each of the {len(corpus):,} documents"
+        problem = f"a column's name, or {each}, not something of shape {np.shape(weights)}."
+        raise InputError(Option("weights"), f" must be {problem}")
     values = as_numbers(series)
     for problem, rows in (("missing", np.isnan(values)), ("negative", values < 0)):
         if rows.any():

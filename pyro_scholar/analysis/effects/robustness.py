@@ -67,7 +67,7 @@ class Search:
         `similarity` and `found`. A run with fewer topics leaves some without a match.
         """
         if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
-            raise InputError(f"threshold= must be above 0 and at most 1, not {threshold!r}.")
+            raise must_be("threshold", "above 0 and at most 1", threshold)
         fit = self._reference(reference)
         places = pd.Index(self.fits[0].schema_.vocabulary).get_indexer(fit.schema_.vocabulary)
         if (shared := places >= 0).mean() < 0.5:

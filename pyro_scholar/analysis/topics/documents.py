@@ -18,7 +18,7 @@ from pyro_scholar.analysis.topics.words import top_indices, topic_numbers
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import UNSEEN, Levels, find_column
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, listing, must_be
 
 
 def top_documents(
@@ -115,10 +115,8 @@ def _mask(corpus: Corpus, where: Any) -> np.ndarray:
             mask &= _matches(find_column(frame, column), values)
         return mask
     if np.shape(where) != (len(corpus),) or pd.api.types.infer_dtype(where) != "boolean":
-        raise InputError(
-            'where= must be a dict such as {"party": "Whig"}, or one True or False for each of the '
-            f"{len(corpus):,} documents, not {where!r:.60}."
-        )
+        each = f"one True or False for each of the {len(corpus):,} documents"
+        raise must_be("where", f'a dict such as {{"party": "Whig"}}, or {each}', where)
     index = where.index if isinstance(where, pd.Series) else corpus.ids
     in_order = index.equals(corpus.ids) or index.equals(pd.RangeIndex(len(corpus)))
     if not in_order and set(index) == set(corpus.ids):

@@ -14,7 +14,7 @@ from pyro_scholar.analysis.fitted import Fitted, global_sites, with_names
 from pyro_scholar.analysis.intervention import halfway
 from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.sites import unwrap
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, listing, must_be
 
 RANKINGS = ("weight", "probability", "frex", "lift")
 
@@ -39,7 +39,7 @@ def topics(fit: Fitted, n_words: int = 10, by: str = "weight") -> pd.DataFrame:
             weight, which unlike weight takes in what the other topics do to the word.
     """
     if by not in RANKINGS:
-        raise InputError(f"by= must be one of {listing(RANKINGS)}, not {by!r}.")
+        raise must_be("by", f"one of {listing(RANKINGS)}", by)
     return word_table(fit, word_scores(fit, by), {"topic": range(fit.schema_.n_topics)}, n_words)
 
 

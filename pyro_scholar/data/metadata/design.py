@@ -221,11 +221,10 @@ class Design:
                 f"{listing(series[rows].unique())} in {name_rows(series, rows)}."
             )
             if self.unseen == "error":
-                raise InputError(
-                    f"{problem} The known levels are {listing(category.names)}. Pass ",
-                    Option("unseen_levels", "average", 'unseen_levels="average"'),
-                    " to score such rows with no effect of this column.",
-                )
+                known = f" The known levels are {listing(category.names)}. Pass "
+                option = Option("unseen_levels", "average", 'unseen_levels="average"')
+                purpose = " to score such rows with no effect of this column."
+                raise InputError(problem, known, option, purpose)
             warn(f"{problem} These rows get no effect of this column.", kind=UnseenLevelWarning)
 
     def to_json(self) -> dict[str, Any]:

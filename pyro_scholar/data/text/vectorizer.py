@@ -59,14 +59,16 @@ class Preprocessing:
             self._freeze("phrases")
         check_whole("min_length", self.min_length, 0)
         if self.max_words is not None and not is_whole(self.max_words, 1):
-            self._refuse("max_words", "a whole number, 1 or more, or None")
+            raise must_be("max_words", "a whole number, 1 or more, or None", self.max_words)
         for name in ("min_df", "max_df"):
             value = getattr(self, name)
             is_share = isinstance(value, Real) and not is_whole(value, bools=True)
             if not (0 <= value <= 1 if is_share else is_whole(value, 0)):
-                self._refuse(name, "a whole number of documents, or a share from 0.0 to 1.0")
+                raise must_be(
+                    name, "a whole number of documents, or a share from 0.0 to 1.0", value
+                )
         if self.tokenizer is not None and not callable(self.tokenizer):
-            self._refuse("tokenizer", "a function from a text to a list of words")
+            raise must_be("tokenizer", "a function from a text to a list of words", self.tokenizer)
         if self.segmenter not in [None, *SEGMENTERS]:
             refusal = must_be("segmenter", listing(SEGMENTERS), self.segmenter)
             raise InputError(refusal, *_OTHER_LANGUAGE)
@@ -78,11 +80,8 @@ class Preprocessing:
         value = getattr(self, name)
         words = tuple(value) if isinstance(value, Iterable) else None
         if isinstance(value, str) or words is None or not all(isinstance(w, str) for w in words):
-            self._refuse(name, "a list of strings")
+            raise must_be(name, "a list of strings", value)
         object.__setattr__(self, name, words)
-
-    def _refuse(self, name: str, expected: str) -> None:
-        raise must_be(name, expected, getattr(self, name))
 
 
 @dataclass
@@ -118,7 +117,7 @@ class Vectorizer:
     def fit(cls, corpus: Corpus, preprocessing: Preprocessing) -> tuple["Vectorizer", Counts]:
         """Choose the vocabulary from this corpus alone, and count the corpus with it."""
         if not isinstance(preprocessing, Preprocessing):
-            raise InputError(f"preprocessing= must be a Preprocessing, not {preprocessing!r:.80}.")
+            raise must_be("preprocessing", "a Preprocessing", preprocessing)
         if not len(corpus):
             raise InputError("The corpus has no documents.")
         rules, empty = _resolve(preprocessing), None
