@@ -70,7 +70,7 @@ def test_resuming_after_ctrl_c(interrupted, recipe, monkeypatch):
 def test_resuming_after_a_kill(tmp_path):
     path = tmp_path / "checkpoint.safetensors"
     script = (
-        "import signal, sys, conftest, test_checkpoint as t\n"
+        "import signal, sys, conftest, inference.test_checkpoint as t\n"
         "from pyro_scholar.inference.checkpoint import Checkpoint\n"
         "Checkpoint.is_due = True\n"
         "t.signal_at(7, signal.SIGKILL, setattr)\n"

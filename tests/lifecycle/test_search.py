@@ -9,6 +9,7 @@ from planted import plant, quick
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.analysis.effects.robustness import pair_topics
+from pyro_scholar.lifecycle import search
 
 TREATED = np.arange(600) % 2
 PLANTED = plant(size=600, shift=np.outer(TREATED, [1.0, 0, 0, 0]))
@@ -49,8 +50,8 @@ def result():
 @pytest.fixture
 def trained_on(monkeypatch):
     """The corpus of each fit that is made."""
-    corpora, fit = [], ps.Scholar.fit
-    monkeypatch.setattr(ps.Scholar, "fit", lambda self, c: (fit(self, c), corpora.append(c))[0])
+    corpora, train = [], search.train
+    monkeypatch.setattr(search, "train", lambda own, c: (train(own, c), corpora.append(c))[0])
     return corpora
 
 
@@ -183,10 +184,10 @@ def test_resuming_fits_only_what_is_missing(tmp_path, trained_on):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n_topics": [3, 1]}, "n_topics= takes"),
-        ({"n_topics": []}, "n_topics= takes"),
-        ({"seeds": 0}, "seeds= takes"),
-        ({"seeds": [0.5]}, "seeds= takes"),
+        ({"n_topics": [3, 1]}, "n_topics= must be a whole number, 2 or more"),
+        ({"n_topics": []}, "n_topics= must be a whole number, 2 or more"),
+        ({"seeds": 0}, "seeds= must be a whole number, 1 or more"),
+        ({"seeds": [0.5]}, "seeds= must be a whole number, 0 or more"),
         ({"resample": True}, "resample= must"),
         ({"n_jobs": 0}, "n_jobs= must"),
         ({"cluster": "city"}, "'city'"),
