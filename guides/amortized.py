@@ -32,32 +32,49 @@ class Amortized(AutoMessenger):
         self.has_aligned_head = False
         self.heads = nn.ModuleDict()
         self.free = PyroModule[nn.ModuleDict]()
+        is_structured = schema.recipe.posterior == "structured"
+        self.structure = variational.Structure(model, schema) if is_structured else None
 
     def __call__(self, batch: parts.Batch) -> Any:
         self.encoding: variational.Encoding | None = None
+        if structure := self.structure:
+            structure.prepare()
         return super().__call__(batch)
+
+    @property
+    def reads_outcomes(self) -> bool:
+        """If so, training ends by teaching it to do without them, as it must in scoring."""
+        return bool(self.structure and self.structure.reads_labels)
 
     def _pyro_sample(self, msg: Any) -> None:
         self.site = msg  # get_posterior is told only its name and prior
         super()._pyro_sample(msg)
 
     def get_posterior(self, name: str, prior: Any) -> Any:
-        key = _key(name)
+        key, structure, drawn = _key(name), self.structure, self.trace.nodes
         if variational.is_per_document(self.site):
+            # A subclass with its own posterior for the words' latents keeps it.
+            is_own = type(self).document_posterior is not Amortized.document_posterior
+            if structure and (structure.labels_of(name) or not is_own):
+                (batch,), _ = self.args_kwargs
+                return structure.document_posterior(key, name, prior, self.encode(), batch, drawn)
             return self.document_posterior(key, prior)
+        hints = self.site["infer"]
+        start = self.starts.get(name) if hints.get("start") is None else hints["start"]
+        point, zero_below = hints.get("point", name == "topics"), hints.get("zero_below", 0.0)
+        if structure and not point and structure.correlates(prior, hints):
+            return structure.global_posterior(key, prior, start, drawn)
         if key not in self.free:
-            hints, is_topics = self.site["infer"], name == "topics"
-            start = self.starts.get(name) if hints.get("start") is None else hints["start"]
-            point, zero_below = hints.get("point", is_topics), hints.get("zero_below", 0.0)
             spread = self.spread_of(name, hints["spread"]) if "spread" in hints else None
             posterior = variational.global_posterior(prior, start, point, zero_below, spread)
             self.free[key] = posterior.train(self.training)
         return self.free[key](prior)
 
     def spread_of(self, name: str, spread: str) -> Any:
-        if _key(spread) not in self.free:
-            raise InputError(f"The spread of {name!r} must name a global latent above it.")
-        return self.free[_key(spread)]
+        for posteriors in (self.free, self.structure.shared if self.structure else {}):
+            if _key(spread) in posteriors:
+                return posteriors[_key(spread)]
+        raise InputError(f"The spread of {name!r} must name a global latent above it.")
 
     def document_posterior(self, key: str, prior: Any) -> Any:
         heads = self.heads

@@ -25,6 +25,8 @@ from pyro_scholar import InputError, parts
 
 
 class Seeded(PyroModule):
+    default_recipe = "exact"
+
     def __init__(
         self,
         schema: parts.Schema,

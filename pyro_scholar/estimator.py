@@ -11,20 +11,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pyro_scholar.analysis import likelihood, metrics, scoring
-from pyro_scholar.analysis.checking import diagram, objective, posterior, simulation
+from pyro_scholar.analysis.checking import diagram, draws, latents, objective, posterior, simulation
 from pyro_scholar.analysis.checking import predictive_checks as checks
 from pyro_scholar.analysis.effects import estimates as effects
 from pyro_scholar.analysis.effects import wording
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels import explanations, predictions
-from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics import documents as topic_documents
 from pyro_scholar.analysis.topics import names
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.errors import InputError, VerdictWarning, warn
-from pyro_scholar.lifecycle import storage
+from pyro_scholar.lifecycle import recovery, storage
 from pyro_scholar.lifecycle.build import attach_target, build_for_prior
 from pyro_scholar.lifecycle.search import run_search
 from pyro_scholar.lifecycle.settings import Settings
@@ -51,7 +51,8 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         tune_word_vectors: Whether training may change those vectors.
         model, guide: A built-in's name, the path of a .py file, or a class.
         model_options, guide_options: More arguments for that model and guide.
-        recipe: "fast", "paper" or a `Recipe`.
+        recipe: "fast", "exact", "paper" or a `Recipe`. "auto" is exact for a model that pools or
+            adds latents, and otherwise fast. So is a dict, which changes some of the settings.
         preprocessing: A `Preprocessing`. The default is the paper's.
         missing_covariates: "error", "drop" to leave such rows out, or "fill".
         unseen_levels: "error", or "average" to give such rows no effect of that column.
@@ -63,6 +64,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     Attributes:
         components_, background_, vocabulary_: K x V deviations, V log frequencies, V words.
         history_: The loss and its terms at each step, in nats per token.
+        recipe_: The `name` of the recipe that was used, and the `reason`.
         objective_: What training minimised, term by term, with each weight.
         verdict_: Whether the fit converged, and any dead or duplicate topics.
         families_: The name of each label's family.
@@ -114,11 +116,14 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     wording = wording.wording
     topic_correlations = topic_documents.topic_correlations
     posterior_summary = posterior.posterior_summary
+    draws = draws.draws
+    latents = latents.latents
 
     # Any model's own story
     objective_ = property(objective.objective)
     predictive_check = checks.predictive_check
     diagram = diagram.diagram
+    recover = recovery.recover
 
     # Measures
     evaluate = metrics.evaluate
@@ -134,6 +139,10 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
             return simulation.simulate(self, data, **options)
         options["prior"] = True
         return simulation.simulate(Fitted(build_for_prior(self, data)), data, **options)
+
+    @property
+    def recipe_(self) -> Choice:
+        return self.state_.origin.choice
 
     @property
     def vocabulary_(self) -> list[str]:

@@ -26,8 +26,10 @@ from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.inference.pair import CPU, Pair
 from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.inference.refine import refine
+from pyro_scholar.inference.sampling import Noise
 from pyro_scholar.parts.schema import Schema
 
+FEW_DRAWS, MANY_DRAWS = 8, 64
 SCORING = ("refine_steps", "missing_covariates", "unseen_levels")  # they act after the fit too
 
 
@@ -166,6 +168,19 @@ class Scorer(NamedTuple):
 
     batch: Batch
     pair: Pair
+    is_exact: bool = False
+
+    def distributions(self, name: str) -> list[Any]:
+        """An observed site's, over draws of the latents above it.
+
+        A latent that keeps its prior carries much of the spread, so an exact fit takes many draws,
+        evenly spread, and of the global latents too.
+        """
+        if not self.is_exact:
+            return [model[name]["fn"] for model, _ in self.draws(FEW_DRAWS)]
+        noise, runs = Noise(MANY_DRAWS, even=True), range(MANY_DRAWS)
+        with self.pair.isolated(device=self.batch.rows.device), torch.no_grad():
+            return [noise.run(self.pair, self.batch, [name], runs, d)[name]["fn"] for d in runs]
 
     def centre(self) -> Sites:
         """The model's sites with every latent at its posterior's centre."""
@@ -187,7 +202,8 @@ def scorers(fit: Fitted, data: Dataset, on_device: bool = False) -> Iterator[Sco
             pair = deepcopy(pair)
         pair.modules.to(device)
     for batch in (batch.to(device) for batch in data.batches()):
-        yield Scorer(batch, refine(pair, batch, fit.refine_steps) if fit.refine_steps else pair)
+        own = refine(pair, batch, fit.refine_steps) if fit.refine_steps else pair
+        yield Scorer(batch, own, fit.schema_.recipe.posterior == "structured")
 
 
 def blank_batch(fit: Fitted) -> Batch:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from pyro import poutine
 from scipy import sparse
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Scorer
+from pyro_scholar.analysis.fitted import FEW_DRAWS, Fitted, Scorer
 from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document
 from pyro_scholar.data.metadata.outcomes import Outcome
@@ -93,8 +94,8 @@ class _Held(Scorer):
 
     sites: Sites
 
-    def draws(self, n: int) -> Iterator[tuple[Sites, Sites]]:
-        return iter([(self.sites, self.sites)] * n)
+    def distributions(self, name: str) -> list[Any]:
+        return [self.sites[name]["fn"]] * FEW_DRAWS
 
 
 def _predicted(scorer: Scorer, sites: Sites, outcome: Outcome) -> np.ndarray:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -12,6 +12,16 @@ from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.vectorizer import Counts, Vectorizer
 from pyro_scholar.inference.pair import Pair
 from pyro_scholar.parts.schema import Schema
+
+
+class Choice(NamedTuple):
+    """Which recipe a fit has: "fast", "exact", "paper" or "custom". `str` also says why."""
+
+    name: str
+    reason: str = "it was asked for"
+
+    def __str__(self) -> str:
+        return f"The recipe is {self.name}, since {self.reason}."
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,7 @@ class Origin:
     id_column: str | None
     data_sha256: str
     versions: dict[str, str]
+    choice: Choice
 
 
 @dataclass(frozen=True, eq=False)

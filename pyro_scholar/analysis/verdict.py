@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyro_scholar.errors import listing
+
 FALL = 0.005  # of the loss, between the last two tenths of training
 OVERLAP = 0.7  # of two topics' top ten words
 CORRELATION = 0.9  # of their weights
@@ -17,7 +19,9 @@ class Verdict:
     """The health of a fit. `str` gives it in words, with advice.
 
     Attributes:
-        converged: Whether the loss had stopped falling.
+        converged: Under a recipe with a tolerance, whether every latent had stopped moving. Under
+            one of fixed length, only whether the loss was flat, which does not show that.
+        moving: The sites that had not stopped, or None if that is not known.
         dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
     """
@@ -25,14 +29,22 @@ class Verdict:
     converged: bool
     dead_topics: list[int]
     duplicate_topics: list[list[int]]
+    moving: list[str] | None = None
 
     @property
     def ok(self) -> bool:
         return self.converged and not self.dead_topics and not self.duplicate_topics
 
     def __str__(self) -> str:
-        unsettled = "The loss had not settled. Train for more steps."
-        lines = ["The loss settled." if self.converged else unsettled]
+        if self.moving:
+            first = f"These had not stopped moving: {listing(self.moving)}. Allow more steps."
+        elif self.moving is not None:
+            first = "The latents had stopped moving."
+        elif self.converged:
+            first = "The loss is flat, but more steps may still move the results."
+        else:
+            first = "Training was too short to settle. Train for more steps."
+        lines = [first]
         if self.dead_topics:
             lines.append(f"These topics are barely used: {', '.join(map(str, self.dead_topics))}.")
         if self.duplicate_topics:
@@ -46,7 +58,10 @@ class Verdict:
         return " ".join(lines)
 
 
-def judge(loss: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> Verdict:
+def judge(
+    loss: np.ndarray | None, theta: np.ndarray, weights: np.ndarray, moving: list[str] | None = None
+) -> Verdict:
+    """`loss` is None for a fit that is to be judged by its latents."""
     n_topics = len(weights)
     dead = np.flatnonzero(theta.std(axis=0) < min(0.35 / n_topics, 0.03))
     size = min(10, max(1, weights.shape[1] // 10))
@@ -59,7 +74,8 @@ def judge(loss: np.ndarray, theta: np.ndarray, weights: np.ndarray) -> Verdict:
         for b in range(a + 1, n_topics)
         if similar[a, b] or len(top[a] & top[b]) >= OVERLAP * len(top[a])
     ]
-    return Verdict(_has_settled(loss), dead.tolist(), duplicates)
+    converged = moving == [] if loss is None else _has_settled(loss)
+    return Verdict(converged, dead.tolist(), duplicates, moving)
 
 
 def _has_settled(loss: np.ndarray) -> bool:

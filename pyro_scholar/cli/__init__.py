@@ -13,7 +13,10 @@ from pyro_scholar.cli import console
 from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import InputError, TrainingError
 
-COMMANDS = ("demo", "fit", "apply", "evaluate", "effects", "report", "search", "new", "legacy")
+COMMANDS = (
+    *("demo", "fit", "apply", "evaluate", "effects", "report", "search"),
+    *("new", "recover", "legacy"),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -109,7 +109,12 @@ def _add_preprocessing(parser: ArgumentParser) -> None:
 def _add_training(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("training")
     add, length = group.add_argument, group.add_mutually_exclusive_group().add_argument
-    add("--recipe", choices=["fast", "paper"], default="fast", help="(default: fast)")
+    add(
+        "--recipe",
+        choices=["auto", "fast", "exact", "paper"],
+        default="auto",
+        help="auto, the default, is exact for a model that pools or adds latents, or else fast",
+    )
     length("--steps", metavar="N", type=int, help="how long to train (default: by corpus size)")
     length("--epochs", metavar="N", type=int, help="the same, in passes over the corpus")
     _add_option(add, "recipe", "a setting of the recipe, such as learning_rate=0.01")
@@ -165,7 +170,8 @@ def _recipe(args: Namespace) -> Any:
         raise InputError(f"The recipe has no {listing(unknown)}. It has {listing(known, 50)}.")
     if not changes:
         return args.recipe
-    return ps.Recipe.paper(**changes) if args.recipe == "paper" else ps.Recipe(**changes)
+    makers: dict[str, Any] = {"auto": dict, "exact": ps.Recipe.exact, "paper": ps.Recipe.paper}
+    return makers.get(args.recipe, ps.Recipe)(**changes)
 
 
 def _preprocessing(args: Namespace) -> ps.Preprocessing:

@@ -8,12 +8,12 @@ from numbers import Real
 from typing import Any
 
 from pyro_scholar.core.arguments import is_whole
-from pyro_scholar.errors import InputError, must_be
+from pyro_scholar.errors import InputError, listing
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """How a model is trained. The defaults are the fast recipe, and `Recipe.paper()` the paper's.
+    """How a model is trained. The defaults are the fast recipe. See also `exact` and `paper`.
 
     Settings of the model, which change its priors and likelihoods:
         alpha: The Dirichlet concentration that the logistic-normal prior approximates.
@@ -29,8 +29,13 @@ class Recipe:
             the weight is 1.
         weight_decay: AdamW's decay of network weights is this over (documents + 500).
         anneal_logits: The share of training over which batch norm on the word logits fades out.
+        elbo, particles: Pyro's class of loss, or its name, and its number of draws in a step.
+        vectorize_particles: Draw the documents' particles in one run of the model, by repeating
+            the batch. They then share one draw of the global latents.
 
     Of the guide:
+        posterior: "independent" gives each number its own Normal. "structured" keeps the
+            dependence within and between latents, and lets a document's read its labels.
         encoder: "topics" reads a document through the current topics. "embedding" is the
             paper's, which reads raw counts and covariates through embeddings of its own.
         label_regressions: Whether the "topics" encoder also reads what ridge regressions from
@@ -42,10 +47,12 @@ class Recipe:
 
     Of the optimiser:
         steps, epochs: The length of training. With neither, it grows with the corpus.
+        tolerance: Above 0, training ends once no latent moves by this many of its posterior's
+            standard deviations, and `steps` or `epochs` is only a cap.
         batch_size: Documents in a step.
-        learning_rate: Adam's rate for quantities in the story, such as topics.
+        learning_rate: The rate for quantities in the story, such as topics.
         network_learning_rate: Its rate for the weights of networks, such as the encoder.
-        betas: Adam's two decay rates.
+        optimizer, betas: A class of `torch.optim` or its name, and Adam's two decay rates.
         warm_up, decay: The shares of training over which the rates rise from 0 and fall to 0.
         start: "nmf" starts topics from a factorisation of the corpus, "random" near zero.
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
@@ -62,7 +69,11 @@ class Recipe:
     label_share: float | None = 1.0
     weight_decay: float = 900.0
     anneal_logits: float = 0.0
+    elbo: Any = "Trace_ELBO"
+    particles: int = 1
+    vectorize_particles: bool = False
     # The guide
+    posterior: str = "independent"
     encoder: str = "topics"
     label_regressions: bool = True
     hidden_size: int = 128
@@ -72,9 +83,11 @@ class Recipe:
     # The optimiser
     steps: int | None = None
     epochs: int | None = None
+    tolerance: float = 0.0
     batch_size: int = 128
     learning_rate: float = 0.03
     network_learning_rate: float = 0.015
+    optimizer: Any = "AdamW"
     betas: tuple[float, float] = (0.9, 0.99)
     warm_up: float = 0.05
     decay: float = 0.6
@@ -110,8 +123,37 @@ class Recipe:
         }
         return cls(**published | changes)
 
+    @classmethod
+    def exact(cls, **changes: Any) -> Recipe:
+        """The model's own ELBO, until its latents are still, with any settings changed."""
+        exact: dict[str, Any] = {
+            "kl_weight": 1.0,
+            "label_share": None,
+            "weight_decay": 0.0,
+            "posterior": "structured",
+            "label_regressions": False,
+            "hidden_size": 64,
+            "word_dropout": 0.0,
+            "tolerance": 1.0,
+            "batch_size": 1024,
+            "learning_rate": 0.06,
+            "network_learning_rate": 0.012,
+            "betas": (
+                0.9,
+                0.95,
+            ),  # or the first, huge gradients slow a latent for hundreds of steps
+            "warm_up": 0.01,
+            "decay": 0.5,
+        }
+        return cls(**exact | changes)
+
     def __post_init__(self) -> None:
         object.__setattr__(self, "betas", tuple(self.betas))
+        for name in ("elbo", "optimizer"):  # kept by name, so that a saved model holds no code
+            if isinstance(kind := getattr(self, name), type) and kind.__module__.startswith(
+                _LIBRARIES
+            ):
+                object.__setattr__(self, name, kind.__name__)
         for names, expected, accepts in _RULES:
             for name in names.split():
                 value = getattr(self, name)
@@ -119,26 +161,32 @@ class Recipe:
                     raise InputError(f"The recipe's {name} must be {expected}, not {value!r}.")
         if self.encoder != "topics":  # no other reads them
             object.__setattr__(self, "label_regressions", False)
+        if self.posterior == "structured" and self.encoder != "topics":
+            raise InputError('A structured posterior needs the recipe\'s encoder to be "topics".')
+        if self.elbo == "RenyiELBO" and (self.particles < 2 or self.vectorize_particles):
+            raise InputError("RenyiELBO needs 2 or more particles, without vectorize_particles.")
+        if self.tolerance and self.decay == 1:
+            raise InputError("With a tolerance, the recipe's decay must be below 1.")
         if self.steps and self.epochs:
             raise InputError("Give the recipe steps or epochs, not both.")
 
     def count_steps(self, n_documents: int) -> int:
         if self.epochs:
             return self.epochs * max(1, n_documents // self.batch_size)
+        if self.tolerance:
+            return self.steps or 3000
         return self.steps or min(max(400, round(4 * math.sqrt(n_documents))), 6000)
 
-    def rate_factor(self, step: int, steps: int) -> float:
+    def rate_factor(self, step: int, steps: int, end: int) -> float:
+        """The rates rise over a share of the planned `steps`, and fall to zero at `end`."""
         rising = (step + 1) / (self.warm_up * steps) if self.warm_up else 1.0
-        falling = (1 - step / steps) / self.decay if self.decay else 1.0
+        falling = (1 - step / end) / self.decay if self.decay else 1.0
         return min(rising, falling, 1.0)
 
 
-def as_recipe(recipe: object) -> Recipe:
-    if isinstance(recipe, Recipe):
-        return recipe
-    if recipe not in ("fast", "paper"):
-        raise must_be("recipe", '"fast", "paper" or a Recipe', recipe)
-    return Recipe() if recipe == "fast" else Recipe.paper()
+_LIBRARIES = ("pyro.infer.", "torch.optim.")
+_ELBOS = ("Trace_ELBO", "TraceMeanField_ELBO", "RenyiELBO")
+_OPTIMIZERS = ("AdamW", "Adam", "Adamax", "NAdam", "RAdam", "RMSprop", "Adagrad", "SGD")
 
 
 def _within(value: Any, high: float) -> bool:
@@ -156,7 +204,7 @@ _RULES: list[tuple[str, str, Any]] = [
     ("sparse_scale", "a number above 0", lambda v: _within(v, math.inf) and v > 0),
     ("label_share", "0 or more, or None", lambda v: v is None or _within(v, math.inf)),
     (
-        "weight_decay rare_word_shrinkage start_smoothing",
+        "weight_decay rare_word_shrinkage start_smoothing tolerance",
         "0 or more",
         lambda v: _within(v, math.inf),
     ),
@@ -166,5 +214,13 @@ _RULES: list[tuple[str, str, Any]] = [
     ("start", '"nmf" or "random"', lambda v: v in ("nmf", "random")),
     ("label_network", '"linear" or "softplus"', lambda v: v in ("linear", "softplus")),
     ("encoder", '"topics" or "embedding"', lambda v: v in ("topics", "embedding")),
-    ("batch_norm label_regressions", "True or False", lambda v: isinstance(v, bool)),
+    ("posterior", '"independent" or "structured"', lambda v: v in ("independent", "structured")),
+    ("elbo", f"one of {listing(_ELBOS)}", lambda v: v in _ELBOS),
+    ("optimizer", f"one of {listing(_OPTIMIZERS)}", lambda v: v in _OPTIMIZERS),
+    ("particles", "a whole number above 0", lambda v: is_whole(v, 1)),
+    (
+        "batch_norm label_regressions vectorize_particles",
+        "True or False",
+        lambda v: isinstance(v, bool),
+    ),
 ]

@@ -14,6 +14,7 @@ from scipy import sparse
 from torch import Tensor
 
 from pyro_scholar.core.sites import PLATE
+from pyro_scholar.data.metadata.outcomes import Observed
 from pyro_scholar.data.scratch import release
 from pyro_scholar.data.text.blocks import keep_rows, row_blocks
 from pyro_scholar.data.text.counts import SparseCounts
@@ -128,6 +129,13 @@ class Dataset:
         for start in range(0, len(self), size):
             release(self.matrix.data, self.matrix.indices)
             yield self.batch(np.arange(start, min(start + size, len(self))))
+
+
+def hide_outcomes(batch: Batch, rows: Tensor) -> Batch:
+    """The same documents, with the outcomes unknown where `rows` is true."""
+    outcomes = {key: c for key, c in batch.columns.items() if isinstance(c, Observed)}
+    hidden = {key: Observed(c.values, c.known & ~rows) for key, c in outcomes.items()}
+    return replace(batch, columns={**batch.columns, **hidden})
 
 
 def row_hashes(matrix: sparse.csr_matrix) -> np.ndarray:

@@ -26,7 +26,7 @@ History = list[dict[str, float]]
 
 @dataclass
 class Checkpoint:
-    """One safetensors file with the weights, Adam's state and the history so far.
+    """One safetensors file with the weights, the optimiser's state and the history so far.
 
     A step's batch and random draws follow from the seed and its number, so neither is stored.
     `identity` is a hash of the data and settings, so that no other fit continues from the file.
@@ -39,7 +39,7 @@ class Checkpoint:
         self._due = time.monotonic() + SECONDS
         self._signal: int | None = None
 
-    def restore(self, modules: torch.nn.Module, adam: torch.optim.Optimizer) -> History:
+    def restore(self, modules: torch.nn.Module, optimiser: torch.optim.Optimizer) -> History:
         if not self.path.exists():
             return []
         try:
@@ -56,20 +56,20 @@ class Checkpoint:
             )
         history = tensors.pop("history").tolist()
         moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key in [key for key in tensors if key.startswith("adam.")]:
+        for key in [key for key in tensors if key.startswith("optimiser.")]:
             _, index, name = key.split(".")
             moments.setdefault(int(index), {})[name] = tensors.pop(key)
         modules.load_state_dict(tensors)
-        adam.load_state_dict(adam.state_dict() | {"state": moments})
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         return [dict(zip(json.loads(notes["terms"]), row, strict=True)) for row in history]
 
     def write(
-        self, modules: torch.nn.Module, adam: torch.optim.Optimizer, history: History
+        self, modules: torch.nn.Module, optimiser: torch.optim.Optimizer, history: History
     ) -> None:
         began = time.monotonic()
         tensors = dict(modules.state_dict())
-        for index, moments in adam.state_dict()["state"].items():
-            tensors |= {f"adam.{index}.{name}": value for name, value in moments.items()}
+        for index, moments in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
         tensors["history"] = torch.tensor([list(h.values()) for h in history], dtype=torch.float64)
         notes = {"identity": self.identity, "terms": json.dumps(list(history[0]))}
         copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}

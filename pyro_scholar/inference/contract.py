@@ -25,7 +25,7 @@ from pyro_scholar.core.sites import (
     unwrap,
 )
 from pyro_scholar.core.tracebacks import explain
-from pyro_scholar.data.batch import Batch, Dataset
+from pyro_scholar.data.batch import Batch, Dataset, hide_outcomes
 from pyro_scholar.data.metadata.outcomes import Observed
 from pyro_scholar.errors import InputError, Option, listing, warn
 from pyro_scholar.inference.hints import check_hints
@@ -51,7 +51,7 @@ REMEDIES = {
 }
 
 
-def check_model(pair: Pair, data: Dataset, n_topics: int) -> None:
+def check_model(pair: Pair, data: Dataset, n_topics: int) -> Sites:
     """Trace the model alone. Two batch sizes show which sites grow with the documents."""
     model = pair.model
     check_frozen(model, "model")
@@ -69,6 +69,7 @@ def check_model(pair: Pair, data: Dataset, n_topics: int) -> None:
         _check_independence(model, small, sites)
         with only_saved(model):
             _trace(model, small)
+    return sites
 
 
 def check_guide(pair: Pair, data: Dataset) -> None:
@@ -224,8 +225,7 @@ def _check_required(sites: Sites, size: int, n_topics: int, n_words: int) -> Non
 
 def _check_outcomes(model: Any, batch: Batch, outcomes: Mapping[str, Observed]) -> None:
     """A column that the model observes is unknown for some documents, and for all in scoring."""
-    hidden = {k: Observed(batch.columns[k][0], torch.zeros(len(batch)).bool()) for k in outcomes}
-    sites = _trace(model, replace(batch, columns={**batch.columns, **hidden})) if outcomes else {}
+    sites = _trace(model, hide_outcomes(batch, torch.ones(len(batch)).bool())) if outcomes else {}
     for name, (values, known) in outcomes.items():
         site = sites.get(name)
         if site is None or not site["is_observed"]:

@@ -1,4 +1,4 @@
-"""The one training loop: Pyro's SVI with Trace_ELBO, for any model and guide."""
+"""The one training loop: Pyro's SVI, for any model and guide."""
 
 from __future__ import annotations
 
@@ -12,18 +12,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from pyro.infer import SVI, Trace_ELBO
-from pyro.optim import PyroOptim
+from pyro.infer import SVI
 from tqdm.auto import tqdm
 
-from pyro_scholar.core.objective import decay_rate, parameter_kinds
+from pyro_scholar.core.objective import parameter_kinds
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.core.sites import is_deterministic, is_per_document
-from pyro_scholar.data.batch import Batch, Dataset
-from pyro_scholar.errors import TrainingError, listing
+from pyro_scholar.data.batch import Dataset, hide_outcomes
+from pyro_scholar.errors import Option, TrainingError, listing
 from pyro_scholar.inference.checkpoint import Checkpoint
+from pyro_scholar.inference.optimiser import Optimiser, make_elbo
 from pyro_scholar.inference.pair import CPU, Pair, reseed
 from pyro_scholar.inference.parallel import join_team
+from pyro_scholar.inference.stillness import Watch
+
+REHEARSAL = 100  # steps
 
 
 def optimise(
@@ -34,40 +36,76 @@ def optimise(
     verbose: bool = False,
     checkpoint: Checkpoint | None = None,
     device: torch.device = CPU,
-) -> pd.DataFrame:
-    """Fit the pair in place. Return each step's loss and its terms, in nats per token."""
+) -> tuple[pd.DataFrame, list[str] | None]:
+    """Fit the pair in place.
+
+    Returns:
+        Each step's loss and its terms, in nats per token, and the sites that were still moving,
+        or None if that was not looked into.
+    """
     steps, batch_size = recipe.count_steps(len(data)), min(recipe.batch_size, len(data))
-    weigh = pair.weigh(recipe, data.batch([0, 1]))
-    team, modules = join_team(device), pair.modules.to(device).train()
-    optimizer, elbo = _Adam(pair, recipe, len(data)), _ItemizedELBO(float(data.matrix.data.sum()))
-    history = checkpoint.restore(modules, optimizer.adam) if checkpoint else []
-    svi = SVI(pair.model, pair.guide, optimizer, team.loss(pair, elbo, batch_size))
-    batches = islice(enumerate(_shuffled(len(data), batch_size, seed)), len(history), steps)
+    weigh, team = pair.weigh(recipe, data.batch([0, 1])), join_team(device)
+    watch = Watch(pair, data.spread(64).batch(), recipe, steps, device)
+    modules = pair.modules.to(device).train()
+    optimiser = Optimiser(parameter_kinds(modules), recipe, len(data))
+    elbo = make_elbo(recipe, float(data.matrix.data.sum()))
+    kept = torch.nn.ModuleDict({**modules, "watch": watch})
+    history = checkpoint.restore(kept, optimiser.inner) if checkpoint else []
+    svi = SVI(pair.model, pair.guide, optimiser, team.loss(pair, elbo, batch_size))
+    copies = recipe.particles if recipe.vectorize_particles else 1
     with (
         pair.isolated(device=device),
         torch.enable_grad(),
         checkpoint.holding_signals() if checkpoint else nullcontext(),
-        _progress_bar(len(history), steps, verbose and team.rank == 0) as bar,
+        _progress_bar(len(history), watch.end, verbose and team.rank == 0) as bar,
     ):
-        for step, rows in batches:
+        for step, rows in islice(
+            enumerate(_shuffled(len(data), batch_size, seed)), len(history), None
+        ):
+            if step >= watch.end:
+                break
             reseed(hash((seed, step, team.rank)), device)
-            batch = data.batch(team.share(rows), progress=step / steps)
-            optimizer.set_rates(recipe.rate_factor(step, steps))
+            batch = data.batch(np.tile(team.share(rows), copies), progress=step / steps)
+            optimiser.set_rates(recipe.rate_factor(step, steps, watch.end))
             with weigh:
                 loss = svi.step(batch.to(device))
             history.append(elbo.per_token(batch))
             if not math.isfinite(loss):
-                raise TrainingError(_advice(step, history[-1]))
+                raise TrainingError(*_advice(step, history[-1]))
+            if watch.note(step, elbo.sites):
+                team.agree(watch)
+                bar.total = watch.end
             bar.set_postfix_str(f"loss {history[-1]['loss']:.3f}", refresh=False)
             bar.update()
             if checkpoint and checkpoint.is_due and team.rank == 0:
-                checkpoint.write(modules, optimizer.adam, history)
+                checkpoint.write(kept, optimiser.inner, history)
                 if checkpoint.interrupted:
                     break
     team.agree(modules)
+    if getattr(pair.guide, "reads_outcomes", False):
+        with pair.isolated(seed, device), torch.enable_grad(), weigh:
+            _rehearse(pair, data, recipe, _shuffled(len(data), batch_size, seed), device)
     if not all(parameter.isfinite().all() for parameter in modules.cpu().eval().parameters()):
-        raise TrainingError(_advice(steps, {}))
-    return pd.DataFrame(history).rename_axis("step")
+        raise TrainingError(*_advice(len(history), {}))
+    return pd.DataFrame(history).rename_axis("step"), watch.moving()
+
+
+def _rehearse(
+    pair: Pair, data: Dataset, recipe: Recipe, batches: Iterator[np.ndarray], device: torch.device
+) -> None:
+    """Teach a guide that has always seen the outcomes to do without them, as it must in scoring.
+
+    The loss is the same, with the outcomes of half of the documents hidden. Only the guide's
+    networks learn, so the model and its global latents stay as they were fitted.
+    """
+    networks = {p: kind for p, kind in parameter_kinds(pair.guide).items() if kind != "story"}
+    optimiser = Optimiser(networks, recipe, len(data))
+    svi = SVI(pair.model.eval(), pair.guide, optimiser, make_elbo(recipe, 0))
+    steps = min(REHEARSAL, recipe.count_steps(len(data)))
+    for step, rows in enumerate(islice(batches, steps)):
+        optimiser.set_rates(min((step + 1) / 10, 1 - step / steps) / 2)
+        svi.step(hide_outcomes(data.batch(rows), torch.rand(len(rows)) < 0.5).to(device))
+    pair.modules.zero_grad()
 
 
 def _shuffled(size: int, batch_size: int, seed: int) -> Iterator[np.ndarray]:
@@ -93,62 +131,12 @@ def _progress_bar(done: int, steps: int, verbose: bool) -> Any:
     )
 
 
-def _advice(step: int, terms: dict[str, float]) -> str:
+def _advice(step: int, terms: dict[str, float]) -> tuple[object, ...]:
     broken = [name for name, value in terms.items() if name != "loss" and not math.isfinite(value)]
     where = f", at the sites {listing(broken)}" if broken else ""
     return (
-        f"The loss is not finite at step {step}{where}. Lower the recipe's learning_rate and "
-        "network_learning_rate. In your own model, check that scales stay positive and that "
-        "observed values lie in their distribution's support."
+        f"The loss is not finite at step {step}{where}. Lower ",
+        Option("recipe_options", "learning_rate", "the recipe's learning_rate"),
+        " and network_learning_rate. In your own model, check that scales stay positive and that "
+        "observed values lie in their distribution's support.",
     )
-
-
-class _ItemizedELBO(Trace_ELBO):
-    """Trace_ELBO, unchanged, that notes each site's part of the last loss."""
-
-    def __init__(self, n_tokens: float) -> None:
-        super().__init__()
-        self.n_tokens = n_tokens
-
-    def per_token(self, batch: Batch) -> dict[str, float]:
-        # Over the batch's own tokens, so that the history does not jump with document lengths.
-        tokens = float(batch.lengths.sum()) * batch.corpus_size / len(batch)
-        values = torch.stack([value for value, _ in self.terms.values()]).tolist()
-        sizes = [tokens if local else self.n_tokens for _, local in self.terms.values()]
-        terms = {n: value / size for n, value, size in zip(self.terms, values, sizes, strict=True)}
-        return {"loss": sum(terms.values())} | terms
-
-    def _get_trace(self, *args: Any, **kwargs: Any) -> Any:
-        model, guide = super()._get_trace(*args, **kwargs)
-        self.terms: dict[str, tuple[torch.Tensor, bool]] = {}
-        for name, site in model.nodes.items():
-            if site["type"] == "sample" and not is_deterministic(site):
-                entropy = guide.nodes[name]["log_prob_sum"] if name in guide else 0.0
-                self.terms[name] = (entropy - site["log_prob_sum"]).detach(), is_per_document(site)
-        return model, guide
-
-
-class _Adam(PyroOptim):
-    """One fused Adam for all parameters, where Pyro's own makes an optimiser for each.
-
-    Quantities in the story have far to move. The weights of networks take the smaller rate.
-    """
-
-    def __init__(self, pair: Pair, recipe: Recipe, n_documents: int) -> None:
-        super().__init__(torch.optim.AdamW, {})
-        kinds = parameter_kinds(pair.modules)
-        decays = {"story": 0.0, "matrix": decay_rate(recipe, n_documents), "bias": 0.0}
-        groups = [
-            {"params": [p for p in kinds if kinds[p] == kind], "weight_decay": decay}
-            for kind, decay in decays.items()
-        ]
-        self.rates = recipe.learning_rate, *[recipe.network_learning_rate] * 2
-        self.adam = torch.optim.AdamW(groups, betas=recipe.betas, fused=True)
-
-    def set_rates(self, factor: float) -> None:
-        for group, rate in zip(self.adam.param_groups, self.rates, strict=True):
-            group["lr"] = rate * factor
-
-    def __call__(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        self.adam.step()
-        self.adam.zero_grad()

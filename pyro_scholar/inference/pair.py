@@ -140,6 +140,10 @@ def _from_noise(posterior: Any, noise: Tensor | None) -> Tensor | None:
         return None if value is None else transforms(value)
     if noise is None or isinstance(posterior, dist.Delta):
         return posterior.mean
+    if hasattr(posterior, "from_noise"):
+        return posterior.from_noise(
+            noise.flatten()[: posterior.loc.numel()].view(-1, posterior.loc.shape[1])
+        )
     if isinstance(posterior, torch.distributions.Normal):
         return posterior.loc + posterior.scale * noise
     if hasattr(posterior, "scale_tril"):

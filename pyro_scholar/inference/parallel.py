@@ -37,6 +37,8 @@ class Team:
         """What to give SVI as its loss: the ELBO itself, or its mean over the team."""
         if self.size == 1:
             return elbo
+        if not hasattr(elbo, "differentiable_loss"):
+            raise InputError(f"{type(elbo).__name__} cannot be shared among processes. Use one.")
         loss = _Loss(pair, elbo, self.size / batch_size)
         shared = DistributedDataParallel(loss, find_unused_parameters=True)
         return lambda model, guide, batch: shared(batch)
@@ -45,7 +47,9 @@ class Team:
         """Give every replica the first one's running statistics. Weights never differ."""
         if self.size > 1:
             for buffer in modules.buffers():
-                distributed.broadcast(buffer, 0)
+                shared = buffer.cuda() if distributed.get_backend() == "nccl" else buffer
+                distributed.broadcast(shared, 0)
+                buffer.copy_(shared)
 
 
 def join_team(device: torch.device) -> Team:

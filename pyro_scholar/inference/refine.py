@@ -10,9 +10,10 @@ from pyro.nn import PyroModule
 from pyro.optim import Adam
 from torch import Tensor, nn
 
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.inference.pair import FixedNoise, Pair
+from pyro_scholar.inference.sampling import base_of
 
 RATE = 0.1  # in standard deviations of the encoder's posterior
 FIRST_DRAW = 10**6  # apart from the draws that results are read from
@@ -55,19 +56,23 @@ class _LocalGuide(PyroModule):
 
 
 class _Local(PyroModule):
-    """A diagonal Normal on the unconstrained scale, which starts at the encoder's posterior."""
+    """A Normal that starts at the encoder's posterior. It is diagonal, unless that has a `root`."""
 
     def __init__(self, posterior: dist.Distribution) -> None:
         super().__init__()
-        base = unwrap(posterior)
-        self.transforms = getattr(base, "transforms", [])
-        base = base.base_dist if self.transforms else base
+        base, self.transforms = base_of(posterior)
         self.loc: Tensor = base.mean.detach()
         self.scale: Tensor = base.stddev.detach()
+        self.root = posterior.root.detach() if hasattr(posterior, "root") else None
         self.shift = nn.Parameter(torch.zeros_like(self.loc))
         self.stretch = nn.Parameter(torch.zeros_like(self.loc))
 
     def forward(self) -> dist.Distribution:
-        normal = dist.Normal(self.loc + self.scale * self.shift, self.scale * self.stretch.exp())
-        normal = normal.to_event(self.loc.dim() - 1)
+        if self.root is None or self.loc.dim() != 2:
+            loc, scale = self.loc + self.scale * self.shift, self.scale * self.stretch.exp()
+            normal = dist.Normal(loc, scale).to_event(self.loc.dim() - 1)
+        else:
+            lower = torch.linalg.cholesky_ex(self.root @ self.root.mT).L
+            loc = self.loc + (lower @ self.shift[..., None])[..., 0]
+            normal = dist.MultivariateNormal(loc, scale_tril=lower * self.stretch.exp()[:, None])
         return dist.TransformedDistribution(normal, self.transforms) if self.transforms else normal

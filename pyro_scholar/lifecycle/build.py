@@ -17,7 +17,7 @@ from pyro_scholar.analysis.fitted import default_names
 from pyro_scholar.analysis.state import FitState, Origin
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.arguments import is_whole
-from pyro_scholar.core.recipe import as_recipe
+from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
@@ -30,6 +30,7 @@ from pyro_scholar.inference.contract import check_guide, check_model, check_weig
 from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.inference.start import start_topics
 from pyro_scholar.lifecycle import definitions
+from pyro_scholar.lifecycle.choice import as_recipe, choose, is_open, name_of, with_changes
 from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_settings
 from pyro_scholar.parts.labels import as_mapping
 from pyro_scholar.parts.priors import start_values
@@ -45,16 +46,24 @@ def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
     vectorizer, counts = Vectorizer.fit(corpus, settings.preprocessing or Preprocessing())
     kept, words = counts.status == "ok", vectorizer.vocabulary
     with isolated():
-        schema = _schema(settings, corpus, counts.matrix, kept, words)
+        recipe = as_recipe(settings.recipe)
+        schema = _schema(settings, recipe, corpus, counts.matrix, kept, words)
         pair = build_pair(settings, schema, classes, seed)
         if not (usable := schema.usable_rows(corpus))[kept].all():
             # Levels, scales and the background must come from the rows that are trained on.
-            schema = _schema(settings, corpus, counts.matrix, kept & usable, words)
+            schema = _schema(settings, recipe, corpus, counts.matrix, kept & usable, words)
             pair = build_pair(settings, schema, classes, seed)
         # Build it as `load` will, so that a model that could not be loaded fails before training.
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
         _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
         data = schema.encode(schema.corpus, schema.counts, observe=True)
+        sites = check_model(pair, data, schema.n_topics)
+        choice = choose(pair.model, sites) if is_open(settings.recipe) else name_of(settings.recipe)
+        if (chosen := as_recipe(settings.recipe, choice.name)) != recipe:
+            schema.tensors.pop("label_regressions", None)
+            schema = replace(schema, recipe=chosen)
+            pair = build_pair(settings, schema, classes, seed)
+            data = schema.encode(schema.corpus, schema.counts, observe=True)
         _start(pair, schema, data, settings.guide_options or {}, seed)
     schema.training = None
     origin = Origin(
@@ -65,6 +74,7 @@ def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
         corpus.id_column,
         fingerprint(data),
         {"pyro-scholar": __version__} | {name: version(name) for name in ("pyro-ppl", "torch")},
+        choice,
     )
     untrained = pd.DataFrame(), Verdict(False, [], []), default_names(schema.n_topics)
     state = FitState(pair.model, pair.guide, schema, vectorizer, origin, *untrained, corpus, counts)
@@ -78,7 +88,7 @@ def build_for_prior(settings: Settings, data: Any) -> FitState:
             "This Scholar is not fitted, so simulate needs documents for its vocabulary and "
             "metadata. Any will do: Corpus.from_counts(np.ones((n, n_words)), None, metadata)."
         )
-    changes: dict[str, Any] = {"recipe": replace(as_recipe(settings.recipe), start="random")}
+    changes: dict[str, Any] = {"recipe": with_changes(settings.recipe, start="random")}
     # They are about the documents, which here give only a frame.
     with warnings.catch_warnings(action="ignore", category=ScholarWarning):
         return build(Settings(**as_dict(settings) | changes), as_corpus(data))[0]
@@ -114,7 +124,12 @@ def fingerprint(data: Dataset) -> str:
 
 
 def _schema(
-    settings: Settings, corpus: Corpus, counts: csr_matrix, kept: np.ndarray, vocabulary: list[str]
+    settings: Settings,
+    recipe: Recipe,
+    corpus: Corpus,
+    counts: csr_matrix,
+    kept: np.ndarray,
+    vocabulary: list[str],
 ) -> Schema:
     if kept.sum() < 2 or len(vocabulary) < 2:
         raise InputError(
@@ -124,7 +139,7 @@ def _schema(
     schema = Schema(
         int(settings.n_topics),
         vocabulary,
-        as_recipe(settings.recipe),
+        recipe,
         settings.missing_covariates,
         settings.unseen_levels,
         bool(settings.background),
@@ -141,9 +156,8 @@ def _schema(
 
 
 def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], seed: int) -> None:
-    """Check the contract, and replace the guide with one whose topics have their start values."""
+    """Check the guide, and replace the guide with one whose topics have their start values."""
     with isolated(seed):
-        check_model(pair, data, schema.n_topics)
         check_guide(pair, data)
         schema.start = start_topics(pair, data, schema.n_topics, schema.recipe)
     with isolated(seed + 1):

@@ -239,6 +239,13 @@ def _class_in(module: ModuleType, kind: str, name: str) -> type:
 def _checked(kind: str, definition: type) -> type:
     from pyro.nn import PyroModule
 
+    if definition.__module__.startswith("pyro.infer.autoguide"):
+        raise InputError(
+            f"{definition.__name__} is an autoguide, which could not score new documents. The "
+            'default guide correlates the global latents under the recipe "exact". To use an '
+            f"autoguide for them, call {definition.__name__}(poutine.block(model, expose=[...])) "
+            "inside a guide of your own: see docs/writing-models.md."
+        )
     if not issubclass(definition, PyroModule):
         raise InputError(f"The {kind} {definition.__name__} must subclass pyro.nn.PyroModule.")
     return definition

@@ -28,7 +28,10 @@ SENTENCE = "The Cats' well-known e-mails weren't sent in 2024, Señor #1: 東京
 def course_of_training(state: FitState) -> str:
     """A hash of all that decides it: the data, the settings, the code and every constant."""
     origin, names = state.origin, (*STORY, "model_options", "guide_options", "random_state")
-    decisive = vars(origin) | {"settings": [origin.settings[name] for name in names]}
+    decisive = vars(origin) | {
+        "choice": None,
+        "settings": [origin.settings[name] for name in names],
+    }
     constants = [state.schema.tensors, dict(state.model.named_buffers())]
     text = json.dumps(contents([decisive, state.schema.to_json(), constants]))
     return hashlib.sha256(text.encode()).hexdigest()

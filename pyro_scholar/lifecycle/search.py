@@ -28,7 +28,6 @@ from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.files import check_writable, write_atomically
-from pyro_scholar.core.recipe import as_recipe
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.split import level_codes
@@ -45,6 +44,8 @@ from pyro_scholar.errors import (
     warn,
 )
 from pyro_scholar.lifecycle import definitions
+from pyro_scholar.lifecycle.build import build_for_prior
+from pyro_scholar.lifecycle.choice import as_recipe, is_open
 from pyro_scholar.lifecycle.migrations import migrate_identity
 from pyro_scholar.lifecycle.settings import Settings, as_dict
 from pyro_scholar.lifecycle.storage import restore, save, settings_to_json
@@ -78,7 +79,9 @@ def run_search(
     with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
         root = Path(place).expanduser().absolute()  # a process that is reused has an old cwd
         check_writable(root)
-        plan, corpus = _Plan.of(estimator, as_corpus(data), float(resample), cluster, test_size)
+        plan, corpus = _Plan.of(
+            estimator, as_corpus(data), float(resample), cluster, test_size, sizes[0]
+        )
         plan.refuse_others(root)
         places = {(size, seed): root / f"k{size}-seed{seed}" for size, seed in wanted}
         due = [run for run in wanted if not (places[run] / SCORES).is_file()]
@@ -120,7 +123,13 @@ class _Plan:
 
     @classmethod
     def of(
-        cls, estimator: Settings, corpus: Corpus, resample: float, cluster: str | None, size: float
+        cls,
+        estimator: Settings,
+        corpus: Corpus,
+        resample: float,
+        cluster: str | None,
+        size: float,
+        n_topics: int,
     ) -> tuple[_Plan, Corpus]:
         """Split and count. Give the whole corpus as counts, too."""
         rows = np.arange(len(corpus))
@@ -143,10 +152,14 @@ class _Plan:
                 f"{(~worded).sum():,} of {len(rows):,} documents have no known word, and are left "
                 f"out of the search: {listing(corpus.ids[~worded], 5)}."
             )
-        settings = as_dict(estimator) | {"n_topics": None, "random_state": None}
+        settings: dict[str, Any] = as_dict(estimator) | {"n_topics": None, "random_state": None}
         settings |= {"verbose": False, "preprocessing": replace(preprocessing, tokenizer=None)}
         classes = {kind: definitions.find(kind, settings[kind]) for kind in ("model", "guide")}
-        identity = settings_to_json(settings | {"recipe": as_recipe(settings["recipe"])})
+        chosen = "fast"
+        if is_open(estimator.recipe):  # as every run will choose
+            own: dict[str, Any] = {"n_topics": n_topics, "random_state": 0, "preprocessing": None}
+            chosen = build_for_prior(Settings(**settings | own), counted[~held]).origin.choice.name
+        identity = settings_to_json(settings | {"recipe": as_recipe(estimator.recipe, chosen)})
         identity |= {kind: definitions.describe(kind, found) for kind, found in classes.items()}
         identity |= {"data": _hash(counted), "test_size": joblib.hash(held), "cluster": cluster}
         identity |= {"resample": resample, "version": __version__}
@@ -173,6 +186,8 @@ class _Plan:
                 raise InputError(
                     f"{str(root)!r} holds another search, which differs in {listing(differ)}. "
                     "Choose another folder, or delete that one."
+                    + ' An earlier default recipe was "fast".'
+                    * ("recipe" in differ)
                 )
 
     def draw(self, generator: np.random.Generator) -> Corpus:

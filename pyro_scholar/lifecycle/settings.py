@@ -42,7 +42,7 @@ class Settings:
     guide: Any = "amortized"
     model_options: dict[str, Any] | None = None
     guide_options: dict[str, Any] | None = None
-    recipe: str | Recipe = "fast"
+    recipe: str | Recipe | dict[str, Any] = "auto"
     preprocessing: Preprocessing | None = None
     missing_covariates: str = "error"
     unseen_levels: str = "error"

@@ -17,7 +17,7 @@ import torch
 from scipy import sparse
 
 from pyro_scholar.analysis.fitted import SCORING, Fitted
-from pyro_scholar.analysis.state import FitState, Origin
+from pyro_scholar.analysis.state import Choice, FitState, Origin
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.core.recipe import Recipe
@@ -28,6 +28,7 @@ from pyro_scholar.inference.contract import check_guide
 from pyro_scholar.inference.pair import isolated
 from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.build import build_pair
+from pyro_scholar.lifecycle.choice import as_recipe, name_of
 from pyro_scholar.lifecycle.identity import behaviour, check_behaviour, contents
 from pyro_scholar.lifecycle.migrations import FORMAT, migrate_weights
 from pyro_scholar.lifecycle.settings import Settings
@@ -100,6 +101,7 @@ def restore(
             pair.modules.load_state_dict(tensors)
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the model and guide: {error}") from None
+    saved["choice"] = Choice(*saved.get("choice") or name_of(settings["recipe"]))
     origin = {field.name: saved[field.name] for field in dataclasses.fields(Origin)}
     origin["settings"] = settings
     state = FitState(
@@ -129,7 +131,10 @@ def settings_to_json(settings: Mapping[str, Any]) -> dict[str, Any]:
     if plain["labels"] is not None:
         labels = as_mapping(plain["labels"])
         plain["labels"] = {name: _family_to_json(family) for name, family in labels.items()}
-    if isinstance(plain["recipe"], Recipe):
+    if isinstance(plain["recipe"], Mapping):
+        recipe = as_recipe(plain["recipe"])
+        plain["recipe"] = {"auto": {name: getattr(recipe, name) for name in plain["recipe"]}}
+    elif isinstance(plain["recipe"], Recipe):
         plain["recipe"] = dataclasses.asdict(plain["recipe"])
     if plain["preprocessing"] is not None:
         plain["preprocessing"] = vars(plain["preprocessing"]) | {"tokenizer": None}
@@ -153,7 +158,8 @@ def _settings_from_json(
             for name, family in saved["labels"].items()
         }
     if isinstance(saved["recipe"], dict):
-        settings["recipe"] = Recipe(**saved["recipe"])
+        recipe = saved["recipe"]
+        settings["recipe"] = recipe["auto"] if "auto" in recipe else Recipe(**recipe)
     if saved["preprocessing"] is not None:
         settings["preprocessing"] = Preprocessing(
             **saved["preprocessing"] | {"tokenizer": tokenizer}

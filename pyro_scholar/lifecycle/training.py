@@ -12,7 +12,7 @@ import torch
 
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.scoring import topic_shares
-from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics.words import components
 from pyro_scholar.analysis.verdict import judge
 from pyro_scholar.data.batch import row_hashes
@@ -31,18 +31,21 @@ def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitStat
     state, data = build(settings, corpus)
     schema, seed = state.schema, state.origin.settings["random_state"]
     if settings.verbose:
-        _announce(schema, len(data))
+        _announce(schema, len(data), state.origin.choice)
     progress = checkpoint and Checkpoint(Path(checkpoint).expanduser(), course_of_training(state))
-    history = optimise(state.pair, data, schema.recipe, seed, settings.verbose, progress, device)
+    recipe = schema.recipe
+    history, moving = optimise(state.pair, data, recipe, seed, settings.verbose, progress, device)
     if schema.outcomes:  # so that effects can tell the documents that a label has shaped
         schema.tensors["supervised"] = torch.from_numpy(np.unique(row_hashes(data.matrix)))
     fit, sample = Fitted(state), schema.blank(data.spread(2000).matrix)
-    verdict = judge(history["loss"].to_numpy(), topic_shares(fit, sample), components(fit))
+    loss = None if recipe.tolerance else history["loss"].to_numpy()
+    verdict = judge(loss, topic_shares(fit, sample), components(fit), moving)
     return replace(state, history=history, verdict=verdict)
 
 
-def _announce(schema: Schema, n_documents: int) -> None:
+def _announce(schema: Schema, n_documents: int, choice: Choice) -> None:
     lines = [f"{n_documents:,} documents, {schema.n_words:,} words, {schema.n_topics} topics."]
+    lines.append(str(choice))
     for name in schema.outcomes:
         if family := schema.states.get(f"family {name}"):
             lines.append(f"The label {name!r} is taken to be {family}.")

@@ -12,7 +12,7 @@ import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import must_be
 from pyro_scholar.parts.schema import Schema
 
 ROLES = ("topics", "content", "interactions")
@@ -27,10 +27,9 @@ def sparsity_of(sparsity: Sparsity, role: str) -> str | None:
     """The prior for one role, from a name for all three or from a name for each."""
     chosen = sparsity if isinstance(sparsity, Mapping) else dict.fromkeys(ROLES, sparsity)
     if any(key not in ROLES or prior not in PRIORS for key, prior in chosen.items()):
-        raise InputError(
-            'sparsity= must be "laplace", "horseshoe", or a dict that gives one of them for any '
-            f'of "topics", "content" and "interactions", not {sparsity!r}.'
-        )
+        roles = '"topics", "content" and "interactions"'
+        expected = f'"laplace", "horseshoe", or a dict that gives one of them for any of {roles}'
+        raise must_be("sparsity", expected, sparsity)
     return chosen.get(role)
 
 

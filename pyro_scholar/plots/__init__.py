@@ -2,12 +2,14 @@
 
 from pyro_scholar.plots.figures import effects, loss, topics, trends, wording
 from pyro_scholar.plots.paper_figures import embeddings, topic_labels, topic_wording
+from pyro_scholar.plots.recovery_figure import recovery
 from pyro_scholar.plots.search_figures import search, search_effects
 
 __all__ = [
     "effects",
     "embeddings",
     "loss",
+    "recovery",
     "search",
     "search_effects",
     "topic_labels",

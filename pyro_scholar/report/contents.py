@@ -123,8 +123,7 @@ def method_section(fit: Fitted) -> dict[str, Any]:
     with noting(notes, "list of settings"):
         plain = storage.settings_to_json(settings) | options | {"refine_steps": fit.refine_steps}
         plain = {name: v for name, v in plain.items() if v is not None and name != "verbose"}
-        if isinstance(plain["recipe"], dict):
-            plain["recipe"] = "custom"
+        plain["recipe"] = f"{origin.choice.name}, since {origin.choice.reason}"
     rules = {k: v for k, v in fit.state_.vectorizer.to_json().items() if k != "vocabulary"}
     return {
         "model": origin.model,

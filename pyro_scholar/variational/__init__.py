@@ -4,10 +4,12 @@ from pyro_scholar.core.sites import is_per_document, unwrap
 from pyro_scholar.variational.encoders import Encoding, make_encoder
 from pyro_scholar.variational.label_regressions import LabelRegressions
 from pyro_scholar.variational.posteriors import amortized_posterior, global_posterior, head_size
+from pyro_scholar.variational.structured import Structure
 
 __all__ = [
     "Encoding",
     "LabelRegressions",
+    "Structure",
     "amortized_posterior",
     "global_posterior",
     "head_size",

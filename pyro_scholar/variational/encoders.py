@@ -21,6 +21,7 @@ class Encoding(NamedTuple):
     hidden: Tensor  # documents x hidden size
     scores: Tensor  # documents x topics: how well each topic matches the words
     lengths: Tensor  # documents
+    information: Tensor | None = None  # topics x topics: what one token tells of theta
 
 
 def make_encoder(
@@ -47,6 +48,7 @@ class TopicEncoder(nn.Module):
         self.recipe = schema.recipe
         self.n_topics, self.size = schema.n_topics, schema.recipe.hidden_size
         self.idf = nn.Buffer(inverse_document_frequency(schema), persistent=False)
+        self.frequencies = nn.Buffer(schema.frequencies, persistent=False)
         self.typical_length = schema.mean_length
         self.spread = nn.Buffer(torch.ones(()))  # of the scores, as a running mean
         self.updates = nn.Buffer(torch.zeros(()))
@@ -69,7 +71,11 @@ class TopicEncoder(nn.Module):
         tfidf = (1 + counts.values.log()) * self.idf.take(counts.words)
         kept = torch.rand_like(tfidf) >= self.recipe.word_dropout if self.training else True
         seen, lengths = counts.with_values(tfidf * kept), counts.row_sums(counts.values * kept)
-        scores = self.score(seen, topics.detach())
+        if self.recipe.posterior == "structured":
+            tokens = counts.with_values(counts.values * kept)
+            scores, information = self.solve(tokens, topics.detach())
+        else:
+            scores, information = self.score(seen, topics.detach()), None
         size = ((1 + lengths) / (1 + self.typical_length)).log().clamp(max=4)
         hidden = self.first(torch.cat([scores, size[:, None]], -1)) + context
         if self.embeddings is not None:
@@ -80,7 +86,17 @@ class TopicEncoder(nn.Module):
             predicted = self.regressions(_unit(counts.with_values(tfidf)))
             hidden = hidden + self.from_regressions(predicted)
             scores = scores + predicted @ self.regression_scores
-        return Encoding(silu(hidden), scores, lengths)
+        return Encoding(silu(hidden), scores, lengths, information)
+
+    def solve(self, counts: SparseCounts, topics: Tensor) -> tuple[Tensor, Tensor]:
+        """Scores that lose nothing: theta by least squares, on a scale like that of its log."""
+        topics = topics - topics.mean(0)
+        topics = (topics.T - topics @ self.frequencies).contiguous()
+        information = (topics.T * self.frequencies) @ topics
+        ridge = information.new_full([self.n_topics], self.n_topics / self.typical_length).diag()
+        means = counts @ topics / counts.lengths[:, None].clamp(min=1)
+        shares = means @ torch.linalg.inv_ex(information + ridge).inverse
+        return (self.n_topics * shares).asinh(), information
 
     def score(self, tfidf: SparseCounts, topics: Tensor) -> Tensor:
         scores = tfidf @ topics.T.contiguous()

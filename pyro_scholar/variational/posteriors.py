@@ -16,7 +16,7 @@ from pyro_scholar.parts.priors import RandomWalk
 
 
 def global_posterior(
-    prior: Any, start: Tensor | None, point: bool, zero_below: float, spread: FreePosterior | None
+    prior: Any, start: Tensor | None, point: bool, zero_below: float, spread: Any
 ) -> Any:
     """The module that gives a global latent's posterior when it is called with the prior.
 
@@ -41,7 +41,7 @@ class FreePosterior(PyroModule):
         super().__init__()
         self.point, self.zero_below = point, zero_below
         free = biject_to(prior.support).inv
-        loc = _centre(prior) if start is None else free(start.expand(prior.shape()))
+        loc = centre(prior) if start is None else free(start.expand(prior.shape()))
         self.loc = nn.Parameter(loc.detach().clone().contiguous())
         if not point:
             self.log_scale = nn.Parameter(torch.full_like(self.loc, -2.5))
@@ -71,7 +71,7 @@ class PooledPosterior(PyroModule):
     The spread's gradient is noisier this way, which only a site with many weights can afford.
     """
 
-    def __init__(self, prior: Any, start: Tensor | None, spread: FreePosterior) -> None:
+    def __init__(self, prior: Any, start: Tensor | None, spread: Any) -> None:
         super().__init__()
         self.spread = (spread,)  # in a tuple, so that its weights keep their one owner
         self.loc = FreePosterior(prior, start, point=True).loc
@@ -91,14 +91,9 @@ class WalkPosterior(PyroModule):
 
     def __init__(self, prior: RandomWalk, start: Tensor | None) -> None:
         super().__init__()
-        steps = prior.steps.scale.detach().reshape(prior.event_shape[0], -1)[:, 0].cpu().double()
-        variances = (steps / steps[0]).square().cumsum(0)
-        sizes, modes = torch.linalg.eigh(torch.minimum(variances[:, None], variances))
-        sizes = sizes.clamp(min=1e-12).sqrt().reshape(-1, *[1] * (prior.event_dim - 1))
-        self.modes: Tensor = nn.Buffer(modes.to(prior.mean).contiguous())
-        self.sizes: Tensor = nn.Buffer(sizes.to(prior.mean))
+        self.modes, self.sizes = map(nn.Buffer, walk_modes(prior))
         start = prior.mean if start is None else start.to(prior.mean).expand(prior.shape())
-        self.loc = nn.Parameter(_Rotation(self.modes, prior.event_dim).inv(start) / self.sizes)
+        self.loc = nn.Parameter(Rotation(self.modes, prior.event_dim).inv(start) / self.sizes)
         # A share of the prior's scale. The data say much about slow modes and little of fast ones.
         share = (1 + 10 * self.sizes**2).rsqrt()
         self.log_share = nn.Parameter(share.log().expand(prior.shape()).clone())
@@ -106,10 +101,19 @@ class WalkPosterior(PyroModule):
     def forward(self, prior: RandomWalk) -> Any:
         scale = prior.steps.scale[:1] * self.sizes * self.log_share.exp()
         normal = dist.Normal(self.loc * self.sizes, scale).to_event()
-        return dist.TransformedDistribution(normal, [_Rotation(self.modes, prior.event_dim)])
+        return dist.TransformedDistribution(normal, [Rotation(self.modes, prior.event_dim)])
 
 
-class _Rotation(Transform):
+def walk_modes(prior: RandomWalk) -> tuple[Tensor, Tensor]:
+    """Times x modes, and each mode's standard deviation over that of the walk's first value."""
+    steps = prior.steps.scale.detach().reshape(prior.event_shape[0], -1)[:, 0].cpu().double()
+    variances = (steps / steps[0]).square().cumsum(0)
+    sizes, modes = torch.linalg.eigh(torch.minimum(variances[:, None], variances))
+    sizes = sizes.clamp(min=1e-12).sqrt().reshape(-1, *[1] * (prior.event_dim - 1))
+    return modes.to(prior.mean).contiguous(), sizes.to(prior.mean)
+
+
+class Rotation(Transform):
     """An orthogonal matrix times the first of `dims` event dimensions."""
 
     bijective = True
@@ -132,7 +136,7 @@ class _Rotation(Transform):
         return (matrix @ x.reshape(*x.shape[: -self.dims], len(matrix), -1)).reshape(x.shape)
 
 
-def _centre(prior: Any) -> Tensor:
+def centre(prior: Any) -> Tensor:
     """Where a latent starts, on the unconstrained scale: the middle of its prior."""
     base = unwrap(prior)
     if isinstance(base, dist.Normal | dist.Laplace | RandomWalk):
@@ -168,7 +172,7 @@ def head_size(prior: Any) -> int:
     return torch.Size(biject_to(prior.support).inverse_shape(prior.event_shape)).numel()
 
 
-def amortized_posterior(prior: Any, head: nn.Module, encoding: Any) -> Any:
+def amortized_posterior(prior: Any, head: Any, encoding: Any) -> Any:
     """Run a head for one per-document latent, against its prior's moments where they are known."""
     size = len(encoding.hidden)
     loc, scale = encoding.hidden.new_zeros(()), encoding.hidden.new_ones(())

@@ -255,10 +255,10 @@ def test_overwrite_removes_old_results_only_once_the_model_is_saved(tmp_path, mo
 
 
 def test_ctrl_c_and_resume_end_with_the_unbroken_model(tmp_path, monkeypatch, capsys):
-    def interrupt(self, step, steps, original=ps.Recipe.rate_factor):
+    def interrupt(self, step, *lengths, original=ps.Recipe.rate_factor):
         if step == 3:
             signal.raise_signal(signal.SIGINT)
-        return original(self, step, steps)
+        return original(self, step, *lengths)
 
     command = ["fit", "data.csv", *QUICK, "-o"]
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job has none

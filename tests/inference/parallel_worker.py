@@ -36,10 +36,10 @@ def main(folder, task):
     if task == "die":
         Checkpoint.is_due, rate_factor = True, ps.Recipe.rate_factor
 
-        def die(recipe, step, steps):
+        def die(recipe, step, *lengths):
             if step == 9 and team.rank == 1:
                 os.kill(os.getpid(), signal.SIGKILL)
-            return rate_factor(recipe, step, steps)
+            return rate_factor(recipe, step, *lengths)
 
         ps.Recipe.rate_factor = die
     resumed, unbroken = fit(checkpoint=folder / "checkpoint"), fit()

@@ -16,6 +16,7 @@ from pyro_scholar.inference import loop
 RECIPES = {
     "fast": ps.Recipe(steps=30, batch_size=32),
     "paper": ps.Recipe.paper(steps=30, batch_size=32, hidden_size=16),
+    "exact": ps.Recipe.exact(steps=30, batch_size=32, hidden_size=16),
 }
 
 
@@ -30,10 +31,10 @@ def estimator(recipe="fast", **settings):
 def signal_at(step, number, patch):
     original = ps.Recipe.rate_factor
 
-    def rate_factor(self, now, steps):
+    def rate_factor(self, now, *lengths):
         if now == step:
             os.kill(os.getpid(), number)
-        return original(self, now, steps)
+        return original(self, now, *lengths)
 
     patch(ps.Recipe, "rate_factor", rate_factor)
 
@@ -64,7 +65,7 @@ def test_resuming_after_ctrl_c(interrupted, recipe, monkeypatch):
     steps, step = [], loop.SVI.step
     monkeypatch.setattr(loop.SVI, "step", lambda s, batch: steps.append(1) or step(s, batch))
     assert_same(estimator(recipe).fit(corpus(), checkpoint=path), unbroken)
-    assert len(steps) == 30 - 12
+    assert len(steps) == 30 - 12 + 30 * (recipe == "exact")  # which ends by hiding labels
 
 
 def test_resuming_after_a_kill(tmp_path):

@@ -1,5 +1,6 @@
 """Every model goes with every guide that can follow it, and a pair is ordinary Pyro."""
 
+import itertools
 import sys
 from types import SimpleNamespace
 
@@ -43,10 +44,18 @@ SETTINGS = {
 PLAIN = {"unsupervised", "labels", "sparse", "nvdm", "prodlda", "sage", "seeded"}
 
 
-@pytest.mark.parametrize("guide", definitions.builtin_names("guide"))
-@pytest.mark.parametrize("model", definitions.builtin_names("model"))
-def test_a_pair_trains_saves_reloads_and_scores(model, guide, tmp_path):
+PAIRS = [
+    *itertools.product(*map(definitions.builtin_names, ("model", "guide")), ["fast"]),
+    *((model, "amortized", "exact") for model in definitions.builtin_names("model")),
+    *itertools.product(["correlated"], ["low_rank", "contextual"], ["exact"]),
+    ("seeded", "plain", "exact"),
+]
+
+
+@pytest.mark.parametrize("model, guide, recipe", PAIRS)
+def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path):
     fit = quick(steps=3, model=model, guide=guide, **SETTINGS.get(model, {}))
+    fit.recipe = ps.Recipe.exact(steps=3) if recipe == "exact" else fit.recipe
     train, new = CORPUS[:37], CORPUS[37:]
     if guide == "plain" and model not in PLAIN:
         with pytest.raises(ps.InputError, match=r'does not sample .* guide="amortized"'):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,21 +11,17 @@ import torch
 from scipy import stats
 from torch.distributions import transforms
 
-from pyro_scholar.analysis.fitted import Fitted, blank_batch, global_sites, with_names
+from pyro_scholar.analysis.checking import quantities
+from pyro_scholar.analysis.fitted import Fitted, blank_batch, with_names
 from pyro_scholar.core.arguments import check_level
-from pyro_scholar.core.sites import is_deterministic, is_latent, unwrap
+from pyro_scholar.core.sites import Sites
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.inference.pair import Pair
+from pyro_scholar.inference.sampling import NORMALS, base_of
 
 DRAWS = 1000
 MAX_DRAWN = 250_000  # numbers in all, so that their draws fit in a gigabyte
 NODES = 41  # of Gauss-Hermite quadrature, which gives a log-normal's moments to rounding error
 NUMBERS = ["mean", "sd", "lower", "upper"]
-NORMALS = (
-    torch.distributions.Normal,
-    torch.distributions.MultivariateNormal,
-    torch.distributions.LowRankMultivariateNormal,
-)
 
 
 def posterior_summary(
@@ -33,7 +29,7 @@ def posterior_summary(
 ) -> pd.DataFrame:
     """The guide's posterior of each global quantity, with a row for each of its numbers.
 
-    These intervals are the guide's, and can be far too narrow: docs/checking.md measures them.
+    The intervals need the exact recipe, and the right model: docs/checking.md measures them.
     To test whether a covariate matters, use `effects`.
 
     Args:
@@ -44,48 +40,36 @@ def posterior_summary(
         `upper`; and `method`: "exact", "draws", or "point" for an estimate with no interval.
     """
     check_level(level)
-    model, guide = global_sites(fit)
-    known = [name for name, site in model.items() if is_latent(site) or is_deterministic(site)]
-    if sites is None:
-        names = [name for name in known if not _has_words(model[name], fit.schema_.n_words)]
-    else:
-        names = [sites] if isinstance(sites, str) else list(dict.fromkeys(sites))
-    if unknown := [name for name in names if name not in known]:
-        raise InputError(f"There is no global site {unknown[0]!r}. They are {listing(known, 30)}.")
-
+    model, guide = quantities.consult_guide(fit)
+    names = quantities.choose(fit, model, sites)
     tails = np.array([(1 - level) / 2, (1 + level) / 2])
     pair = fit.state_.pair
-    batch = blank_batch(fit)
     found: dict[str, tuple[str, Any]] = {}
     with pair.isolated(), torch.no_grad():
-        drawn_model, drawn_guide = pair.run(batch)
+        drawn_model, drawn_guide = pair.run(blank_batch(fit))
         for name in names:
             centre = model[name]["value"]
             if torch.equal(centre, drawn_model[name]["value"]):
                 found[name] = "point", [centre.detach().flatten().numpy(), *[np.nan] * 3]
             elif name in guide and (numbers := _exact(guide[name], drawn_guide[name], tails)):
                 found[name] = "exact", numbers
-        rest = {name: model[name]["value"].numel() for name in names if name not in found}
-        found |= {name: ("draws", n) for name, n in _from_draws(pair, batch, rest, tails).items()}
-    tables = [_table(name, model[name], *found[name]) for name in names]
+    found |= _from_draws(fit, model, [name for name in names if name not in found], tails)
+    tables = [_table(fit, name, model[name], *found[name]) for name in names]
     table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
     axes = [column for column in table if column not in ("site", *NUMBERS, "method")]
     return with_names(fit, table.reindex(columns=["site", *axes, *NUMBERS, "method"]))
 
 
-def _has_words(site: Any, n_words: int) -> bool:
-    axes = site["infer"].get("axes")
-    return "word" in axes if axes else n_words in site["value"].shape
-
-
 def _exact(site: Any, redrawn: Any, tails: np.ndarray) -> list[np.ndarray] | None:
-    """For a Normal carried through maps that act on each number alone, and so keep quantiles."""
     posterior, centre = site["fn"], site["value"]
     if not torch.equal(posterior.log_prob(centre), redrawn["fn"].log_prob(centre)):
         return None  # it moves with another latent's draw, so it is not the marginal
-    base, maps = unwrap(posterior), list[Any]()
-    while isinstance(base, torch.distributions.TransformedDistribution):
-        base, maps = unwrap(base.base_dist), [*base.transforms, *maps]
+    return closed_form(posterior, tails)
+
+
+def closed_form(posterior: Any, tails: np.ndarray) -> list[np.ndarray] | None:
+    """For a Normal carried through maps that act on each number alone, and so keep quantiles."""
+    base, maps = base_of(posterior)
     if not isinstance(base, NORMALS) or not all(map(_is_elementwise, maps)):
         return None
     loc, scale = base.mean.double(), base.stddev.double()
@@ -106,31 +90,41 @@ def _is_elementwise(transform: Any) -> bool:
         return all(map(_is_elementwise, transform.parts))
     if isinstance(transform, transforms.IndependentTransform):
         return _is_elementwise(transform.base_transform)
+    if isinstance(transform, transforms.ReshapeTransform):
+        return True
     return bool(transform.bijective and transform.domain.event_dim == 0)
 
 
 def _from_draws(
-    pair: Pair, batch: Any, sizes: dict[str, int], tails: np.ndarray
-) -> dict[str, list[np.ndarray]]:
-    if sum(sizes.values()) > MAX_DRAWN:
+    fit: Fitted, model: Sites, names: list[str], tails: np.ndarray
+) -> dict[str, tuple[str, Any]]:
+    if (size := sum(model[name]["value"].numel() for name in names)) > MAX_DRAWN:
         raise InputError(
-            f"The sites {listing(sizes)} have {sum(sizes.values()):,} numbers to summarise by "
+            f"The sites {listing(names)} have {size:,} numbers to summarise by "
             f"draws, and the limit is {MAX_DRAWN:,}. Name fewer or smaller ones in sites=."
         )
-    draws = {name: np.empty((DRAWS, size), np.float32) for name, size in sizes.items()}
-    for draw in range(DRAWS if sizes else 0):
-        model = pair.run(batch)[0]
-        for name, values in draws.items():
-            values[draw] = model[name]["value"].detach().flatten().numpy()
-    return {n: [v.mean(0), v.std(0, ddof=1), *np.quantile(v, tails, 0)] for n, v in draws.items()}
+    draws = quantities.guide_draws(fit, model, names, DRAWS, seed=0)
+    return {name: ("draws", summarise(d.reshape(DRAWS, -1), tails)) for name, d in draws.items()}
 
 
-def _table(name: str, site: Any, method: str, numbers: Any) -> pd.DataFrame:
-    shape = site["value"].shape
-    axes = site["infer"].get("axes") or {f"axis_{d}": range(n) for d, n in enumerate(shape)}
-    table = pd.DataFrame(index=range(shape.numel()))
-    if axes:  # nullable types, since other sites leave these columns empty
-        places = pd.MultiIndex.from_product([list(a) for a in axes.values()], names=list(axes))
-        table = places.to_frame(index=False).convert_dtypes()
+def summarise(draws: np.ndarray, tails: np.ndarray, rule: Any = "linear") -> list[np.ndarray]:
+    """`NUMBERS` for each column. `rule` is NumPy's, for quantiles."""
+    draws = draws.astype(np.promote_types(draws.dtype, np.float32), copy=False)
+    moments = draws.mean(0, np.float64), draws.std(0, np.float64, ddof=1)
+    return [*moments, *np.quantile(draws, tails, 0, method=rule)]
+
+
+def positions(axes: Mapping[str, Sequence[Any]]) -> pd.DataFrame:
+    """A row for each number of a site, with a column for each of its axes."""
+    if not axes:
+        return pd.DataFrame(index=range(1))
+    places = pd.MultiIndex.from_product([list(a) for a in axes.values()], names=list(axes))
+    return places.to_frame(index=False)
+
+
+def _table(fit: Fitted, name: str, site: Any, method: str, numbers: Any) -> pd.DataFrame:
+    table = positions(quantities.axes_of(site, fit.schema_.n_topics))
+    if len(table.columns):  # nullable types, since other sites leave these columns empty
+        table = table.convert_dtypes()
     columns = {key: np.asarray(value, float) for key, value in zip(NUMBERS, numbers, strict=True)}
     return table.assign(site=name, **columns, method=method)

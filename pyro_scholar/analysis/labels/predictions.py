@@ -11,6 +11,7 @@ import torch
 from scipy.special import softmax
 
 from pyro_scholar.analysis.fitted import (
+    FEW_DRAWS,
     Documents,
     Fitted,
     count,
@@ -20,7 +21,7 @@ from pyro_scholar.analysis.fitted import (
     scorers,
     stack,
 )
-from pyro_scholar.analysis.labels.predictive import DRAWS, Predictive
+from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.data.metadata.columns import find_column, has_column
@@ -145,6 +146,6 @@ def _try_each_level(fit: Fitted, data: Any, outcome: Outcome) -> pd.DataFrame:
     for value in outcome.levels:
         supposed = replace(corpus, metadata=corpus.metadata.assign(**{outcome.name: value}))
         documents = encode(fit.schema_, supposed, counts)
-        bounds.append(elbo(fit, documents.data, DRAWS))
+        bounds.append(elbo(fit, documents.data, FEW_DRAWS))
     documents.warn_of_gaps()
     return documents.frame(softmax(np.column_stack(bounds), axis=1), outcome.levels)

@@ -12,7 +12,6 @@ from pyro_scholar.analysis.fitted import Scorer
 from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.metadata.outcomes import Outcome
 
-DRAWS = 8
 CELLS = 400
 
 
@@ -22,11 +21,11 @@ class Predictive:
     def __init__(self, scorer: Scorer, outcome: Outcome) -> None:
         self.outcome, self.size = outcome, len(scorer.batch)
         self.like: Any = {"device": scorer.batch.rows.device, "dtype": scorer.batch.lengths.dtype}
-        self.parts = [model[outcome.key]["fn"] for model, _ in scorer.draws(DRAWS)]
+        self.parts = scorer.distributions(outcome.key)
 
     def log_prob(self, values: Tensor) -> Tensor:
         scores = torch.stack([part.log_prob(values) for part in self.parts])
-        return scores.logsumexp(0) - math.log(DRAWS)
+        return scores.logsumexp(0) - math.log(len(self.parts))
 
     def probabilities(self) -> Tensor:
         """Documents x levels."""

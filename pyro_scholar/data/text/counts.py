@@ -71,7 +71,15 @@ class SparseCounts:
         """Multiply by a words x width matrix. Gradients flow to that matrix alone."""
         if not self.values.is_cpu:
             return self.to_dense() @ weights
-        return _Product.apply(weights, self)
+        # With no gradient to take, plain operations let `vmap` make many draws in one run.
+        return _Product.apply(weights, self) if torch.is_grad_enabled() else _bag(weights, self)
+
+
+def _bag(weights: Tensor, counts: SparseCounts) -> Tensor:
+    starts = counts.offsets[:-1]
+    return embedding_bag(
+        counts.words, weights.detach(), starts, mode="sum", per_sample_weights=counts.values
+    )
 
 
 class _Product(torch.autograd.Function):
@@ -80,13 +88,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, weights: Tensor, counts: SparseCounts) -> Tensor:
         ctx.counts = counts
-        return embedding_bag(
-            counts.words,
-            weights.detach(),
-            counts.offsets[:-1],
-            mode="sum",
-            per_sample_weights=counts.values,
-        )
+        return _bag(weights, counts)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

@@ -10,7 +10,7 @@ from scipy.special import expit
 from sklearn import metrics
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.labels.predictive import DRAWS, Predictive
+from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.parts.labels import as_family, infer_family
 
@@ -93,7 +93,7 @@ def test_intervals_agree_with_scipy(family, x, shared, reference):
     predictive = Predictive.__new__(Predictive)
     predictive.like = {"device": "cpu", "dtype": torch.float32}
     predictive.outcome, predictive.size = Outcome("y", family.values), 1
-    predictive.parts = [family.distribution(torch.tensor([[x]]), torch.tensor(shared))] * DRAWS
+    predictive.parts = [family.distribution(torch.tensor([[x]]), torch.tensor(shared))] * 8
     assert predictive.mean() == pytest.approx(reference.mean(), rel=1e-4)
     np.testing.assert_allclose(
         predictive.quantiles(0.05, 0.5, 0.95)[0],

@@ -1,0 +1,152 @@
+"""Many draws from a guide, from few runs that each stop once they have what is wanted."""
+
+from __future__ import annotations
+
+import warnings
+import zlib
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyro.distributions as dist
+import torch
+from pyro.poutine.messenger import Messenger
+from torch import Tensor
+from torch.quasirandom import SobolEngine
+
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.data.batch import Batch
+from pyro_scholar.inference.pair import Pair, _from_noise, reseed
+
+MAX_SERIES = 2**19  # numbers of a site's noise, for all draws, that are made at once
+MAX_SOBOL = 32  # dimensions
+MAX_CELLS = 2**23  # that a vectorised run may be expected to hold
+NORMALS = (
+    torch.distributions.Normal,
+    torch.distributions.MultivariateNormal,
+    torch.distributions.LowRankMultivariateNormal,
+)
+
+
+def base_of(posterior: Any) -> tuple[Any, list[Any]]:
+    """The innermost distribution, and the maps that carry it to this one."""
+    base, maps = unwrap(posterior), list[Any]()
+    while isinstance(base, torch.distributions.TransformedDistribution):
+        base, maps = unwrap(base.base_dist), [*base.transforms, *maps]
+    return base.marginals() if hasattr(base, "marginals") else (base, maps)
+
+
+class _Enough(BaseException):
+    """Ends a run. A model's own `except Exception` does not catch it."""
+
+
+class Noise(Messenger):
+    """Give each latent a value that depends on its posterior, its name and the draw's number alone.
+
+    So a draw is the same wherever its run stops, and a document gets the same draws in any batch.
+
+    Args:
+        n: The number of draws.
+        even: Use a Sobol sequence, whose quantiles are steadier than those of independent draws.
+    """
+
+    def __init__(self, n: int, seed: int = 0, even: bool = False) -> None:
+        super().__init__()
+        self.n, self.seed, self.even, self.series = n, seed, even, dict[str, Tensor]()
+
+    def run(
+        self, pair: Pair, batch: Batch, names: Collection[str], draws: range, at: Any = 0
+    ) -> Sites:
+        """These sites in the draw `draws[at]`. A latent's `fn` is its posterior."""
+        self.names, self.draws, self.at, self.sites = names, draws, at, dict[str, Any]()
+        self.device = batch.rows.device
+        with suppress(_Enough), self:
+            pair.run(batch)
+        return self.sites
+
+    def _pyro_sample(self, msg: Any) -> None:
+        name, posterior = msg["name"], msg["fn"]
+        if not is_latent(msg) or msg["value"] is not None:
+            return
+        if isinstance(unwrap(posterior), dist.Delta):
+            return
+        shape = posterior.event_shape if is_per_document(msg) else posterior.shape()
+        if isinstance(base_of(posterior)[0], NORMALS):
+            noise = self._noise(name, shape.numel())[self.at].reshape(shape).to(self.device)
+            value: Any = _from_noise(posterior, noise)
+            msg["value"] = value.expand(posterior.shape())
+        else:  # Pyro draws it, which a vectorised run refuses to do
+            draw = self.draws[self.at if isinstance(self.at, int) else 0]
+            reseed(int(self._generator(name, draw).integers(2**32)))
+
+    def _pyro_post_sample(self, msg: Any) -> None:
+        if msg["name"] in self.names:
+            self.sites.setdefault(msg["name"], msg)
+            if len(self.sites) == len(self.names):
+                raise _Enough
+
+    def _generator(self, name: str, draw: int = -1) -> np.random.Generator:
+        return np.random.default_rng([zlib.crc32(name.encode()), draw + 1, self.seed])
+
+    def _noise(self, name: str, width: int) -> Tensor:
+        dtype = torch.get_default_dtype()
+        if self.n * width > MAX_SERIES:
+            rows = [self._generator(name, draw).standard_normal(width) for draw in self.draws]
+            return torch.from_numpy(np.stack(rows)).to(dtype)
+        if name not in self.series:
+            self.series[name] = self._series(self._generator(name), width).to(dtype)
+        return self.series[name][self.draws.start : self.draws.stop]
+
+    def _series(self, generator: np.random.Generator, width: int) -> Tensor:
+        if not self.even or not width:
+            return torch.from_numpy(generator.standard_normal((self.n, width)))
+        # Sites take the sequence's dimensions in turn. Later dimensions come in correlated pairs,
+        # so beyond those each number is only spread evenly by itself.
+        used = sum(series.shape[1] for series in self.series.values())
+        if used + width <= MAX_SOBOL:
+            engine = SobolEngine(MAX_SOBOL, scramble=True, seed=self.seed)
+            slices = (
+                engine.draw(self.n, dtype=torch.float64)[:, used:][:, :width] * self.n
+            ).floor()
+        else:
+            slices = torch.from_numpy(generator.random((self.n, width)).argsort(0)).double()
+        return torch.special.ndtri((slices + 0.5) / self.n)
+
+
+def joint_draws(
+    pair: Pair, batch: Batch, names: Collection[str], noise: Noise, reach: Collection[str] = ()
+) -> dict[str, np.ndarray]:
+    """{site: draws x ...}. A run costs mostly Python's time, so `vmap` makes many draws in each.
+
+    A pair that `vmap` cannot follow, say for a branch on a latent's value, runs once for each draw.
+    The two ways round differently, so calls that must agree choose by the same sites, `reach`.
+    """
+
+    def values(wanted: Collection[str], draws: range, at: Any = 0) -> dict[str, Tensor]:
+        return {n: s["value"] for n, s in noise.run(pair, batch, wanted, draws, at).items()}
+
+    def together(wanted: Collection[str], draws: range) -> dict[str, Tensor]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "There is a performance drop")
+            return torch.vmap(lambda at: values(wanted, draws, at))(torch.arange(len(draws)))
+
+    with pair.isolated(), torch.no_grad():
+        first = values(reach or names, range(1))
+        cells = sum(value.numel() for value in first.values()) + np.prod(batch.counts.shape)
+        step = max(1, int(MAX_CELLS // cells))
+        try:
+            together(first, range(1))
+        except Exception:  # the ordinary run has passed, so this is no fault of the pair
+            step = 1
+        found = {
+            n: np.empty((noise.n, *first[n].shape), first[n].numpy(force=True).dtype) for n in names
+        }
+        try:
+            for start in range(0, noise.n, step):
+                draws = range(start, min(start + step, noise.n))
+                for name, value in (values if step == 1 else together)(names, draws).items():
+                    found[name][start : draws.stop] = value.numpy(force=True)
+        finally:
+            values(first, range(1))  # so that the pair holds no tensor of a finished `vmap`
+    return found

@@ -1,0 +1,203 @@
+"""Plant a truth, simulate a corpus from it and refit, several times."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from pyro import poutine
+from tqdm.auto import tqdm
+
+from pyro_scholar.analysis.checking import recovery
+from pyro_scholar.analysis.checking.recovery import Arrays, Recovery
+from pyro_scholar.analysis.checking.simulation import Simulation, _as_values, run_model, simulate
+from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, is_real, used_rows
+from pyro_scholar.analysis.fitted import Fitted, blank_batch, global_sites
+from pyro_scholar.core.arguments import check_level, check_whole
+from pyro_scholar.core.sites import is_latent
+from pyro_scholar.errors import (
+    InputError,
+    Option,
+    ScholarWarning,
+    TrainingError,
+    VerdictWarning,
+    warn,
+)
+from pyro_scholar.lifecycle.build import build_for_prior
+from pyro_scholar.lifecycle.settings import as_dict
+from pyro_scholar.parts.labels import as_mapping
+
+DRAWS, FEWEST_DRAWS = 1000, 200
+MAX_DRAWN = 20_000_000  # numbers, over all draws
+LIFT = 1.5, 4.5  # the range of a planted word's weight in its topic
+SIMILAR = 0.7  # a refit's topic that correlates less with the true one was not found
+
+
+def recover(
+    estimator: Any,
+    data: Any = None,
+    *,
+    runs: int = 10,
+    n_documents: int | None = None,
+    length: Any = None,
+    redraw: bool = True,
+    values: Mapping[str, Any] | None = None,
+    level: float = 0.95,
+    random_state: int = 0,
+) -> Recovery:
+    """Simulate from the model and refit, to see each latent's recovered size and coverage.
+
+    The true topics, and other sites with a value for each word, are the fitted ones. An estimator
+    that is not fitted plants sparse topics, and needs `data`. Each run costs one fit.
+
+    Args:
+        data, n_documents, length: The documents to simulate, as in `simulate`.
+        runs: How many corpora to simulate and refit.
+        redraw: Draw the small global latents from their priors in each run, so that right
+            intervals cover at their level. If False, the truth is the fit itself.
+        values: {site: value} for global sites that have that truth in every run.
+        level: The intervals' level.
+    """
+    check_whole("runs", runs, 1)
+    check_whole("random_state", random_state, 0)
+    check_level(level)
+    is_fitted = hasattr(estimator, "state_")
+    if not is_fitted and not redraw:
+        raise InputError(Option("redraw", False), " keeps the fitted latents, so fit first.")
+    source = estimator if is_fitted else Fitted(build_for_prior(estimator, data))
+    settings = _settings(source, source.state_.origin.settings if is_fitted else as_dict(estimator))
+    seeds = np.random.default_rng(random_state).integers(2**31, size=(runs, 3)).tolist()
+    symmetries: dict[str, Symmetry] = {}
+    numbers, rows, failures = [], [], []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", ScholarWarning)
+        warnings.simplefilter("ignore", VerdictWarning)
+        bar = tqdm(seeds, "Refits", unit="run", disable=not estimator.verbose)
+        for run, (of_truth, of_corpus, of_fit) in enumerate(bar):
+            chosen = _plant(source, values or {}, is_fitted, of_truth) if redraw else values
+            options = {"n_documents": n_documents, "length": length, "random_state": of_corpus}
+            truth = simulate(source, data, values=chosen, **options)
+            try:
+                refit = type(estimator)(**settings | {"random_state": of_fit}).fit(truth.corpus)
+            except (InputError, TrainingError) as error:
+                failures.append(error)
+                continue
+            symmetries = symmetries or find_symmetries(source, truth)
+            order, similarity = recovery.match_topics(truth.latents["topics"], refit.components_)
+            sides = _read(source, truth, refit, symmetries, level)
+            numbers.append(recovery.compare(*sides, symmetries, order, level).assign(run=run))
+            rows.append((run, refit.verdict_.converged, similarity.min()))
+    for note in {str(each.message): each.message for each in caught}.values():
+        warn(note)
+    if not rows:
+        raise failures[0]
+    table = pd.concat(numbers, ignore_index=True)
+    table.insert(1, "run", table.pop("run"))
+    done = pd.DataFrame(rows, columns=["run", "converged", "similarity"])
+    notes = _notes(source, symmetries, done, failures)
+    return Recovery(recovery.summarise(table, symmetries), table, done, level, notes)
+
+
+def _settings(source: Fitted, settings: dict[str, Any]) -> dict[str, Any]:
+    """For counts, and with the same families: simulated values might suggest others."""
+    labels = as_mapping(settings["labels"]).items()
+    families = {name: own or source.schema_.states.get(f"family {name}") for name, own in labels}
+    return settings | {"labels": families or None, "preprocessing": None, "verbose": False}
+
+
+def _plant(source: Fitted, values: Mapping[str, Any], is_fitted: bool, seed: int) -> dict[str, Any]:
+    """The global latents to set. `simulate` keeps the rest, unless these change their prior."""
+    sites, schema = global_sites(source)[0], source.schema_
+    chosen, held = _as_values(values, sites), {}
+    for name, site in sites.items():
+        axes, shape = site["infer"].get("axes"), site["value"].shape
+        is_large = "word" in axes if axes else schema.n_words in shape
+        if is_fitted and is_latent(site) and (is_large or site["infer"].get("point")):
+            held[name] = site["value"]
+    with source.state_.pair.isolated(seed), torch.no_grad():
+        if not is_fitted and is_latent(topics := sites["topics"]) and is_real(topics):
+            owners = torch.randperm(schema.n_words) % schema.n_topics
+            lifts = torch.empty(schema.n_words).uniform_(*LIFT)
+            chosen.setdefault("topics", lifts * (owners == torch.arange(schema.n_topics)[:, None]))
+        drawn = run_model(poutine.condition(source.model_, held | chosen), blank_batch(source))
+    # A site that was conditioned on is no longer latent.
+    return {n: drawn[n]["value"] for n in sites if is_latent(drawn[n])} | chosen
+
+
+def _read(
+    source: Fitted, truth: Simulation, refit: Any, symmetries: dict[str, Symmetry], level: float
+) -> tuple[Arrays, Arrays]:
+    """The true and the found values of each site, with the same levels and the same units."""
+    true, found = dict[str, np.ndarray](), dict[str, np.ndarray]()
+    before, after = global_sites(source)[0], global_sites(refit)[0]
+    used = used_rows(source, truth)
+    drawn = _draws(refit, [n for n in after if n in symmetries and not symmetries[n].left_out])
+    for name, own in symmetries.items():
+        if own.left_out:
+            continue
+        value = truth.latents[name]
+        if own.per_document:
+            table = refit.latents(name, level=level)[["mean", "lower", "upper"]]
+            true[name], found[name] = value, table.to_numpy(float).T.reshape(3, *value.shape)
+            continue
+        draws = drawn[name]
+        if value.ndim and 0 not in own.topic_axes:
+            places = _places(before[name], after[name])
+            rows = np.flatnonzero((places >= 0) & used.get(name, True))
+            value, draws = value[rows], draws[:, places[rows]]
+        if value.shape != draws.shape[1:] or not value.size:
+            warn(f"{name!r} has another shape in a refit, which is left out. Name its axes.")
+            continue
+        if own.times:
+            old, new = (fit.schema_.outcomes[own.times] for fit in (source, refit))
+            draws = (draws * new.sd + (new.mean - old.mean if own.plus else 0)) / old.sd
+        true[name], found[name] = value, draws
+    return true, found
+
+
+def _draws(refit: Any, names: list[str]) -> Arrays:
+    """Draws of global sites, and just one of a point estimate."""
+    two = refit.draws(2, sites=names)
+    found = {name: two[name][:1] for name in names if np.array_equal(*two[name])}
+    if rest := [name for name in names if name not in found]:
+        affordable = MAX_DRAWN // sum(two[name][0].size for name in rest)
+        found |= refit.draws(min(max(affordable, FEWEST_DRAWS), DRAWS), sites=rest)
+    return found
+
+
+def _places(before: Any, after: Any) -> np.ndarray:
+    """Where each row of a site lies in a refit, whose corpus may lack some levels, or else -1."""
+    if before["infer"].get("axes"):
+        old, new = ([*next(iter(site["infer"]["axes"].values()))] for site in (before, after))
+        if old != new:
+            places = {level: place for place, level in enumerate(new)}
+            return np.array([places.get(level, -1) for level in old])
+    size = len(before["value"])
+    return np.arange(size) if size == len(after["value"]) else np.full(size, -1)
+
+
+def _notes(
+    source: Fitted, symmetries: dict[str, Symmetry], runs: pd.DataFrame, failures: list[Any]
+) -> list[str]:
+    notes = [f"{(~runs['converged']).sum()} of {len(runs)} refits had not converged."]
+    if lost := (runs["similarity"] < SIMILAR).sum():
+        notes.append(
+            f"{lost} of {len(runs)} refits missed a true topic (a correlation under {SIMILAR}), "
+            "which lowers the figures of every site that has topics."
+        )
+    if failures:
+        notes.append(f"Refits that failed, and are left out: {len(failures)}. {failures[0]}")
+    minded = {own.times for own in symmetries.values()}
+    if set(symmetries) - {"topics", "theta"} and any(
+        outcome.kind == "real" and name not in minded
+        for name, outcome in source.schema_.outcomes.items()
+    ):
+        notes.append(
+            "Each refit standardises a real-valued label anew. A latent in that label's units, "
+            "if there is one, is off by that change."
+        )
+    return notes
