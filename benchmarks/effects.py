@@ -1,6 +1,6 @@
 """Do the intervals of `effects` cover the truth? A simulation that fits a model in every replicate.
 
-    python benchmarks/effects.py [--sizes 300 3000 30000] [--replicates 15]
+    python benchmarks/effects.py [--sizes 300 3000 30000] [--replicates 15] [--recipe exact]
 
 Documents come from a known story, drawn with NumPy alone. Ten coin flips act on them, two of each
 kind: on nothing, on prevalence, on wording only, on both, and on length only, which they double.
@@ -94,7 +94,7 @@ def true_effects(rng, story: Story, fit: ps.Scholar, size: int) -> tuple[np.ndar
     return tuple(np.linalg.lstsq(signs, first - second)[0] for first, second in (fitted, true))
 
 
-def replicate(size: int, seed: int) -> pd.DataFrame:
+def replicate(size: int, seed: int, recipe: str) -> pd.DataFrame:
     """One story, one corpus and one fit: a row for each coin and topic."""
     rng = np.random.default_rng([size, seed])
     story, (noise, coins) = Story.draw(rng), population(rng, size)
@@ -105,6 +105,7 @@ def replicate(size: int, seed: int) -> pd.DataFrame:
         N_TOPICS,
         prevalence=names,
         content=list(COINS.index[REWORDS]),
+        recipe=recipe,
         random_state=seed,
         verbose=False,
     ).fit(corpus)
@@ -150,12 +151,17 @@ def main() -> None:
     )
     parser.add_argument("--sizes", type=int, nargs="+", default=[300, 3000, 30_000])
     parser.add_argument("--replicates", type=int, default=15)
+    parser.add_argument("--recipe", default="fast")
     parser.add_argument("--rows", help="a CSV file for every interval")
     args = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", ps.ScholarWarning)
     rows = pd.concat(
-        [replicate(size, seed) for size in args.sizes for seed in range(args.replicates)],
+        [
+            replicate(size, seed, args.recipe)
+            for size in args.sizes
+            for seed in range(args.replicates)
+        ],
         ignore_index=True,
     )
     if args.rows:

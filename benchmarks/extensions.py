@@ -42,7 +42,10 @@ def main() -> None:
     print("| Fit | Completion perplexity | Range over seeds | NPMI |\n|---|---|---|---|")
     shared = {"preprocessing": ps.Preprocessing(max_words=2000), "verbose": False}
     for name, settings in FITS.items():
-        fits = (ps.Scholar(20, random_state=s, **shared, **settings) for s in range(args.seeds))
+        fits = (
+            ps.Scholar(20, recipe="fast", random_state=s, **shared, **settings)
+            for s in range(args.seeds)
+        )
         results = [fit.fit(train).evaluate(test) for fit in fits]
         perplexity = np.array([result["completion_perplexity"] for result in results])
         npmi = np.mean([result["npmi"] for result in results])

@@ -23,7 +23,7 @@ import pyro_scholar as ps
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.text.vectorizer import Vectorizer
 from pyro_scholar.guides.amortized import Amortized
-from pyro_scholar.inference.loop import _Adam
+from pyro_scholar.inference.optimiser import Optimiser
 from pyro_scholar.variational.encoders import TopicEncoder
 
 STEPS = 100
@@ -41,7 +41,7 @@ TIMED = {
     "encoder": (TopicEncoder, "forward"),
     "log densities": (Trace, "compute_log_prob"),
     "backward": (torch.Tensor, "backward"),
-    "Adam": (_Adam, "__call__"),
+    "Adam": (Optimiser, "__call__"),
 }
 
 
