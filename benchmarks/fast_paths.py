@@ -2,7 +2,7 @@
 
     python benchmarks/fast_paths.py DATA_FOLDER
 
-The folder holds 20ng.csv.gz. A path stays only while the plain code is at least a tenth slower.
+The folder holds imdb.csv.gz. A path stays only while the plain code is at least a tenth slower.
 Figures are CPU time on one thread: of a whole training step or, for the solver, of one solution.
 """
 
@@ -23,18 +23,12 @@ from sklearn.linear_model import Ridge
 from torch.nn.functional import embedding_bag
 
 import pyro_scholar as ps
-from pyro_scholar.data.text import counts
 from pyro_scholar.parts import covariates, priors, words
 from pyro_scholar.variational import label_regressions, posteriors
 
 
 def dense_log_prob(logits, cells):
     return cells.row_sums(logits.log_softmax(-1).take(cells.cells) * cells.values)
-
-
-def bag(weights, cells):
-    values, offsets = cells.values, cells.offsets[:-1]
-    return embedding_bag(cells.words, weights, offsets, mode="sum", per_sample_weights=values)
 
 
 def always_sparse(columns, value, weights):
@@ -49,11 +43,11 @@ def library_ridge(x, y, folds):
 
 
 INTERACTIONS = {"interactions": "half"}
+LARGE_BATCHES = {"recipe": ps.Recipe(steps=30, start="random", batch_size=1024)}
 PATHS = {  # the owner, the name, the plain code, and settings under which the path is taken
     "The topics' Normal": (priors, "_FixedNormal", dist.Independent, INTERACTIONS),
     "A point's density": (posteriors, "_Point", dist.Delta, INTERACTIONS),
-    "The words' likelihood": (words._SparseLogProb, "apply", dense_log_prob, {}),
-    "Counts times weights": (counts._Product, "apply", bag, {"recipe": ps.Recipe.paper(steps=30)}),
+    "The words' likelihood": (words._SparseLogProb, "apply", dense_log_prob, LARGE_BATCHES),
     "A dense design for few levels": (covariates, "combine", always_sparse, INTERACTIONS),
 }
 
@@ -78,7 +72,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", ps.ScholarWarning)
-    corpus = common.load(parser.parse_args().data, "20ng")[0]
+    corpus = common.load(parser.parse_args().data, "imdb")[0]
     corpus = corpus.with_metadata(corpus.metadata.assign(half=np.arange(len(corpus)) % 3 == 0))
     rows = {}
     for name, (owner, attribute, plain, settings) in PATHS.items():
@@ -89,7 +83,7 @@ def main() -> None:
         rows[name] = {way: 1000 * np.median(each) for way, each in times.items()}
     x, y = (
         corpus.counts.astype("float32"),
-        pd.get_dummies(corpus.metadata["group"], dtype="float32"),
+        pd.get_dummies(corpus.metadata["sentiment"], dtype="float32"),
     )
     rows["Ridge regressions"] = {}
     for way, solve in (("ours", label_regressions._ridge), ("plain", library_ridge)):

@@ -92,21 +92,21 @@ def frame(size, n_words, n_groups):
     return ps.Corpus.from_counts(np.ones((size, n_words)), None, pd.DataFrame(columns))
 
 
-def beside_nuts():
+def beside_nuts(case):
     """On what the words decide: weights less their means over topics and over levels."""
-    story = ps.Scholar(3, prevalence="party + (1|group)", verbose=False)
-    values = {"topics": 4.0 * (np.arange(30) // 8 == np.arange(3)[:, None]), SPREAD: 0.5}
-    fit = story.fit(story.simulate(frame(240, 30, 12), length=60, values=values).corpus)
-    sites = ["prevalence.party", "prevalence.(1|group)", SPREAD]
-    both = [fit.draws(2000, sites), fit.draws(600, sites, "nuts")]
-    for site in sites:
+    settings, values = CASES[case]
+    story = ps.Scholar(3, verbose=False, **settings)
+    values = dict.fromkeys(values, 0.8) | {"topics": 4.0 * (np.arange(40) // 10 == np.c_[:3])}
+    fit = story.fit(story.simulate(frame(300, 40, 12), length=60, values=values).corpus)
+    both = fit.draws(2000), fit.draws(400, method="nuts")
+    for site in sorted(both[0].keys() - {"topics"}):
         guide, nuts = (draws[site] for draws in both)
-        for axis in range(1, guide.ndim):
+        for axis in range(1, guide.ndim if site != "rates" else 0):
             guide, nuts = (each - each.mean(axis, keepdims=True) for each in (guide, nuts))
         gap, ratio = abs(guide.mean(0) - nuts.mean(0)) / nuts.std(0), guide.std(0) / nuts.std(0)
-        print(f"{site}: means up to {gap.max():.2f} sd apart, sds {ratio.min():.2f} to ", end="")
-        print(f"{ratio.max():.2f} of NUTS's")
-    print(both[1].diagnostics, f"{both[1].divergences} divergences", sep="\n")
+        print(f"{case}, {site}: means up to {gap.max():.2f} sd apart, ", end="")
+        print(f"sds {ratio.min():.2f} to {ratio.max():.2f} of NUTS's")
+    print(both[1].diagnostics, f"{both[1].divergences} divergences", sep="\n", flush=True)
 
 
 def main():
@@ -118,16 +118,16 @@ def main():
     args = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", ps.ScholarWarning)
-    if args.nuts:
-        return beside_nuts()
     for case in args.cases:
+        if args.nuts:
+            beside_nuts(case)
+            continue
         for recipe in args.recipes:
             (settings, values), began = CASES[case], time.process_time()
             story = ps.Scholar(4, verbose=False, **settings, **RECIPES[recipe])
             result = story.recover(frame(1000, 200, 25), runs=args.runs, length=60, values=values)
             seconds = (time.process_time() - began) / args.runs
             print(f"\n{case}, {recipe}: {seconds:.0f} CPU seconds a run\n{result}", flush=True)
-    return None
 
 
 if __name__ == "__main__":

@@ -121,7 +121,7 @@ def test_a_creeping_fit_does_not_pass_for_a_still_one():
 def test_the_fast_recipes_latents_come_with_a_warning(ask):
     fit = quick(2, 1, model=Line).fit(CORPUS)
     assert fit.verdict_.moving is None
-    with pytest.warns(ps.ScholarWarning, match='recipe="exact"'):
+    with pytest.warns(ps.ScholarWarning, match="recipe='exact'"):
         getattr(fit, ask)(*["u"] * (ask == "latents"))
 
 

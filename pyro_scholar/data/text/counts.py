@@ -71,28 +71,7 @@ class SparseCounts:
         """Multiply by a words x width matrix. Gradients flow to that matrix alone."""
         if not self.values.is_cpu:
             return self.to_dense() @ weights
-        # With no gradient to take, plain operations let `vmap` make many draws in one run.
-        return _Product.apply(weights, self) if torch.is_grad_enabled() else _bag(weights, self)
-
-
-def _bag(weights: Tensor, counts: SparseCounts) -> Tensor:
-    starts = counts.offsets[:-1]
-    return embedding_bag(
-        counts.words, weights.detach(), starts, mode="sum", per_sample_weights=counts.values
-    )
-
-
-class _Product(torch.autograd.Function):
-    """`embedding_bag`, whose own backward pass sorts the cells and is several times slower."""
-
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor, counts: SparseCounts) -> Tensor:
-        ctx.counts = counts
-        return _bag(weights, counts)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        counts = ctx.counts
-        parts = tuple(part.numpy() for part in (counts.values, counts.words, counts.offsets))
-        transposed = sparse.csc_matrix(parts, shape=tuple(counts.shape)[::-1])
-        return torch.from_numpy(transposed @ grad.numpy()), None
+        starts = self.offsets[:-1]
+        return embedding_bag(
+            self.words, weights, starts, mode="sum", per_sample_weights=self.values
+        )
