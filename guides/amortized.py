@@ -4,6 +4,7 @@ A latent inside the plate of documents gets a head on one shared encoder. Any ot
 Normal, or a point estimate if it is `topics` or its site says `infer={"point": True}`. A site may
 also say where it starts, with `infer={"start": tensor}`, and a large one may name the site of its
 learned scale, with `infer={"spread": name}`. A random walk's Normal is correlated over its times.
+A document's discrete latent is summed out.
 
     q(r | words) = Normal(prior x evidence)     evidence = network(topic scores, length, y-hat)
 
@@ -29,17 +30,23 @@ class Amortized(AutoMessenger):
         wanted = schema.outcomes and schema.recipe.label_regressions
         regressions = variational.LabelRegressions(schema) if wanted else None
         self.encoder = variational.make_encoder(schema, regressions)
+        self.topic_form = variational.TopicForm(model, schema)
         self.has_aligned_head = False
         self.heads = nn.ModuleDict()
         self.free = PyroModule[nn.ModuleDict]()
         is_structured = schema.recipe.posterior == "structured"
         self.structure = variational.Structure(model, schema) if is_structured else None
+        self.sums = variational.Sums(schema)
 
     def __call__(self, batch: parts.Batch) -> Any:
-        self.encoding: variational.Encoding | None = None
         if structure := self.structure:
             structure.prepare()
+        batch = self.sums.prepare(self, batch)
+        self.encoding: variational.Encoding | None = None
         return super().__call__(batch)
+
+    def get_traces(self) -> Any:
+        return self.sums.weigh(*super().get_traces())
 
     @property
     def reads_outcomes(self) -> bool:
@@ -52,6 +59,8 @@ class Amortized(AutoMessenger):
 
     def get_posterior(self, name: str, prior: Any) -> Any:
         key, structure, drawn = _key(name), self.structure, self.trace.nodes
+        if name in self.sums.names:
+            return self.sums.posterior(name, drawn)
         if variational.is_per_document(self.site):
             # A subclass with its own posterior for the words' latents keeps it.
             is_own = type(self).document_posterior is not Amortized.document_posterior
@@ -61,6 +70,8 @@ class Amortized(AutoMessenger):
             return self.document_posterior(key, prior)
         hints = self.site["infer"]
         start = self.starts.get(name) if hints.get("start") is None else hints["start"]
+        if name == "topics" and hints.get("start") is None:
+            start = self.topic_form.start(start, prior)
         point, zero_below = hints.get("point", name == "topics"), hints.get("zero_below", 0.0)
         if structure and not point and structure.correlates(prior, hints):
             return structure.global_posterior(key, prior, start, drawn)
@@ -94,7 +105,8 @@ class Amortized(AutoMessenger):
             if "topics" not in self.trace:
                 raise InputError("Move the site 'topics' above the plate: the guide reads it.")
             (batch,), _ = self.args_kwargs
-            self.encoding = self.encoder(batch, self.upstream_value("topics"), self.context(batch))
+            topics = self.topic_form.as_deviations(self.upstream_value("topics"))
+            self.encoding = self.encoder(batch, topics, self.context(batch))
         return self.encoding
 
     def context(self, batch: parts.Batch) -> Tensor | float:

@@ -54,7 +54,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         recipe: "fast", "exact", "paper" or a `Recipe`. "auto" is exact for a model that pools or
             adds latents, and otherwise fast. So is a dict, which changes some of the settings.
         preprocessing: A `Preprocessing`. The default is the paper's.
-        missing_covariates: "error", "drop" to leave such rows out, or "fill".
+        missing_covariates: "error", "drop" to leave such rows out, "fill", or "latent".
         unseen_levels: "error", or "average" to give such rows no effect of that column.
         refine_steps: SVI steps on each document's own posterior, whenever one is scored.
         random_state: The seed. The same seed gives the same fit.

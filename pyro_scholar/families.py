@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,14 +14,17 @@ from torch import Tensor
 __all__ = [
     "Beta",
     "Binary",
+    "Binomial",
     "Categorical",
     "Family",
+    "LogNormal",
     "Multilabel",
     "NegativeBinomial",
     "Normal",
     "Ordinal",
     "Poisson",
     "StudentT",
+    "Weibull",
 ]
 
 
@@ -29,21 +33,34 @@ class Family:
 
     Attributes:
         values: What the label holds, which sets how it is read and coded: "level" or "ordered"
-            (0, 1, ...), "set" (a row of 0 and 1), "real" (standardised), "count" or "share".
+            (0, 1, ...), "set" (a row of 0 and 1), "real" (standardised), "positive", "count" or
+            "share".
         outputs: How many numbers the network gives for each document.
         shared: How many free numbers all documents share, such as a dispersion.
+        censored: A column that is true where the label's value is only a lower bound.
     """
 
     values: ClassVar[str] = "real"
     outputs: ClassVar[int] = 1
     shared: ClassVar[int] = 0
+    censored: str | None = None
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
         """The label's distribution, from `x` (documents x outputs). Both start near zero.
 
-        For counts and shares, the log or logit of the label's mean is added to `x[..., 0]`.
+        `offset` is added to `x[..., 0]`. Any columns that are `given` follow as arguments.
         """
         raise NotImplementedError
+
+    def given(self) -> list[str]:
+        """Columns of numbers that the distribution depends on, such as trials or an exposure."""
+        return []
+
+    def offset(self, mean: float, *given: float) -> float:
+        """A typical `x[..., 0]`, from the means of the label and of the columns that are given."""
+        if self.values == "share":
+            return math.log(mean / (1 - mean))
+        return math.log(mean) if self.values in ("count", "positive") else 0.0
 
     def sizes(self, n_levels: int) -> tuple[int, int]:
         """`outputs` and `shared`, for a family in which they depend on the number of levels."""
@@ -143,6 +160,47 @@ class Beta(Family):
         )
 
 
+@dataclass
+class Binomial(Family):
+    """Successes, out of the number in the column `trials`."""
+
+    trials: str
+    values = "count"
+
+    def given(self) -> list[str]:
+        return [self.trials]
+
+    def offset(self, mean: float, *given: float) -> float:
+        return math.log(mean / max(given[0] - mean, 1e-6 * mean))
+
+    def distribution(self, x: Tensor, shared: Tensor, *given: Tensor) -> Any:
+        return dist.Binomial(given[0], logits=x[..., 0])
+
+
+@dataclass
+class LogNormal(Family):
+    """x is the log of the median, and `shared` the log of the standard deviation of the log."""
+
+    censored: str | None = None
+    values = "positive"
+    shared = 1
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.LogNormal(x[..., 0], shared[0].exp())
+
+
+@dataclass
+class Weibull(Family):
+    """x is the log of the scale, so it stretches time. `shared` is the log of the shape."""
+
+    censored: str | None = None
+    values = "positive"
+    shared = 1
+
+    def distribution(self, x: Tensor, shared: Tensor) -> Any:
+        return dist.Weibull(x[..., 0].exp(), shared[0].exp())
+
+
 BY_NAME: dict[str, type[Family]] = {
     "categorical": Categorical,
     "binary": Binary,
@@ -153,4 +211,7 @@ BY_NAME: dict[str, type[Family]] = {
     "poisson": Poisson,
     "negative_binomial": NegativeBinomial,
     "beta": Beta,
+    "binomial": Binomial,
+    "log_normal": LogNormal,
+    "weibull": Weibull,
 }

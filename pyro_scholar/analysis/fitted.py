@@ -20,6 +20,7 @@ from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.covariates import Embeddings
+from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.errors import InputError, listing, warn
@@ -105,6 +106,11 @@ class Documents:
         data = self.data.keep(kept)
         return Documents(self.corpus, self.status, self.rows[kept], data, self.unknown_share)
 
+    def lack_given(self, outcome: Outcome) -> np.ndarray:
+        """Which of `rows` lack a number that a label's likelihood is given, such as its trials."""
+        columns = [self.data.columns[outcome.column(name).key] for name in outcome.given]
+        return np.isnan(sum(columns, np.zeros(len(self.rows))))
+
     def warn_of_gaps(self) -> None:
         if (wordless := np.isin(self.status, ["empty", "no_known_words"])).any():
             warn(
@@ -156,10 +162,11 @@ def prepare(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
 
 
 def text_alone(fit: Fitted, corpus: Corpus, rows: Any, counts: sparse.csr_matrix) -> Dataset:
-    """Some rows of a corpus with no covariate and no label. Embeddings stand for the text."""
+    """Some rows of a corpus with no covariate and no label. Embeddings and views are text too."""
     data = fit.schema_.blank(counts)
     embeddings = (c for c in fit.schema_.columns.values() if isinstance(c, Embeddings))
-    encoded = {column.key: column.encode(corpus[rows]) for column in embeddings}
+    encoded: dict[str, Any] = {column.key: column.encode(corpus[rows]) for column in embeddings}
+    encoded |= {view.key: view.encode(corpus.metadata.iloc[rows]) for view in fit.schema_.views}
     return replace(data, columns={**data.columns, **encoded})
 
 

@@ -43,7 +43,7 @@ def halfway(fit: Fitted) -> Iterator[tuple[Scorer, Sites]]:
 
 def halfway_predictions(fit: Fitted, outcome: Outcome) -> np.ndarray:
     predictions = np.concatenate([_predicted(*run, outcome) for run in halfway(fit)])
-    if np.ptp(predictions, axis=0).max() <= 1e-6 * outcome.sd:
+    if np.ptp(predictions, axis=0).max() <= 1e-6 * min(outcome.sd, abs(predictions).max()):
         raise InputError(
             f"In this model the label {outcome.name!r} does not change with theta, so no topic "
             "can be credited with a prediction."
@@ -103,5 +103,5 @@ def _predicted(scorer: Scorer, sites: Sites, outcome: Outcome) -> np.ndarray:
     held = _Held(*scorer)
     held.sites = sites
     predictive = Predictive(held, outcome)
-    values = predictive.probabilities() if outcome.levels else predictive.mean()[:, None]
+    values = predictive.probabilities() if outcome.levels else predictive.summary()
     return outcome.to_units(values.cpu().numpy().astype(float))

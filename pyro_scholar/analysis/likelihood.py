@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from pyro.distributions.util import scale_and_mask
 from torch import Tensor
 
 from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers
@@ -50,7 +51,7 @@ def to_perplexity(log_likelihood: float, n_tokens: float) -> float:
 
 
 def _log_prob(site: Any) -> Tensor:
-    return site["fn"].log_prob(site["value"])
+    return scale_and_mask(site["fn"].log_prob(site["value"]), mask=site["mask"])
 
 
 def log_likelihood(

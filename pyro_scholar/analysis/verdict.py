@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -24,16 +24,18 @@ class Verdict:
         moving: The sites that had not stopped, or None if that is not known.
         dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
+        doubts: What in the data or the recipe spoils the fit, such as a label's wild value.
     """
 
     converged: bool
     dead_topics: list[int]
     duplicate_topics: list[list[int]]
     moving: list[str] | None = None
+    doubts: list[str] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        return self.converged and not self.dead_topics and not self.duplicate_topics
+        return self.converged and not (self.dead_topics or self.duplicate_topics or self.doubts)
 
     def __str__(self) -> str:
         if self.moving:
@@ -55,7 +57,7 @@ class Verdict:
             if lines[1:]
             else "No topic is dead or a duplicate."
         )
-        return " ".join(lines)
+        return " ".join([*self.doubts, *lines])
 
 
 def judge(

@@ -83,13 +83,18 @@ def sides(fit: Fitted, term: str | None, a: Any, b: Any, n_words: int) -> Sides:
     """Rank each topic's own words by the difference of two levels' interaction weights.
 
     Over the whole vocabulary, the largest differences are of words that the topic hardly uses.
-    Without `a` and `b`, the first level and the last are taken.
+    Without `a` and `b`, the first level and the last are taken. A number has a low and a high.
     """
     check_whole("n_words", n_words, 1)
     terms = topics.term_weights(fit, "interactions")
     term = list(terms)[0 if term is None else choose("term", term, list(terms))]
     axes, weights = terms[term]
     levels = list(axes.get("level", ()))
+    if len(levels) == 1:  # a number, whose two sides are its ends
+        levels, weights = (
+            [f"low {levels[0]}", f"high {levels[0]}"],
+            np.concatenate([-weights, weights]),
+        )
     if list(axes) != ["level", "topic"] or len(levels) < 2:
         raise InputError(f"The term {term} has no two levels to compare. Use interaction_words.")
     first = 0 if a is None else choose("level", a, levels)

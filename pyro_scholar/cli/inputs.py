@@ -58,7 +58,7 @@ def add_scoring(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("scoring documents").add_argument
     add(
         "--missing-covariates",
-        choices=["error", "drop", "fill"],
+        choices=["error", "drop", "fill", "latent"],
         help="what to do with a row that lacks a covariate",
     )
     add(

@@ -51,8 +51,9 @@ def _add_story(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         help="a column to predict (repeatable). FAMILY is inferred, or is categorical, binary, "
-        "multilabel, ordinal, normal, student_t, poisson, negative_binomial, beta or "
-        "FILE.py:CLASS. Two take a value: COL:ordinal=low,mid,high and 'COL:multilabel=;'",
+        "multilabel, ordinal, normal, student_t, poisson, negative_binomial, beta, binomial, "
+        "log_normal, weibull or FILE.py:CLASS. Some take a value: COL:ordinal=low,mid,high, "
+        "'COL:multilabel=;', COL:binomial=TRIALS and COL:weibull=CENSORED",
     )
     add("--prevalence", metavar="F", help="who talks about what")
     add("--content", metavar="F", help="which words they use")
@@ -152,6 +153,9 @@ def _family(text: str) -> Any:
         return ps.families.Ordinal([level.strip() for level in value.split(",")])
     if value and name.lower() == "multilabel":
         return ps.families.Multilabel(value)
+    if value and (plain := name.lower().replace("-", "_")) in ("binomial", "log_normal", "weibull"):
+        builtin: Any = ps.families.BY_NAME[plain]
+        return builtin(value)
     return values.code(text) if ".py" in text else text or None
 
 

@@ -22,6 +22,8 @@ class Recipe:
             in this many documents, divided by the corpus's number of tokens.
         sparse_scale: The width of sparse priors. Smaller gives more zeros.
         label_network: "linear" in theta and its log, or the paper's "softplus" hidden layer.
+        label_scale: If it is set, a label has a regression in that network's place, whose
+            coefficients are latents with priors of this scale (see `parts/regression.py`).
 
     Of the objective, which move the loss away from the ELBO (see `core/objective.py`):
         kl_weight: The weight of each document's KL term.
@@ -64,6 +66,7 @@ class Recipe:
     rare_word_shrinkage: float = 1e5
     sparse_scale: float = 0.8
     label_network: str = "linear"
+    label_scale: float | None = None
     # The objective
     kl_weight: float = 0.3
     label_share: float | None = 1.0
@@ -127,6 +130,7 @@ class Recipe:
     def exact(cls, **changes: Any) -> Recipe:
         """The model's own ELBO, until its latents are still, with any settings changed."""
         exact: dict[str, Any] = {
+            "label_scale": None if changes.get("label_network") == "softplus" else 2.0,
             "kl_weight": 1.0,
             "label_share": None,
             "weight_decay": 0.0,
@@ -138,10 +142,8 @@ class Recipe:
             "batch_size": 1024,
             "learning_rate": 0.06,
             "network_learning_rate": 0.012,
-            "betas": (
-                0.9,
-                0.95,
-            ),  # or the first, huge gradients slow a latent for hundreds of steps
+            # With a longer memory, the first, huge gradients slow a latent for hundreds of steps.
+            "betas": (0.9, 0.95),
             "warm_up": 0.01,
             "decay": 0.5,
         }
@@ -202,6 +204,7 @@ _RULES: list[tuple[str, str, Any]] = [
         lambda v: _within(v, math.inf) and v > 0,
     ),
     ("sparse_scale", "a number above 0", lambda v: _within(v, math.inf) and v > 0),
+    ("label_scale", "above 0, or None", lambda v: v is None or (_within(v, math.inf) and v > 0)),
     ("label_share", "0 or more, or None", lambda v: v is None or _within(v, math.inf)),
     (
         "weight_decay rare_word_shrinkage start_smoothing tolerance",

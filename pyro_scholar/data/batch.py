@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from hashlib import shake_128
 from typing import Any, Protocol
 
@@ -35,6 +35,7 @@ class Batch:
         rows: Their positions in the corpus.
         corpus_size: The number of documents that they stand for.
         progress: The share of training that is done. It is 1 when scoring.
+        choices: The values of discrete latents, if the rows are copies that try each in turn.
     """
 
     counts: SparseCounts
@@ -43,6 +44,7 @@ class Batch:
     corpus_size: int
     columns: Mapping[str, Any]
     progress: float = 1.0
+    choices: Mapping[str, Tensor] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -67,6 +69,13 @@ class Batch:
         columns = {k: map_arrays(lambda t: t.to(device), c) for k, c in self.columns.items()}
         moved = replace(self, counts=counts, rows=self.rows.to(device), columns=columns)
         return replace(moved, words=counts.to_tensor())
+
+    def take(self, rows: Tensor) -> Batch:
+        """The documents at these positions, which may repeat."""
+        counts = self.counts.take(rows)
+        columns = {k: map_arrays(lambda t: t[rows], c) for k, c in self.columns.items()}
+        words = counts.to_tensor()
+        return replace(self, counts=counts, words=words, rows=self.rows[rows], columns=columns)
 
     def dense(self) -> Batch:
         """Observe dense counts, which Pyro's `Predictive` and `render_model` need."""
@@ -100,9 +109,10 @@ class Dataset:
 
     def arrays(self) -> list[np.ndarray]:
         """Every array that it holds, in a fixed order."""
-        arrays = [self.matrix.indptr, self.matrix.indices, self.matrix.data]
-        map_arrays(arrays.append, tuple(self.columns.values()))
-        return arrays
+        held: list[Any] = [self.matrix]
+        map_arrays(held.append, tuple(self.columns.values()))
+        each = ([a.indptr, a.indices, a.data] if sparse.issparse(a) else [a] for a in held)
+        return [array for arrays in each for array in arrays]
 
     def spread(self, limit: int) -> Dataset:
         """At most `limit` documents, the same on every call and taken from the whole corpus."""
@@ -110,7 +120,8 @@ class Dataset:
             return self
         return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
+    def _tensor(self, array: Any) -> Tensor:
+        array = array.astype(np.float32).toarray() if sparse.issparse(array) else array
         tensor = torch.from_numpy(array)
         return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
 
@@ -131,10 +142,11 @@ class Dataset:
             yield self.batch(np.arange(start, min(start + size, len(self))))
 
 
-def hide_outcomes(batch: Batch, rows: Tensor) -> Batch:
-    """The same documents, with the outcomes unknown where `rows` is true."""
+def hide_outcomes(batch: Batch, share: float) -> Batch:
+    """The same documents, with each outcome unknown for a random share of them."""
     outcomes = {key: c for key, c in batch.columns.items() if isinstance(c, Observed)}
-    hidden = {key: Observed(c.values, c.known & ~rows) for key, c in outcomes.items()}
+    kept = {key: torch.rand(len(batch)) >= share for key in outcomes}
+    hidden = {key: Observed(c.values, c.known & kept[key]) for key, c in outcomes.items()}
     return replace(batch, columns={**batch.columns, **hidden})
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -20,9 +20,12 @@ from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.covariates import Column, Covariates, Embeddings
 from pyro_scholar.data.metadata.design import Design, missing_rows
+from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import document_counts, word_counts
-from pyro_scholar.errors import InputError, Message
+from pyro_scholar.data.text.vectorizer import Preprocessing
+from pyro_scholar.data.text.views import View
+from pyro_scholar.errors import InputError, Message, Option
 
 # A weight, its gradient, Adam's two moments, and the temporaries of its prior and posterior.
 BYTES_PER_WEIGHT = 4 * 10
@@ -89,6 +92,10 @@ class CorpusSchema:
         return {c.name: c for c in self.columns.values() if isinstance(c, Outcome)}
 
     @property
+    def views(self) -> list[View]:
+        return [column for column in self.columns.values() if isinstance(column, View)]
+
+    @property
     def categories(self) -> dict[str, list[Any]]:
         """The levels of each categorical covariate that the model has asked for, by column."""
         designs = [c.design for c in self.columns.values() if isinstance(c, Covariates)]
@@ -111,13 +118,38 @@ class CorpusSchema:
         key = f"formula {formula}"
         return self._register(Covariates(key, self._design(key, formula, self.unseen)))
 
-    def outcome(self, name: str, kind: str, **coding: Any) -> Outcome:
-        """A column for the model to observe. It is hidden whenever documents are scored."""
+    def outcome(
+        self,
+        name: str,
+        kind: str,
+        censored: str | None = None,
+        given: Sequence[str] = (),
+        **coding: Any,
+    ) -> Outcome:
+        """A column for the model to observe. It is hidden whenever documents are scored.
+
+        `batch[outcome.column(name)]` holds the column `censored`, or one that is `given`.
+        """
 
         def fit() -> dict[str, Any]:
-            return Outcome.fit(find_column(self.frame, name), kind, **coding).to_json()
+            outcome = Outcome.fit(find_column(self.frame, name), kind, **coding)
+            return outcome.with_columns(self.frame, censored, given).to_json()
 
         return self._register(Outcome(**self.remember(f"label.{name}", fit)))
+
+    def words(self, name: str, preprocessing: Preprocessing | None = None) -> View:
+        """A second text, with its own vocabulary. `batch[view]` holds `counts, known`."""
+        options = preprocessing or Preprocessing()
+        state = self.remember(f"words.{name}", lambda: View.fit(self.frame, name, options))
+        return self._register(View.from_json(name, state, options, self._dtype))
+
+    def gaps(self) -> Gaps | None:
+        """What could stand in for a missing covariate, once the model has asked for them all."""
+        covariates = [c for c in self.columns.values() if isinstance(c, Covariates)]
+        if "gaps" not in self.states and (self.missing != "latent" or self.training is None):
+            return None
+        state = self.remember("gaps", lambda: Gaps.fit(covariates, self.frame))
+        return self._register(Gaps(covariates, state)) if state else None
 
     def embeddings(self, source: str) -> Embeddings:
         """A vector for each document, from a column of vectors or a sentence-transformers model."""
@@ -180,10 +212,13 @@ class CorpusSchema:
     def encode(self, corpus: Corpus, counts: sparse.csr_matrix, observe: bool = False) -> Dataset:
         """Put documents in the model's terms. Outcomes are read only if `observe` is true."""
         frame = corpus.metadata.set_axis(corpus.ids)
+        if self.missing == "latent" and "gaps" not in self.states:
+            latent = Option("missing_covariates", "latent")
+            raise InputError(latent, " changes the model, so it must be set before the fit.")
         columns: dict[str, Any] = {}
         for key, column in self.columns.items():
             if isinstance(column, Outcome):
-                columns[key] = column.encode(frame) if observe else column.blank(len(corpus))
+                columns |= column.arrays(frame, observe)
             else:
                 columns[key] = column.encode(corpus if isinstance(column, Embeddings) else frame)
         return Dataset(counts, columns, self._dtype)
@@ -191,6 +226,8 @@ class CorpusSchema:
     def blank(self, counts: sparse.csr_matrix) -> Dataset:
         """Documents about which nothing is known but their words."""
         columns = {key: column.blank(counts.shape[0]) for key, column in self.columns.items()}
+        for outcome in self.outcomes.values():
+            columns |= outcome.arrays(pd.DataFrame(index=range(counts.shape[0])), observe=False)
         return Dataset(counts, columns, self._dtype)
 
     def to_json(self) -> dict[str, Any]:

@@ -20,8 +20,10 @@ from pyro_scholar.core.sites import (
     PLATE,
     Sites,
     is_deterministic,
+    is_discrete,
     is_latent,
     is_per_document,
+    support_of,
     unwrap,
 )
 from pyro_scholar.core.tracebacks import explain
@@ -144,15 +146,15 @@ def _trace(model: Any, batch: Batch) -> Sites:
 def _check_site(name: str, site: Any, smaller: Any, size: int) -> None:
     distribution, local = site["fn"], is_per_document(site)
     with _explained(f"distribution of {name!r} needs a `support`. Asking for it"):
-        is_discrete = is_latent(site) and distribution.support.is_discrete
-    if is_discrete:
-        remedy = (
-            "Observe it with obs=batch.words."
-            if name == "words"
-            else "Sum it out, as dist.MixtureSameFamily does, or relax it to a Dirichlet or a "
-            "softmax of a Normal. If it is data, pass obs=."
+        has_no_gradient = is_discrete(site)
+    if has_no_gradient and name == "words":
+        raise ContractError("The site 'words' is not observed. Give it obs=batch.words.")
+    if has_no_gradient and not (local and distribution.has_enumerate_support):
+        raise ContractError(
+            f"The latent {name!r} is discrete, and cannot be summed out. That needs a site in the "
+            "plate with one of a few values for each document, such as a Categorical or a "
+            "Bernoulli. Or else relax it, to a Beta or a Dirichlet. If it is data, pass obs=."
         )
-        raise ContractError(f"The latent {name!r} is discrete, so SVI has no gradient. {remedy}")
     if not local and site["value"].shape != smaller["value"].shape:
         raise ContractError(
             f"The site {name!r} has a value for each document but lies outside their plate, so "
@@ -225,7 +227,7 @@ def _check_required(sites: Sites, size: int, n_topics: int, n_words: int) -> Non
 
 def _check_outcomes(model: Any, batch: Batch, outcomes: Mapping[str, Observed]) -> None:
     """A column that the model observes is unknown for some documents, and for all in scoring."""
-    sites = _trace(model, hide_outcomes(batch, torch.ones(len(batch)).bool())) if outcomes else {}
+    sites = _trace(model, hide_outcomes(batch, 1.0)) if outcomes else {}
     for name, (values, known) in outcomes.items():
         site = sites.get(name)
         if site is None or not site["is_observed"]:
@@ -242,8 +244,9 @@ def _check_outcomes(model: Any, batch: Batch, outcomes: Mapping[str, Observed]) 
                 "`values, known = batch[outcome]`, and do not mask its distribution."
             )
         # A support that does not depend on the parameters can be held to the whole column.
-        support = getattr(type(unwrap(distribution)), "support", None)
-        if isinstance(support, constraints.Constraint) and not constraints.is_dependent(support):
+        support: Any = getattr(type(unwrap(distribution)), "support", None)
+        is_fixed = isinstance(support, constraints.Constraint) and isinstance(values, np.ndarray)
+        if is_fixed and not constraints.is_dependent(support):
             outside = ~support.check(torch.as_tensor(values[known]))
             if outside.any():
                 raise ContractError(
@@ -290,13 +293,11 @@ def _check_posterior(name: str, site: Any, prior: Any) -> None:
             f"The guide must sample {name!r} as the model does: {where} `with batch.plate:`, with "
             f"the batch and event shapes {shapes[1]}. It has {shapes[0]}."
         )
-    support = prior["fn"].support
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    if (
-        isinstance(unwrap(site["fn"]), torch.distributions.Normal)
-        and support is not constraints.real
-    ):
+    if is_discrete(prior) and not hasattr(site["fn"], "choose"):
+        problem = f"This guide does not sum over the discrete latent {name!r}. Use "
+        raise ContractError(problem, Option("guide", "amortized", 'guide="amortized"'), ".")
+    is_normal = isinstance(unwrap(site["fn"]), torch.distributions.Normal)
+    if is_normal and support_of(prior["fn"]) is not constraints.real:
         raise ContractError(
             f"The guide's Normal for {name!r} can leave the prior's support. Transform it, as "
             "dist.LogNormal does."

@@ -13,12 +13,14 @@ from typing import Any
 import numpy as np
 import torch
 from pyro import poutine
+from pyro.distributions.util import scale_and_mask
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import Chi2, biject_to
 
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.core.sites import Sites, is_discrete, is_latent, is_per_document, unwrap
 from pyro_scholar.data.batch import Batch, Dataset
+from pyro_scholar.data.copies import Copies
 from pyro_scholar.inference.pair import Pair
 
 ROUNDS = 16
@@ -32,11 +34,23 @@ def integrate(pair: Pair, data: Dataset, draws: int) -> tuple[np.ndarray, np.nda
     width = _unconstrained(pair.read(data.batch([0]))[0]).shape[1]
     size = max(1, min(MAX_CELLS // max(data.matrix.shape[1], width**2), 1024))
     parts = np.array_split(np.arange(len(data)), math.ceil(len(data) / size))
-    results = torch.cat([_integrate(pair, data.batch(rows), draws) for rows in parts], 1)
+    results = torch.cat([_sum_and_integrate(pair, data.batch(rows), draws) for rows in parts], 1)
     return results[0].numpy(), results[1].numpy()
 
 
 @torch.no_grad()
+def _sum_and_integrate(pair: Pair, batch: Batch, draws: int) -> Tensor:
+    names = [name for name, site in pair.read(batch)[0].items() if is_discrete(site)]
+    if not names:
+        return _integrate(pair, batch, draws)
+    copies = Copies.of(pair.model, batch, names)
+    estimate, ess = _integrate(pair, copies.batch, draws)
+    total = copies.log_sum(estimate)
+    shares = (estimate - total[copies.owner]).exp()
+    variance = copies.sum((shares**2 * (1 / ess - 1 / draws)).nan_to_num())
+    return torch.stack([total, 1 / (variance + 1 / draws)])
+
+
 def _integrate(pair: Pair, batch: Batch, draws: int) -> Tensor:
     centre = pair.read(batch)[0]
     joint, loc = _LogJoint(pair.model, batch, centre), _unconstrained(centre)
@@ -92,6 +106,7 @@ def _fit_proposal(joint: _LogJoint, loc: Tensor, scale: Tensor) -> tuple[Tensor,
 def _unconstrained(sites: Sites) -> Tensor:
     """Documents x all of their latents' numbers, on the unconstrained scale."""
     latents = [site for site in sites.values() if is_latent(site) and is_per_document(site)]
+    latents = [site for site in latents if not is_discrete(site)]
     size = len(sites["theta"]["value"])
     parts = [biject_to(s["fn"].support).inv(s["value"]).reshape(size, -1) for s in latents]
     return torch.cat([torch.empty(size, 0), *parts], 1).detach()
@@ -131,6 +146,9 @@ class _LogJoint(Messenger):
             self.total = self.total + msg["fn"].log_prob(msg["value"])
         elif is_latent(msg) and not is_per_document(msg):
             msg["value"] = self.centre[msg["name"]]["value"].detach()
+        elif is_discrete(msg):
+            msg["value"] = value = self.batch.choices[msg["name"]]
+            self.total = self.total + scale_and_mask(msg["fn"].log_prob(value), mask=msg["mask"])
         elif is_latent(msg):
             prior, transform = msg["fn"], biject_to(msg["fn"].support)
             shape = torch.Size(transform.inverse_shape(prior.shape()))

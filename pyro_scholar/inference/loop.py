@@ -104,7 +104,7 @@ def _rehearse(
     steps = min(REHEARSAL, recipe.count_steps(len(data)))
     for step, rows in enumerate(islice(batches, steps)):
         optimiser.set_rates(min((step + 1) / 10, 1 - step / steps) / 2)
-        svi.step(hide_outcomes(data.batch(rows), torch.rand(len(rows)) < 0.5).to(device))
+        svi.step(hide_outcomes(data.batch(rows), 0.5).to(device))
     pair.modules.zero_grad()
 
 
@@ -134,6 +134,12 @@ def _progress_bar(done: int, steps: int, verbose: bool) -> Any:
 def _advice(step: int, terms: dict[str, float]) -> tuple[object, ...]:
     broken = [name for name, value in terms.items() if name != "loss" and not math.isfinite(value)]
     where = f", at the sites {listing(broken)}" if broken else ""
+    if not step:
+        return (
+            f"The loss is not finite at the start{where}, before any step. Check that scales are "
+            "positive, that observed values lie in their distribution's support, and that a "
+            "site's start does.",
+        )
     return (
         f"The loss is not finite at step {step}{where}. Lower ",
         Option("recipe_options", "learning_rate", "the recipe's learning_rate"),

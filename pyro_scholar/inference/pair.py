@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import threading
-import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from typing import Any
 
 import pyro
-import pyro.distributions as dist
 import torch
 from pyro import poutine
 from pyro.nn import PyroModule
 from pyro.poutine.guide import GuideMessenger
-from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import prune_subsample_sites
-from torch import Tensor
 
+from pyro_scholar.core.noise import FixedNoise
 from pyro_scholar.core.objective import Weigh, weigh_latents
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.core.sites import Sites
 from pyro_scholar.data.batch import Batch
 
 CPU = torch.device("cpu")
@@ -104,48 +100,3 @@ class Pair:
             FixedNoise(draw, batch.rows.device),
         ):
             return self.run(batch)
-
-
-class FixedNoise(Messenger):
-    """Give each latent a value that depends on its posterior and the draw's number alone."""
-
-    def __init__(self, draw: int | None, device: torch.device = CPU) -> None:
-        super().__init__()
-        self.draw, self.device = draw, device
-
-    def _pyro_sample(self, msg: Any) -> None:
-        if not is_latent(msg) or msg["value"] is not None:
-            return
-        noise = None
-        if self.draw is not None and is_per_document(msg):
-            # Draws come in opposite pairs, which halves the noise of an average over them.
-            seed = zlib.crc32(f"{msg['name']} {self.draw // 2}".encode())
-            generator = torch.Generator().manual_seed(seed)
-            noise = torch.randn(msg["fn"].event_shape, generator=generator) * (-1) ** self.draw
-            noise = noise.to(self.device)
-        value = _from_noise(msg["fn"], noise)
-        msg["value"] = None if value is None else value.expand(msg["fn"].shape())
-
-
-def _from_noise(posterior: Any, noise: Tensor | None) -> Tensor | None:
-    """Push standard normal noise through a posterior. None leaves Pyro to draw as usual."""
-    posterior = unwrap(posterior)
-    if isinstance(posterior, torch.distributions.TransformedDistribution):
-        transforms = torch.distributions.ComposeTransform(posterior.transforms)
-        if noise is not None:
-            noise = noise.flatten()[: transforms.inverse_shape(noise.shape).numel()].reshape(
-                transforms.inverse_shape(noise.shape)
-            )
-        value = _from_noise(posterior.base_dist, noise)
-        return None if value is None else transforms(value)
-    if noise is None or isinstance(posterior, dist.Delta):
-        return posterior.mean
-    if hasattr(posterior, "from_noise"):
-        return posterior.from_noise(
-            noise.flatten()[: posterior.loc.numel()].view(-1, posterior.loc.shape[1])
-        )
-    if isinstance(posterior, torch.distributions.Normal):
-        return posterior.loc + posterior.scale * noise
-    if hasattr(posterior, "scale_tril"):
-        return posterior.loc + (posterior.scale_tril @ noise[..., None])[..., 0]
-    return None

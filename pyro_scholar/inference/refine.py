@@ -10,9 +10,11 @@ from pyro.nn import PyroModule
 from pyro.optim import Adam
 from torch import Tensor, nn
 
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document
+from pyro_scholar.core.noise import FixedNoise
+from pyro_scholar.core.sites import Sites, is_discrete, is_latent, is_per_document
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.inference.pair import FixedNoise, Pair
+from pyro_scholar.errors import InputError, Option, listing
+from pyro_scholar.inference.pair import Pair
 from pyro_scholar.inference.sampling import base_of
 
 RATE = 0.1  # in standard deviations of the encoder's posterior
@@ -42,6 +44,9 @@ class _LocalGuide(PyroModule):
     def __init__(self, sites: Sites) -> None:
         super().__init__(name="refined")
         latents = {name: site for name, site in sites.items() if is_latent(site)}
+        if discrete := [name for name, site in latents.items() if is_discrete(site)]:
+            problem = f"A posterior that sums over {listing(discrete)} cannot be refined. Set "
+            raise InputError(problem, Option("refine_steps", 0), ".")
         self.fixed = {n: s for n, s in latents.items() if not is_per_document(s)}
         self.names = [name for name in latents if name not in self.fixed]
         self.posteriors = PyroModule[nn.ModuleList](_Local(latents[n]["fn"]) for n in self.names)

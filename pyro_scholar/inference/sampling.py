@@ -15,9 +15,10 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.quasirandom import SobolEngine
 
+from pyro_scholar.core.noise import from_noise
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.inference.pair import Pair, _from_noise, reseed
+from pyro_scholar.inference.pair import Pair, reseed
 
 MAX_SERIES = 2**19  # numbers of a site's noise, for all draws, that are made at once
 MAX_SOBOL = 32  # dimensions
@@ -72,9 +73,9 @@ class Noise(Messenger):
         if isinstance(unwrap(posterior), dist.Delta):
             return
         shape = posterior.event_shape if is_per_document(msg) else posterior.shape()
-        if isinstance(base_of(posterior)[0], NORMALS):
+        if isinstance(base_of(posterior)[0], NORMALS) or hasattr(posterior, "choose"):
             noise = self._noise(name, shape.numel())[self.at].reshape(shape).to(self.device)
-            value: Any = _from_noise(posterior, noise)
+            value: Any = from_noise(posterior, noise)
             msg["value"] = value.expand(posterior.shape())
         else:  # Pyro draws it, which a vectorised run refuses to do
             draw = self.draws[self.at if isinstance(self.at, int) else 0]

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pyro_scholar.data.files.processed import to_metadata
-from pyro_scholar.data.metadata.design import Term
 from pyro_scholar.data.metadata.factors import Category, Number
+from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import listing, warn
 from pyro_scholar.legacy.splits import Split, is_category
 

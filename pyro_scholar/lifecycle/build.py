@@ -32,6 +32,7 @@ from pyro_scholar.inference.start import start_topics
 from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.choice import as_recipe, choose, is_open, name_of, with_changes
 from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_settings
+from pyro_scholar.parts.gaps import FillGaps
 from pyro_scholar.parts.labels import as_mapping
 from pyro_scholar.parts.priors import start_values
 from pyro_scholar.parts.schema import Schema
@@ -99,6 +100,8 @@ def build_pair(settings: Settings, schema: Schema, classes: dict[str, type], see
     options |= settings.model_options or {}
     with isolated(seed):
         model = definitions.build(classes["model"], schema, options=options)
+        if gaps := schema.gaps():
+            model.register_forward_pre_hook(FillGaps(gaps))
         options = settings.guide_options or {}
         guide = definitions.build(classes["guide"], model, schema, options=options)
     return Pair(model.eval(), guide.eval())

@@ -10,6 +10,7 @@ from pyro_scholar.analysis.state import Choice
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites, is_latent
 from pyro_scholar.errors import listing, must_be
+from pyro_scholar.parts.labels import Label
 from pyro_scholar.parts.priors import Deviations
 from pyro_scholar.parts.terms import TermWeights
 
@@ -50,10 +51,13 @@ def choose(model: Any, sites: Sites) -> Choice:
         if own not in NAMED:
             raise must_be("default_recipe", f"one of {listing(NAMED)}", own)
         return Choice(own, "the model asks for it")
-    terms = [part for part in model.modules() if isinstance(part, TermWeights)]
-    if pooled := [part.term.name for part in terms if part.term.kind in ("group", "walk")]:
+    terms = [part.term for part in model.modules() if isinstance(part, TermWeights)]
+    labels = [part for part in model.modules() if isinstance(part, Label)]
+    terms += [term for part in labels if part.covariates for term in part.covariates.design.terms]
+    if pooled := [term.name for term in terms if term.kind in ("group", "walk")]:
         return Choice("exact", f"the model learns how much to pool in {listing(pooled, 3)}")
-    stock = {"topics", "r"}
+    keys = tuple(f"{part.outcome.key}." for part in labels if part.regression)
+    stock = {"topics", "r", *(name for name in sites if name.startswith(keys))}
     for part in model.modules():
         if isinstance(part, TermWeights):
             stock |= {part.site, f"{part.site}.embedding", f"{part.site}.local_scale"}

@@ -23,6 +23,7 @@ from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.lifecycle.build import build
 from pyro_scholar.lifecycle.identity import course_of_training
 from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.parts.labels import unpooled_terms
 from pyro_scholar.parts.schema import Schema
 
 
@@ -40,6 +41,8 @@ def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitStat
     fit, sample = Fitted(state), schema.blank(data.spread(2000).matrix)
     loss = None if recipe.tolerance else history["loss"].to_numpy()
     verdict = judge(loss, topic_shares(fit, sample), components(fit), moving)
+    verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
+    verdict.doubts += unpooled_terms(state.model)
     return replace(state, history=history, verdict=verdict)
 
 

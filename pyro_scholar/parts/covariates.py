@@ -18,8 +18,8 @@ from torch import Tensor, nn
 from pyro_scholar.core.objective import PriorWeight
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
-from pyro_scholar.data.metadata.design import Term
 from pyro_scholar.data.metadata.factors import Category, Group
+from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.data.text.blocks import keep_rows, weighted_counts
 from pyro_scholar.parts.priors import Sparsity, sparsity_of
 from pyro_scholar.parts.schema import Schema

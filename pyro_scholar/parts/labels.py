@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,10 +15,19 @@ from torch import Tensor, nn
 
 from pyro_scholar.core.objective import Weigh, label_weight
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.metadata.columns import Levels, as_numbers, column_kind, find_column
+from pyro_scholar.data.metadata.columns import (
+    Levels,
+    as_numbers,
+    column_kind,
+    find_column,
+    name_rows,
+)
+from pyro_scholar.data.metadata.covariates import Rows
 from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, holds_lists
 from pyro_scholar.errors import InputError, Option, listing, must_be
-from pyro_scholar.families import BY_NAME, Binary, Family
+from pyro_scholar.families import BY_NAME, Binary, Binomial, Family, Normal
+from pyro_scholar.parts.censoring import Censored
+from pyro_scholar.parts.regression import Regression
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import combine
 
@@ -50,7 +59,9 @@ def infer_family(series: pd.Series) -> str:
         return "binary" if numbers.nunique() == 2 else "categorical"
     if whole and 0 <= numbers.min() <= 1:
         return "negative_binomial"
-    return "beta" if numbers.between(0, 1).all() else "normal"
+    if numbers.between(0, 1).all():
+        return "beta"
+    return "student_t" if Outcome.fit(series, "real").doubt else "normal"
 
 
 class Labels(nn.Module):
@@ -89,7 +100,14 @@ class Label(nn.Module):
             family = schema.remember(column, lambda: infer_family(find_column(schema.frame, name)))
         self.family = as_family(family)
         coding = {key: getattr(self.family, key, None) for key in ("order", "separator")}
-        self.outcome: Outcome = schema.outcome(name, self.family.values, **coding)
+        self.outcome: Outcome = schema.outcome(
+            name,
+            self.family.values,
+            self.family.censored,
+            self.family.given(),
+            trim=type(self.family) is not Normal,  # whose scale must take in every value
+            **coding,
+        )
         if isinstance(self.family, Binary) and len(self.outcome.levels) != 2:
             raise InputError(
                 f"The binary label {name!r} has the levels {listing(self.outcome.levels)}. "
@@ -100,6 +118,14 @@ class Label(nn.Module):
         self.covariates = schema.covariates(covariates) if covariates else None
         terms = self.covariates.design.terms if self.covariates else []
         outputs, shared = self.family.sizes(len(self.outcome.levels))
+        self.offset = nn.Buffer(torch.zeros(outputs), persistent=False)
+        self.offset[0] = self.family.offset(self.outcome.mean, *self.outcome.given.values())
+        if schema.training is not None and self.outcome.given:
+            self.check_given(schema.frame, shared)
+        self.regression = None
+        if schema.recipe.label_scale:
+            self.regression = Regression(schema, self.outcome, terms, self.offset, shared)
+            return
         self.has_hidden_layer = schema.recipe.label_network == "softplus"
         width = schema.n_topics if self.has_hidden_layer else outputs
         self.first = nn.Linear(schema.n_topics * (1 if self.has_hidden_layer else 2), width)
@@ -108,22 +134,43 @@ class Label(nn.Module):
         if self.has_hidden_layer:
             self.rest = nn.Sequential(nn.Softplus(), nn.Linear(width, outputs))
         self.shared = nn.Parameter(torch.zeros(shared))
-        self.offset = nn.Buffer(torch.zeros(outputs), persistent=False)
-        if self.outcome.kind in ("count", "share"):
-            mean = self.outcome.mean
-            self.offset[0] = math.log(mean if self.outcome.kind == "count" else mean / (1 - mean))
 
     def forward(self, theta: Tensor, batch: Batch) -> None:
         values, known = batch[self.outcome]
+        likelihood = self.distribution(theta, batch)
+        if self.outcome.censored:
+            likelihood = Censored(likelihood, batch[self.outcome.column(self.outcome.censored)])
         with Weigh(lambda site: self.weight), poutine.mask(mask=known):
-            pyro.sample(self.outcome.key, self.distribution(theta, batch), obs=values)
+            pyro.sample(self.outcome.key, likelihood, obs=values)
 
     def distribution(self, theta: Tensor, batch: Batch) -> Any:
-        x = self.first(theta if self.has_hidden_layer else _shares_and_logs(theta))
         designs = batch[self.covariates] if self.covariates else ()
+        x, shared = (self.regression or self.network)(theta, designs)
+        given = [batch[self.outcome.column(name)].nan_to_num(1.0) for name in self.outcome.given]
+        return self.family.distribution(x, shared, *given)
+
+    def network(self, theta: Tensor, designs: Sequence[Rows]) -> tuple[Tensor, Tensor]:
+        """f as weights with no prior, for a recipe that has no `label_scale`."""
+        x = self.first(theta if self.has_hidden_layer else _shares_and_logs(theta))
         for rows, table in zip(designs, self.tables, strict=True):
             x = x + combine(rows.columns, rows.value, table)
-        return self.family.distribution(self.offset + self.rest(x), self.shared)
+        return self.offset + self.rest(x), self.shared
+
+    def check_given(self, frame: pd.DataFrame, shared: int) -> None:
+        """Refuse rows that no weights could explain, such as more successes than trials."""
+        (values, known), *rest = self.outcome.arrays(frame, observe=True).values()
+        given = [torch.tensor(column[known]) for column in rest[-len(self.outcome.given) :]]
+        x = self.offset.double().expand(known.sum(), -1)
+        usual = self.family.distribution(x, torch.zeros(shared), *given)
+        possible = usual.support.check(torch.tensor(values[known]))
+        for name, constraint in usual.arg_constraints.items():
+            possible &= constraint.check(getattr(usual, name))
+        if not possible.all():
+            raise InputError(
+                f"A {type(usual).__name__} cannot give the label {self.outcome.name!r} with "
+                f"those values of {listing(self.outcome.given)}, in "
+                f"{name_rows(frame.iloc[known, 0], ~possible.numpy())}."
+            )
 
 
 def _shares_and_logs(theta: Tensor) -> Tensor:
@@ -140,12 +187,27 @@ def family_names(model: nn.Module) -> dict[str, str]:
     return {label: names.get(kind, kind.__name__) for label, kind in kinds.items()}
 
 
+def unpooled_terms(model: nn.Module) -> list[str]:
+    """A sentence for each term of a label that is written to pool, and has no prior to do so."""
+    return [
+        f"The label's {term.name} has no prior, so it pools nothing. Use the exact recipe."
+        for m in model.modules()
+        if isinstance(m, Label) and m.covariates and not m.regression
+        for term in m.covariates.design.terms
+        if term.kind in ("group", "walk")
+    ]
+
+
 def as_family(family: Any) -> Family:
     if isinstance(family, str):
         name = family.strip().lower().replace("-", "_").replace(" ", "_")
         if name not in BY_NAME:
             raise InputError(f"There is no family {family!r}. Choose from {listing(BY_NAME, 20)}.")
         family = BY_NAME[name]
+    if family is Binomial:
+        python = "families.Binomial(trials=COLUMN)"
+        option = Option("labels", "COLUMN:binomial=TRIALS", python)
+        raise InputError("A binomial label needs a column of trials: ", option, ".")
     family = family() if isinstance(family, type) else family
     if not isinstance(family, Family) or family.values not in KINDS:
         raise InputError(

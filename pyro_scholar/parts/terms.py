@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
 from pyro_scholar.data.metadata.covariates import Rows
-from pyro_scholar.data.metadata.design import Term
+from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import Message, Option
 from pyro_scholar.parts.priors import Deviations, RandomWalk
 from pyro_scholar.parts.schema import Schema
@@ -96,9 +96,9 @@ class TermWeights(PyroModule):
         """mean ~ Normal(0, scale), spread ~ HalfNormal(scale), weights ~ Normal(mean, spread)
 
         An unseen group gets the mean. Only (1|group) in prevalence learns one: for words, the
-        background and the topics already hold it.
+        background and the topics already hold it, and for a label its intercept.
         """
-        if len(self.term.factors) > 1 or "word" in self.axes:
+        if len(self.term.factors) > 1 or list(self.axes) != ["level", "topic"]:
             spread, variance = self.spread(rows)
             return Draw(rows.columns, rows.value, self.normal(0.0, spread), variance)
         prior = dist.Normal(0.0, self.scale).expand(self.shape[1:]).to_event()

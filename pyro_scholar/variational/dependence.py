@@ -10,7 +10,7 @@ from pyro import poutine
 from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
-from pyro_scholar.core.sites import is_deterministic, is_latent, is_per_document
+from pyro_scholar.core.sites import is_deterministic, is_discrete, is_latent, is_per_document
 from pyro_scholar.data.batch import Batch, map_arrays
 
 
@@ -34,7 +34,7 @@ class _Leaves(Messenger):
 
     def _pyro_sample(self, msg: Any) -> None:
         if is_latent(msg):
-            msg["value"] = msg["fn"].sample().detach().requires_grad_()
+            msg["value"] = msg["fn"].sample().detach().requires_grad_(not is_discrete(msg))
 
 
 def find_dependence(model: Any, batch: Batch) -> Dependence:
@@ -56,11 +56,13 @@ def find_dependence(model: Any, batch: Batch) -> Dependence:
         }
         # Whole numbers have no gradient, so a column of them may be read by anything.
         read = batch.columns.keys() - dict(sources).keys()
-        sources += [(name, site["value"]) for name, site in sites.items() if is_latent(site)]
+        smooth = {name for name, site in sites.items() if is_latent(site) and not is_discrete(site)}
+        sources += [(name, site["value"]) for name, site in sites.items() if name in smooth]
         local = {name: site for name, site in sites.items() if is_per_document(site)}
         parents = {name: _parents(site, sources) - {name} for name, site in local.items()}
     observed = [name for name, site in local.items() if site["is_observed"]]
     below: dict[str, set[str]] = {name: {name} & set(observed) for name in local}
+    below |= {name: {"words"} for name, site in local.items() if is_discrete(site)}  # a guess
     for name in reversed(local):
         for parent in parents[name] & local.keys() - set(observed):
             below[parent] |= below[name]

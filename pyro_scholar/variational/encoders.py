@@ -11,10 +11,13 @@ from torch.nn.functional import dropout, silu, softplus
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.text.counts import SparseCounts
+from pyro_scholar.data.text.views import View
 from pyro_scholar.parts.batch_norm import BatchNorm
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import combine
 from pyro_scholar.variational.label_regressions import LabelRegressions, inverse_document_frequency
+
+VIEW_GAIN = 3.0  # lets weights that start at zero reach a score's size at a network's rate
 
 
 class Encoding(NamedTuple):
@@ -57,6 +60,7 @@ class TopicEncoder(nn.Module):
         self.vectors = _word_vectors(schema)
         if self.vectors is not None:
             self.from_vectors = nn.Linear(self.vectors.shape[1], self.size, bias=False)
+        self.views = nn.ModuleList(_ViewScores(view, schema) for view in schema.views)
         self.regressions = regressions
         if regressions is not None:
             self.from_regressions = nn.Linear(regressions.size, self.size, bias=False)
@@ -76,6 +80,9 @@ class TopicEncoder(nn.Module):
             scores, information = self.solve(tokens, topics.detach())
         else:
             scores, information = self.score(seen, topics.detach()), None
+        for view in self.views:
+            scores, lengths, shift = view(batch, scores, lengths)
+            context = context + shift
         size = ((1 + lengths) / (1 + self.typical_length)).log().clamp(max=4)
         hidden = self.first(torch.cat([scores, size[:, None]], -1)) + context
         if self.embeddings is not None:
@@ -108,6 +115,24 @@ class TopicEncoder(nn.Module):
 
     def head(self, size: int, aligned: bool) -> nn.Module:
         return EvidenceHead(self, size, aligned)
+
+
+class _ViewScores(nn.Module):
+    """Scores from a second bag of words. They join the first's, in proportion to their tokens."""
+
+    def __init__(self, view: View, schema: Schema) -> None:
+        super().__init__()
+        self.view = view
+        self.weights = nn.Parameter(torch.zeros(len(view.vocabulary), schema.n_topics))
+        self.to_hidden = nn.Linear(2 * schema.n_topics + 1, schema.recipe.hidden_size, bias=False)
+
+    def forward(self, batch: Batch, scores: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+        counts, known = batch[self.view]
+        own = counts.sum(-1) * known
+        share = (own / (own + lengths).clamp(min=1))[:, None]
+        more = (VIEW_GAIN * counts @ self.weights / own.clamp(min=1)[:, None]).asinh()
+        shift = self.to_hidden(share * torch.cat([scores, more, torch.ones_like(share)], -1))
+        return scores.lerp(more, share), lengths + own, shift
 
 
 class EvidenceHead(nn.Module):

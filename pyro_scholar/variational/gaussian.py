@@ -22,11 +22,13 @@ class Gaussian(TorchDistribution):
         loc, root: Blocks x size, and blocks x size x size. A draw is loc + root @ noise.
         away: How far the last draw lay from `loc`.
         table: For a global site, its numbers as rows x width.
+        noise_of: Blocks that have the same number here are drawn with the same noise.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
     has_rsample = True
     table: tuple[int, int] | None = None
+    noise_of: Tensor | None = None
 
     def __init__(
         self,
@@ -80,7 +82,10 @@ class Gaussian(TorchDistribution):
         return self._last[0]
 
     def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        return self.from_noise(self.loc.new_empty(*sample_shape, *self.loc.shape).normal_())
+        noise = self.loc.new_empty(*sample_shape, *self.loc.shape).normal_()
+        if self.noise_of is not None:
+            noise = noise[..., self.noise_of.unique(return_inverse=True)[1], :]
+        return self.from_noise(noise)
 
     def log_prob(self, value: Tensor) -> Tensor:
         last, free, noise = self._last

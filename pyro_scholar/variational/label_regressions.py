@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 from scipy import sparse
+from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
+from pyro_scholar.data.metadata.columns import as_numbers, find_column
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.parts.schema import Schema
@@ -64,6 +66,10 @@ def _fit(schema: Schema, outcome: Outcome, idf: np.ndarray) -> np.ndarray:
     generator = np.random.default_rng(0)
     rows = np.sort(generator.permutation(np.flatnonzero(known))[:MAX_DOCUMENTS])
     targets = _targets(outcome, values[rows], generator)
+    if outcome.given:  # the words need not predict what the likelihood is told
+        given = [as_numbers(find_column(schema.frame, name))[rows] for name in outcome.given]
+        told = np.arcsinh(np.column_stack(given)).astype(np.float32)
+        targets -= LinearRegression().fit(told, targets).predict(told)
     tfidf = schema.counts[rows].astype(np.float32)
     tfidf.data = (1 + np.log(tfidf.data)) * idf[tfidf.indices]
     tfidf = normalize(tfidf, copy=False)
@@ -77,6 +83,8 @@ def _targets(outcome: Outcome, values: np.ndarray, generator: np.random.Generato
         values = sparse.eye(len(outcome.levels), format="csr")[values.astype(int)]
     elif outcome.kind != "set":
         values = np.log1p(values) if outcome.kind == "count" else values
+        values = np.log(values) if outcome.kind == "positive" else values
+        values = values.clip(*np.quantile(values, [0.05, 0.95])) if outcome.doubt else values
         return ((values - values.mean()) / (values.std() + 1e-12))[:, None].astype(np.float32)
     size = values.shape[1]
     projection = np.eye(size) if size <= MAX_SIZE else generator.normal(size=(size, MAX_SIZE))

@@ -8,11 +8,15 @@ import pyro.distributions as dist
 import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
-from torch.distributions import Transform, biject_to
+from torch.distributions import Transform, biject_to, constraints
 from torch.nn.functional import hardshrink
 
-from pyro_scholar.core.sites import unwrap
+from pyro_scholar.core.sites import support_of, unwrap
 from pyro_scholar.parts.priors import RandomWalk
+
+# Newer releases of torch give a mixture a support of its own, and no map onto it.
+if _mixed := getattr(constraints, "MixtureSameFamilyConstraint", None):
+    biject_to.register(_mixed, lambda support: biject_to(support.base_constraint))
 
 
 def global_posterior(
@@ -42,7 +46,7 @@ class FreePosterior(PyroModule):
         self.point, self.zero_below = point, zero_below
         free = biject_to(prior.support).inv
         loc = centre(prior) if start is None else free(start.expand(prior.shape()))
-        self.loc = nn.Parameter(loc.detach().clone().contiguous())
+        self.loc = nn.Parameter(loc.detach().to(torch.get_default_dtype()).clone().contiguous())
         if not point:
             self.log_scale = nn.Parameter(torch.full_like(self.loc, -2.5))
 
@@ -52,6 +56,12 @@ class FreePosterior(PyroModule):
         value = biject_to(prior.support)(self.loc)
         if self.zero_below and not self.training:
             value = hardshrink(value, self.zero_below)
+        if (
+            support_of(prior) is dist.constraints.simplex
+        ):  # the mode of its logits. Its own may lie at a corner.
+            return _Point(
+                value, -value.log().reshape(*prior.batch_shape, -1).sum(-1), prior.event_dim
+            )
         return _Point(value, event_dim=prior.event_dim)
 
 
@@ -147,10 +157,7 @@ def centre(prior: Any) -> Tensor:
 
 
 def is_real(prior: Any) -> bool:
-    support = prior.support
-    while isinstance(support, dist.constraints.independent):
-        support = support.base_constraint
-    return support is dist.constraints.real
+    return support_of(prior) is dist.constraints.real
 
 
 def constrained_normal(prior: Any, loc: Tensor, scale: Tensor) -> Any:
@@ -177,7 +184,8 @@ def amortized_posterior(prior: Any, head: Any, encoding: Any) -> Any:
     size = len(encoding.hidden)
     loc, scale = encoding.hidden.new_zeros(()), encoding.hidden.new_ones(())
     base = unwrap(prior)
-    if isinstance(base, dist.Normal | dist.MultivariateNormal):
+    is_mixture = isinstance(base, dist.MixtureSameFamily) and is_real(prior)
+    if is_mixture or isinstance(base, dist.Normal | dist.MultivariateNormal):
         loc, scale = prior.mean.reshape(size, -1), prior.stddev.reshape(size, -1)
     elif isinstance(base, dist.Gamma | dist.Dirichlet):  # the moments of a Gamma's log
         shape = base.concentration.expand(prior.shape())

@@ -15,12 +15,13 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from pyro_scholar.core.sites import is_latent, is_per_document
+from pyro_scholar.core.sites import is_discrete, is_latent, is_per_document
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.variational.dependence import Dependence, find_dependence
+from pyro_scholar.variational.discrete import indicators
 from pyro_scholar.variational.encoders import Encoding
 from pyro_scholar.variational.evidence import Head
 from pyro_scholar.variational.posteriors import head_size
@@ -71,15 +72,17 @@ class Structure(PyroModule):
         # A label that is weighed up would be copied into theta, and not learned from the words.
         hidden = set() if labels else self.dependence.weighted
         outcomes = [o for o in self.schema.outcomes.values() if o.key not in hidden]
-        seen = [_label_features(outcome, *batch[outcome]) for outcome in outcomes]
+        seen = [_label_features(outcome, batch) for outcome in outcomes]
         for other, site in sites.items():
-            if (other == "theta" or is_latent(site)) and is_per_document(site):
+            if is_discrete(site):
+                seen.append(indicators(site))
+            elif (other == "theta" or is_latent(site)) and is_per_document(site):
                 seen.append(site["value"].reshape(len(batch), -1).asinh())
         small = [a.flatten() for a in _deviations(sites, read).values() if a.numel() <= MAX_SEEN]
         moved = torch.cat([encoding.hidden.new_zeros(0), *small])
         heads: Any = self.heads
         if key not in heads:
-            self.reads_labels |= bool(outcomes) and not labels
+            self.reads_labels |= bool(outcomes or self.schema.views) and not labels
             columns = [c for k, c in self.schema.columns.items() if k in read]
             covariates = [column for column in columns if isinstance(column, Covariates)]
             is_first = not labels and not any(head.is_theta for head in heads.values())
@@ -91,7 +94,9 @@ class Structure(PyroModule):
             torch.stack([batch.columns[label][1] for label in labels]).any(0) if labels else None
         )
         amount = encoding.lengths if known is None else known.to(encoding.lengths.dtype)
-        return heads[key].posterior(prior, encoding, batch, seen, moved, amount)
+        posterior = heads[key].posterior(prior, encoding, batch, seen, moved, amount)
+        posterior.noise_of = batch.rows if batch.choices else None
+        return posterior
 
 
 def _deviations(sites: Any, among: Any = None) -> dict[str, Tensor]:
@@ -102,14 +107,20 @@ def _deviations(sites: Any, among: Any = None) -> dict[str, Tensor]:
     }
 
 
-def _label_features(outcome: Outcome, values: Tensor, known: Tensor) -> Tensor:
+def _label_features(outcome: Outcome, batch: Batch) -> Tensor:
     """Centred where possible, so that an unknown label looks like a usual one."""
+    values, known = batch[outcome]
     if outcome.kind in ("level", "ordered"):
         size = len(outcome.levels)
         values = one_hot(values.long(), size).to(values) - 1 / size
     elif outcome.kind == "count":
         logs = ((values + 0.5) / (outcome.mean + 0.5)).log()
         values = torch.stack([logs, ((values - outcome.mean) / outcome.sd).asinh()], -1)
+    elif outcome.kind == "positive":
+        values = (values / outcome.mean).log().asinh()[:, None]
     elif outcome.kind != "set":
         values = (values.logit() if outcome.kind == "share" else values).asinh()[:, None]
+    beside = [batch[outcome.column(n)].nan_to_num() / m for n, m in outcome.given.items() if m]
+    beside += [batch[outcome.column(outcome.censored)]] if outcome.censored else []
+    values = torch.column_stack([values, *((2 * each.to(values)).asinh() - 1 for each in beside)])
     return torch.cat([values * known[:, None], ~known[:, None]], -1)

@@ -11,8 +11,9 @@ from planted import plant, quick
 from pyro.infer import Trace_ELBO
 
 import pyro_scholar as ps
+from pyro_scholar.core.noise import FixedNoise
 from pyro_scholar.inference.checkpoint import Checkpoint
-from pyro_scholar.inference.pair import CPU, FixedNoise, Pair, isolated
+from pyro_scholar.inference.pair import CPU, Pair, isolated
 from pyro_scholar.inference.parallel import join_team
 
 TRUTH = plant(201)

@@ -13,8 +13,9 @@ from scipy.special import gammaln, log_softmax, softmax
 import pyro_scholar as ps
 from pyro_scholar.analysis.fitted import prepare, scorers
 from pyro_scholar.analysis.likelihood import elbo
+from pyro_scholar.core.noise import FixedNoise
 from pyro_scholar.data.text.counts import SparseCounts
-from pyro_scholar.inference.pair import FixedNoise, isolated
+from pyro_scholar.inference.pair import isolated
 from pyro_scholar.models.scholar import Scholar
 from pyro_scholar.parts import BagOfWords
 

@@ -13,7 +13,7 @@ import pandas as pd
 from pyro_scholar.analysis.checking import quantities
 from pyro_scholar.analysis.fitted import Fitted, blank_batch
 from pyro_scholar.core.arguments import check_whole
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document
+from pyro_scholar.core.sites import Sites, is_discrete, is_latent, is_per_document
 from pyro_scholar.errors import InputError, Option, listing, warn
 from pyro_scholar.inference import nuts
 
@@ -103,6 +103,7 @@ def _by_nuts(fit: Fitted, n: int, sites: Any, data: Any, plan: nuts.Plan) -> Dra
         return size * site["value"][0].numel() if is_per_document(site) else site["value"].numel()
 
     latents = {name: numbers(site) for name, site in model.items() if is_latent(site)}
+    latents = {name: count for name, count in latents.items() if not is_discrete(model[name])}
     _check_size(size, fit.schema_.n_words, sum(latents.values()))
     watched = {name: numbers(model[name]) for name in [*names, *latents]}
     quantities.reserve_draws(n + plan.warmup, {name: 8 * count for name, count in watched.items()})

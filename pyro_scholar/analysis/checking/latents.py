@@ -10,9 +10,9 @@ import torch
 
 from pyro_scholar.analysis.checking import quantities
 from pyro_scholar.analysis.checking.posterior import NUMBERS, closed_form, positions, summarise
-from pyro_scholar.analysis.fitted import Fitted, Scorer, scorers, with_names
+from pyro_scholar.analysis.fitted import Fitted, Scorer, scorers, stack, with_names
 from pyro_scholar.core.arguments import check_level
-from pyro_scholar.core.sites import is_latent
+from pyro_scholar.core.sites import is_discrete, is_latent
 from pyro_scholar.errors import InputError, Option, listing
 from pyro_scholar.inference.sampling import Noise, joint_draws
 
@@ -30,6 +30,7 @@ def latents(fit: Fitted, site: str, data: Any = None, level: float = 0.95) -> pd
     Returns:
         `mean`, `sd`, `lower` and `upper`, by id. A vector has a row for each of its positions,
         which the column `topic`, or else `axis_0`, names. Rows that cannot be scored are NaN.
+        A discrete latent has a row for each `value`, whose `mean` is that value's probability.
     """
     tails = (1 + check_level(level) * np.array([-1, 1])) / 2
     model = quantities.consult_guide(fit)[0]
@@ -40,6 +41,8 @@ def latents(fit: Fitted, site: str, data: Any = None, level: float = 0.95) -> pd
         raise InputError(
             f"There is no per-document site {site!r:.60}. They are {listing(known, 30)}.{advice}"
         )
+    if is_discrete(known[site]):
+        return _probabilities(fit, site, known[site], data, tails)
     places = positions(quantities.axes_of(known[site], fit.schema_.n_topics))
     documents, width = quantities.with_labels(fit, data), len(places)
     rows, size = len(documents.corpus) * width, len(documents.data)
@@ -57,6 +60,22 @@ def latents(fit: Fitted, site: str, data: Any = None, level: float = 0.95) -> pd
     table = table.set_axis(documents.corpus.ids.rename("id").repeat(width))
     columns = documents.to_all_rows(numbers).reshape(rows, len(NUMBERS)).T
     return with_names(fit, table.assign(**dict(zip(NUMBERS, columns, strict=True))))
+
+
+def _probabilities(fit: Fitted, name: str, site: Any, data: Any, tails: np.ndarray) -> pd.DataFrame:
+    documents = quantities.with_labels(fit, data)
+    documents.warn_of_gaps()
+    support = site["fn"].enumerate_support(expand=False)[:, 0]
+    values = site["infer"].get("_names") or (
+        range(len(support)) if support.dim() > 1 else support.long().tolist()
+    )
+    parts = (s.pair.read(s.batch)[1][name]["fn"].marginal for s in scorers(fit, documents.data))
+    table = documents.frame(stack(parts, documents.data, len(values)).astype(float), values)
+    index = table.index.repeat(len(values))
+    p = table.to_numpy().ravel()
+    ends = (np.where(np.isnan(p), p, 1 - p < tail) for tail in tails)
+    numbers = dict(zip(NUMBERS, [p, np.sqrt((p * (1 - p)).clip(min=0)), *ends], strict=True))
+    return pd.DataFrame({"value": [*values] * len(table), **numbers}, index)
 
 
 def _read(scorer: Scorer, name: str, noise: Noise, tails: np.ndarray) -> np.ndarray:

@@ -23,7 +23,7 @@ from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document
 from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import InputError, must_be
+from pyro_scholar.errors import InputError, listing, must_be, warn
 from pyro_scholar.inference.refine import refine
 
 Statistics = Iterator[tuple[str, str, float]]  # its name, what it is of, and its value
@@ -69,6 +69,9 @@ def predictive_check(
     frame = corpus.metadata.set_axis(corpus.ids)
     words = _WordStatistics(fit, None if by is None else find_column(frame, by))
     present = [outcome for name, outcome in schema.outcomes.items() if has_column(frame, name)]
+    if censored := [outcome.name for outcome in present if outcome.bounds(frame).any()]:
+        warn(f"{listing(censored)} has censored values, which no replicate has. It is not checked.")
+    present = [outcome for outcome in present if outcome.name not in censored]
     labels = [(o, o.read(find_column(frame, o.name))) for o in present]
     labels = [(outcome, seen) for outcome, seen in labels if seen.known.any()]
 

@@ -140,5 +140,7 @@ def with_labels(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
     corpus = documents.corpus
     frame = corpus.metadata.set_axis(corpus.ids).iloc[documents.rows]
     present = [label for name, label in fit.schema_.outcomes.items() if has_column(frame, name)]
-    columns = {**documents.data.columns, **{label.key: label.encode(frame) for label in present}}
+    columns = dict(documents.data.columns)
+    for label in present:
+        columns |= label.arrays(frame, observe=True)
     return replace(documents, data=replace(documents.data, columns=columns))

@@ -78,8 +78,12 @@ def simulate(
         counts, rows = gather(traces, schema)
     metadata = corpus.metadata.copy()
     for name, outcome in schema.outcomes.items():
-        column = find_column(metadata, name).name if has_column(metadata, name) else name
+        column = _spelled(metadata, name)
         metadata[column] = _own_values(outcome, rows.pop(outcome.key))
+        if outcome.censored:  # a simulated value is known in full
+            metadata[_spelled(metadata, outcome.censored)] = False
+    for view in schema.views:
+        metadata[_spelled(metadata, view.name)] = view.as_texts(rows.pop(view.key))
     words = Corpus.from_counts(counts, schema.vocabulary)
     return Simulation(
         replace(words, ids=corpus.ids, metadata=metadata, id_column=corpus.id_column),
@@ -162,7 +166,8 @@ class _Globals(Messenger):
 
 
 def _drawn_sites(schema: Schema) -> Collection[str]:
-    return {"words", *(outcome.key for outcome in schema.outcomes.values())}
+    labels, views = schema.outcomes.values(), schema.views
+    return {"words", *(label.key for label in labels), *(view.key for view in views)}
 
 
 def _is_hidden(site: Any) -> bool:
@@ -188,6 +193,9 @@ def _frame(fit: Fitted, data: Any, size: Any, length: Any, seed: int) -> tuple[C
         corpus = read_corpus(fit, data)
         counts = count(fit, corpus)
     documents = encode(schema, corpus, counts)
+    for outcome in schema.outcomes.values():
+        if documents.lack_given(outcome).any():
+            raise InputError(f"To draw {outcome.name!r}, every row needs {listing(outcome.given)}.")
     if not len(documents.rows):
         raise InputError("There are no documents with the model's covariates to simulate.")
     if lacking := len(corpus) - len(documents.rows):
@@ -228,6 +236,10 @@ def _as_values(values: Mapping[str, Any], sites: Sites) -> dict[str, Tensor]:
         if not (chosen[name].isfinite().all() and prior.support.check(chosen[name]).all()):
             raise InputError(f"The value of {name!r} must be finite and in {prior.support}.")
     return chosen
+
+
+def _spelled(frame: pd.DataFrame, name: str) -> Any:
+    return find_column(frame, name).name if has_column(frame, name) else name
 
 
 def _own_values(outcome: Outcome, values: np.ndarray) -> Any:

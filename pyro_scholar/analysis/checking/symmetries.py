@@ -17,7 +17,15 @@ from torch.distributions import constraints
 
 from pyro_scholar.analysis.checking.simulation import Simulation, run_model
 from pyro_scholar.analysis.fitted import Fitted
-from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document, unwrap
+from pyro_scholar.core.sites import (
+    Sites,
+    is_deterministic,
+    is_discrete,
+    is_latent,
+    is_per_document,
+    support_of,
+    unwrap,
+)
 from pyro_scholar.inference.pair import isolated, reseed
 
 DOCUMENTS = 100  # that a change is tried on
@@ -53,6 +61,8 @@ def find_symmetries(fit: Fitted, truth: Simulation) -> dict[str, Symmetry]:
     with isolated(dtype=torch.float64), torch.no_grad():
         probe = _Probe(fit, truth)
         found = {name: Symmetry(is_per_document(probe.base[name])) for name in probe.values}
+        for name in probe.latents:
+            found[name].left_out = "it is discrete" * is_discrete(probe.base[name])
         _find_topic_axes(probe, found)
         _find_shifts(probe, found)
         _find_products(probe, found)
@@ -84,10 +94,7 @@ def is_real(site: Any) -> bool:
 
 
 def _support(site: Any) -> Any:
-    support = site["fn"].support
-    while isinstance(support, constraints.independent):
-        support = support.base_constraint
-    return support
+    return support_of(site["fn"])
 
 
 class _Probe(Messenger):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +15,10 @@ from pyro_scholar.analysis.labels.predictions import INTERVAL, probabilities, su
 from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.errors import warn
 
 BINS = 10
+MAX_PAIRED = 5000  # documents that are each compared with all the rest
 
 
 def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
@@ -27,19 +31,26 @@ def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
         truth, known = outcome.read(find_column(frame, name))
         if not known.any():
             continue
+        if outcome.censored and not has_column(frame, outcome.censored):
+            warn(f"There is no column {outcome.censored!r}, so no {name!r} is taken as censored.")
+            frame = frame.assign(**{outcome.censored: False})
+        arrays, bounds = outcome.arrays(frame, observe=True), outcome.bounds(frame)[known]
         if outcome.levels:
             measure = _set_metrics if outcome.kind == "set" else _level_metrics
             scores = measure(truth[known], probabilities(fit, documents, outcome)[known])
         else:
-            scores = _number_metrics(
-                truth[known], summarise(fit, documents, outcome, INTERVAL)[known]
-            )
+            if doubt := outcome.find_wild(find_column(frame, name))[1]:
+                warn(doubt)
+            summary = summarise(fit, documents, outcome, INTERVAL)[known]
+            # A bound is no value, and the values that are not censored are not typical.
+            scores = {} if bounds.any() else _number_metrics(truth[known], summary)
+            if outcome.censored:
+                scores["concordance"] = _concordance(truth[known], bounds, summary[:, 0])
         if outcome.kind == "ordered":
             chosen = probabilities(fit, documents, outcome).argmax(axis=1)
             scores["mae"] = np.abs(chosen - truth)[known].mean()
-        scores["log_loss"] = _log_losses(fit, documents, outcome, outcome.encode(frame).values)[
-            known
-        ].mean()
+        unit = math.log(outcome.sd) * (~bounds).mean() if outcome.kind == "real" else 0
+        scores["log_loss"] = unit + _log_losses(fit, documents, outcome, arrays)[known].mean()
         results |= {f"{name}.{key}": float(value) for key, value in scores.items()}
     return results
 
@@ -86,13 +97,24 @@ def _number_metrics(truth: np.ndarray, summary: np.ndarray) -> dict[str, float]:
     }
 
 
+def _concordance(truth: np.ndarray, bounds: np.ndarray, predicted: np.ndarray) -> float:
+    """Harrell's C: of the pairs whose order is known, the share that is predicted in that order."""
+    right = pairs = 0.0
+    exact = np.flatnonzero(~bounds)
+    for row in exact[:: 1 + len(exact) // MAX_PAIRED]:
+        later = predicted[(truth > truth[row]) | ((truth == truth[row]) & bounds)]
+        right, pairs = right + (1 + np.sign(later - predicted[row])).sum() / 2, pairs + len(later)
+    return right / pairs if pairs else math.nan
+
+
 def _log_losses(
-    fit: Fitted, documents: Documents, outcome: Outcome, coded: np.ndarray
+    fit: Fitted, documents: Documents, outcome: Outcome, arrays: dict[str, Any]
 ) -> np.ndarray:
-    """Minus the log predictive probability of each value, or its density in the label's units."""
-    values = torch.tensor(coded, dtype=documents.data.dtype)
+    """Minus the log predictive probability or density of each coded value."""
+    values = torch.tensor(arrays[outcome.key].values)
+    columns = {**documents.data.columns, **arrays, outcome.key: outcome.blank(len(values))}
     parts = [
         Predictive(scorer, outcome).log_prob(values[scorer.batch.rows])
-        for scorer in scorers(fit, documents.data)
+        for scorer in scorers(fit, replace(documents.data, columns=columns))
     ]
-    return (math.log(outcome.sd) if outcome.kind == "real" else 0) - torch.cat(parts).numpy()
+    return -torch.cat(parts).numpy()

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import softmax
 
 from pyro_scholar.analysis.fitted import (
@@ -26,7 +25,7 @@ from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import InputError, Option, listing
+from pyro_scholar.errors import InputError, Option, listing, warn
 
 INTERVAL = 0.9
 
@@ -41,7 +40,7 @@ def predict(fit: Fitted, data: Any = None, label: str | None = None) -> pd.Serie
     outcome = find_outcome(fit, label)
     if outcome.levels:
         return _choose(predict_proba(fit, data, outcome.name), outcome)
-    documents = _prepare(fit, data)
+    documents = _prepare(fit, data, outcome)
     return documents.frame(summarise(fit, documents, outcome), [outcome.name])[outcome.name]
 
 
@@ -52,7 +51,7 @@ def predict_proba(fit: Fitted, data: Any = None, label: str | None = None) -> pd
         raise InputError(f"The label {outcome.name!r} is a number. Use predict_interval.")
     if outcome.name not in fit.schema_.outcomes:
         return _try_each_level(fit, data, outcome)
-    documents = _prepare(fit, data)
+    documents = _prepare(fit, data, outcome)
     return documents.frame(probabilities(fit, documents, outcome), outcome.levels)
 
 
@@ -64,7 +63,7 @@ def predict_interval(
     if outcome.levels:
         raise InputError(f"The label {outcome.name!r} has levels. Use predict_proba.")
     level = check_level(level)
-    documents = _prepare(fit, data)
+    documents = _prepare(fit, data, outcome)
     return documents.frame(summarise(fit, documents, outcome, level), ["mean", "lower", "upper"])
 
 
@@ -103,10 +102,16 @@ def summarise(
     mixtures = (
         Predictive(scorer, outcome) for scorer in scorers(fit, documents.data, on_device=True)
     )
-    parts = (
-        torch.column_stack([m.mean(), *(m.quantiles(*tails).T if tails else ())]) for m in mixtures
-    )
-    return outcome.to_units(stack(parts, documents.data, 1 + len(tails)).astype(float))
+    parts = [mixture.summary(tails).numpy(force=True) for mixture in mixtures]
+    result = outcome.to_units(np.concatenate([np.empty((0, 1 + len(tails))), *parts]))
+    if (lacking := documents.lack_given(outcome)).any():
+        ids = documents.corpus.ids[documents.rows[lacking]]
+        warn(
+            f"{len(ids):,} of {len(lacking):,} documents lack {listing(outcome.given)}, so "
+            f"{outcome.name!r} is not predicted for them: {listing(ids, 5)}."
+        )
+        result[lacking] = np.nan
+    return result
 
 
 def find_outcome(fit: Fitted, label: str | None) -> Outcome:
@@ -124,8 +129,10 @@ def find_outcome(fit: Fitted, label: str | None) -> Outcome:
     raise InputError(f"{problem}. The choices are {listing(known)}.")
 
 
-def _prepare(fit: Fitted, data: Any) -> Documents:
+def _prepare(fit: Fitted, data: Any, outcome: Outcome) -> Documents:
     documents = prepare(fit, data)
+    for name in outcome.given:
+        find_column(documents.corpus.metadata, name)
     documents.warn_of_gaps()
     return documents
 

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from copy import copy
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.distributions import Distribution, Transform
 
 from pyro_scholar.analysis.fitted import Scorer
+from pyro_scholar.analysis.labels.quadrature import Grid
 from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.errors import InputError, warn
 
-CELLS = 400
+HALVINGS = 30
 
 
 class Predictive:
@@ -20,8 +25,8 @@ class Predictive:
 
     def __init__(self, scorer: Scorer, outcome: Outcome) -> None:
         self.outcome, self.size = outcome, len(scorer.batch)
-        self.like: Any = {"device": scorer.batch.rows.device, "dtype": scorer.batch.lengths.dtype}
-        self.parts = scorer.distributions(outcome.key)
+        self.zeros = torch.zeros(self.size, dtype=torch.float64, device=scorer.batch.rows.device)
+        self.parts = [_in_doubles(part) for part in scorer.distributions(outcome.key)]
 
     def log_prob(self, values: Tensor) -> Tensor:
         scores = torch.stack([part.log_prob(values) for part in self.parts])
@@ -29,55 +34,52 @@ class Predictive:
 
     def probabilities(self) -> Tensor:
         """Documents x levels."""
-        if self.outcome.kind == "set":
-            return torch.stack([unwrap(part).mean for part in self.parts]).mean(0)
-        levels = torch.arange(len(self.outcome.levels), **self.like)
-        return self.log_prob(levels[:, None].expand(-1, self.size)).exp().T
-
-    def mean(self) -> Tensor:
-        if (moments := self._moments()) is not None:
-            return moments[0]
-        _, points, mass = self._grid()
-        return (points * mass).sum(0)
-
-    def quantiles(self, *shares: float) -> Tensor:
-        """Documents x shares."""
-        edges, points, mass = self._grid()
-        below = mass.cumsum(0)
-        wanted = below.new_tensor(shares).expand(self.size, -1).contiguous()
-        cell = torch.searchsorted(below.T.contiguous(), wanted).clamp(max=CELLS - 1).T
-        if self.outcome.kind == "count":
-            return points.gather(0, cell).T
-        excess = (below.gather(0, cell) - wanted.T) / mass.gather(0, cell)
-        return edges.gather(0, cell + 1).lerp(edges.gather(0, cell), excess).T
-
-    def _moments(self) -> tuple[Tensor, Tensor] | None:
-        """The mean and the standard deviation, if the family states finite ones."""
+        if self.outcome.kind != "set":
+            levels = torch.arange(len(self.outcome.levels), device=self.zeros.device)
+            return self.log_prob(levels[:, None] + self.zeros).exp().T
         try:
-            means = torch.stack([part.mean for part in self.parts])
-            variances = torch.stack([part.variance for part in self.parts])
+            return torch.stack([unwrap(part).mean for part in self.parts]).mean(0)
         except NotImplementedError:
-            return None
-        spread = (variances.mean(0) + means.var(0)).sqrt()
-        return (means.mean(0), spread) if spread.isfinite().all() else None
+            problem = f"To predict {self.outcome.name!r}, its distribution needs a `mean`."
+            raise InputError(problem) from None
 
-    def _grid(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Cells that are fine near each document's mean and coarse in the tails.
+    def summary(self, shares: Sequence[float] = ()) -> Tensor:
+        """Documents x (the mean, and then the quantile at each share)."""
+        try:
+            mean = torch.stack([part.mean + self.zeros for part in self.parts]).mean(0)
+        except NotImplementedError:
+            mean = None
+        if mean is not None and mean.isfinite().all() and not shares:
+            return mean[:, None]
+        grids = [Grid(part, self.outcome, self.zeros) for part in self.parts]
+        if mean is None:
+            mean = torch.stack([grid.mean for grid in grids]).mean(0)
+        if not mean.isfinite().all():
+            warn(f"The label {self.outcome.name!r} has no finite mean, so its median is given.")
+            mean = mean.where(mean.isfinite(), _quantiles(grids, [0.5])[:, 0])
+        return torch.column_stack([mean, _quantiles(grids, shares)]) if shares else mean[:, None]
 
-        Gives their edges, a point in each and their probabilities, all as cells x documents.
-        """
-        kind, steps = (
-            self.outcome.kind,
-            torch.linspace(-1, 1, CELLS + 1, **self.like)[:, None],
-        )
-        usual: Any = (0.0, 1.0) if kind == "real" else (self.outcome.mean, self.outcome.sd)
-        centre, spread = self._moments() or usual
-        edges = (centre + (spread + (kind == "count")) * (5 * steps).sinh()).expand(-1, self.size)
-        if kind == "share":  # a density may be unbounded at either end
-            edges = (2.75 * steps).sinh().mul(2).sigmoid().expand(-1, self.size)
-        edges = edges.ceil().clamp(min=0) if kind == "count" else edges
-        points = (edges[:-1] + edges[1:]) / 2
-        points = (points - 0.5).floor().clamp(min=0) if kind == "count" else points
-        widths = edges.diff(dim=0)
-        mass = (self.log_prob(points) + widths.log()).where(widths > 0, -math.inf)
-        return edges, points, mass.softmax(0)
+
+def _quantiles(grids: list[Grid], shares: Sequence[float]) -> Tensor:
+    """By bisection, between the least and the greatest of the parts' own."""
+    wanted = grids[0].edges.new_tensor(shares).repeat(len(grids[0].edges), 1)
+    around = [grid.around(wanted) for grid in grids]
+    low = torch.stack([ends[0] for ends in around]).amin(0)
+    high = torch.stack([ends[1] for ends in around]).amax(0)
+    for _ in range(HALVINGS):
+        middle = (low + high) / 2
+        is_short = sum(grid.share_below(middle) for grid in grids) < len(grids) * wanted
+        low, high = middle.where(is_short, low), high.where(is_short, middle)
+    return grids[0].value_at((low + high) / 2)
+
+
+def _in_doubles(thing: Any) -> Any:
+    """A count's density is a difference of log factorials. Near 1e7, floats keep none of it."""
+    if isinstance(thing, Tensor):
+        return thing.double() if thing.is_floating_point() else thing
+    if type(thing) is list:
+        return [_in_doubles(each) for each in thing]
+    if isinstance(thing, Distribution | Transform):
+        parts = {name: _in_doubles(part) for name, part in vars(thing).items() if name != "_inv"}
+        vars(thing := copy(thing)).update(parts)
+    return thing

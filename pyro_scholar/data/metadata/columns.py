@@ -27,6 +27,8 @@ Kind = Literal["number", "date", "category"]
 Value = str | int | float | bool
 
 _MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "."})
+_FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1"], 1)
+_FLAGS |= dict.fromkeys(["false", "f", "no", "n", "0"], 0)
 _CODE = re.compile(r"0\d+")
 _MISSING_OPTION = Option("missing", python="`missing=` of `Corpus.read`")
 _PLAIN = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
@@ -194,6 +196,17 @@ def as_numbers(series: pd.Series) -> NDArray[np.float64]:
             f"{name_rows(series, infinite)}. Correct them or leave them blank."
         )
     return numbers
+
+
+def as_flags(series: pd.Series) -> NDArray[np.float64]:
+    """The column as 1 for true and 0 for false, with NaN where it is missing."""
+    cells = _Cells(series)
+    flags = {i: _FLAGS.get(text.removesuffix(".0")) for i, text in cells.present().items()}
+    if odd := [i for i, flag in flags.items() if flag is None]:
+        raise cells.error(
+            odd, "must be true or false, but has", "Write true and false, or 1 and 0."
+        )
+    return cells.spread({i: float(flag == 1) for i, flag in flags.items()})
 
 
 def day_comes_first(series: pd.Series) -> bool | None:

@@ -11,6 +11,8 @@ import pandas as pd
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.design import Design
+from pyro_scholar.data.metadata.factors import Cells
+from pyro_scholar.data.metadata.terms import Encoded
 from pyro_scholar.data.text.vectors import embed_texts
 from pyro_scholar.errors import InputError, listing
 
@@ -31,8 +33,15 @@ class Covariates:
     design: Design
 
     def encode(self, frame: pd.DataFrame) -> Any:
-        parts = zip(self.design.encode(frame), self.design.novelty(frame), strict=True)
-        return tuple(Rows(columns, value, novelty) for (columns, value), novelty in parts)
+        return self.arrays(self.design.encode(frame), self.design.novelty(frame))
+
+    def from_cells(self, cells: Cells) -> Any:
+        """The same, for values that have been read and checked."""
+        terms = self.design.terms
+        return self.arrays([t.encode(cells) for t in terms], [t.novelty(cells) for t in terms])
+
+    def arrays(self, encoded: list[Encoded], novelty: list[Any]) -> Any:
+        return tuple(Rows(*rows, new) for rows, new in zip(encoded, novelty, strict=True))
 
     def blank(self, size: int) -> Any:
         """Rows on which no term has any effect."""
@@ -62,11 +71,11 @@ class Column(Covariates):
     def size(self) -> int:
         return len(self.levels)
 
-    def encode(self, frame: pd.DataFrame) -> np.ndarray:
-        ((columns, value),) = self.design.encode(frame)
+    def arrays(self, encoded: list[Encoded], novelty: list[Any]) -> np.ndarray:
+        ((columns, value),) = encoded
         if self.kind == "number":
             return value[:, 0]
-        if self.kind == "category" and not value.all():
+        if self.kind == "category" and not value.all() and self.design.missing != "latent":
             raise InputError(
                 f"The column {self.design.columns[0]!r} has missing values, and had none in "
                 "training, so the model has no level for them."

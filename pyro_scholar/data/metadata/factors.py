@@ -73,7 +73,9 @@ class Group:
     @classmethod
     def fit(cls, parts: list[Category], cells: Cells) -> Self:
         seen = pd.MultiIndex.from_arrays([part.codes(cells) for part in parts]).unique()
-        return cls(parts, sorted([int(code) for code in codes] for codes in seen))
+        return cls(
+            parts, sorted([int(code) for code in codes] for codes in seen if min(codes) >= 0)
+        )
 
     @property
     def names(self) -> list[str]:

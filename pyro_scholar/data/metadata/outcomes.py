@@ -13,16 +13,19 @@ from pyro_scholar.data.metadata.columns import (
     MISSING,
     UNSEEN,
     Levels,
+    as_flags,
     as_numbers,
     column_kind,
     find_column,
+    has_column,
     name_rows,
 )
 from pyro_scholar.errors import InputError, Option, listing
 
-KINDS = ("level", "ordered", "set", "real", "count", "share")
+KINDS = ("level", "ordered", "set", "real", "positive", "count", "share")
 SEPARATORS = ";|,"
 EDGE = 1e-3  # how near to 0 or 1 a share may lie: a beta density is not finite at either
+WILD = 20  # standard deviations of the middle nine tenths of the values
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -33,12 +36,22 @@ class Observed(NamedTuple):
     known: Any
 
 
+class Key(NamedTuple):
+    key: str
+
+
 @dataclass
 class Outcome:
     """The coding of one label column, fixed by the training rows.
 
     Levels become 0, 1, ...; sets become rows of 0 and 1; real numbers are standardised by
-    `mean` and `sd`; counts and shares stay as they are.
+    `mean` and `sd`; positive numbers, counts and shares stay as they are.
+
+    Attributes:
+        mean, sd: For a positive label, `mean` is the geometric one.
+        censored: The column that is true where a value is a lower bound. It is hidden with them.
+        given: Columns of numbers that the likelihood reads, in scoring too, and their means.
+        doubt: What is odd about the training values, if anything.
     """
 
     name: str
@@ -48,6 +61,9 @@ class Outcome:
     mean: float = 0.0
     sd: float = 1.0
     known_share: float = 1.0
+    censored: str | None = None
+    given: dict[str, float] = field(default_factory=dict)
+    doubt: str = ""
 
     @property
     def key(self) -> str:
@@ -61,7 +77,11 @@ class Outcome:
         kind: str,
         order: Sequence[Any] | None = None,
         separator: str | None = None,
+        trim: bool = True,
     ) -> Outcome:
+        """With `trim`, a few wild values have no say in `mean` and `sd`."""
+        if kind not in KINDS:
+            raise InputError(f"A label's kind is one of {listing(KINDS)}, not {kind!r}.")
         outcome = cls(str(series.name), kind)
         if kind == "set":
             outcome.separator = separator or _find_separator(series)
@@ -74,10 +94,80 @@ class Outcome:
                 f"The label {outcome.name!r} has {'one value' if known.any() else 'no values'} in "
                 "the training documents, so there is nothing to learn."
             )
-        if kind in ("real", "count", "share"):
-            outcome.mean, outcome.sd = float(values[known].mean()), float(values[known].std())
+        if not outcome.levels:
+            wild, outcome.doubt = outcome.find_wild(series)
+            usual = values[known & ~(wild & trim)]
+            mean = np.exp(np.log(usual).mean()) if kind == "positive" else usual.mean()
+            outcome.mean, outcome.sd = float(mean), float(usual.std())
         outcome.known_share = float(known.mean())
         return outcome
+
+    def find_wild(self, series: pd.Series) -> tuple[np.ndarray, str]:
+        """Values so far out that they alone set the label's spread, and a sentence about them."""
+        own, known = self.read(series)
+        values = own if self.kind == "real" else np.log(own + (self.kind != "positive"))
+        low, middle, high = np.quantile(values[known], [0.05, 0.5, 0.95])
+        core = values[known & (low <= values) & (values <= high)].std() if known.sum() > 20 else 0
+        wild = known & (abs(values - middle) > WILD * core) & (core > 0)
+        if not wild.any() or 2 * own[known & ~wild].std() > own[known].std():
+            return np.zeros_like(known), ""
+        found = f"{listing(series[wild].unique(), 5)} in {name_rows(series, wild)}"
+        return wild, (
+            f"The label {self.name!r} has {found}, far from all its other values. If that is a "
+            "code for a missing value, leave it blank. If it is real, use a family with heavy "
+            'tails, such as "student_t".'
+        )
+
+    def with_columns(self, frame: pd.DataFrame, censored: Any, given: Sequence[str]) -> Outcome:
+        """Check the training rows of the other columns that the likelihood reads."""
+        known = self.read(find_column(frame, self.name)).known
+        if censored is not None:
+            if self.kind not in ("real", "positive") or not isinstance(censored, str):
+                raise InputError("Only a real or positive label can be censored, by a column.")
+            self.censored = str(find_column(frame, censored).name)
+            if self.bounds(frame)[known].all():
+                raise InputError(f"Every value of {self.name!r} is censored, so none sets a scale.")
+        for name in given:
+            numbers = as_numbers(series := find_column(frame, name))
+            self._refuse_gaps(series, known & np.isnan(numbers))
+            self.given[name] = float(numbers[known].mean())
+        return self
+
+    def column(self, name: str) -> Key:
+        """For `batch[...]`: the column `censored` as booleans, or a given one as numbers."""
+        return Key(f"{self.key} {'censored' if name not in self.given else name}")
+
+    def bounds(self, frame: pd.DataFrame) -> np.ndarray:
+        """Where the known values are only lower bounds."""
+        if self.censored is None:
+            return np.zeros(len(frame), bool)
+        known = self.read(find_column(frame, self.name)).known
+        flags = as_flags(series := find_column(frame, self.censored))
+        self._refuse_gaps(series, known & np.isnan(flags))
+        return known & (flags == 1)
+
+    def arrays(self, frame: pd.DataFrame, observe: bool) -> dict[str, Any]:
+        """All that it puts in a batch. A given number that is not known is NaN."""
+        arrays: dict[str, Any] = {
+            self.key: self.encode(frame) if observe else self.blank(len(frame))
+        }
+        if self.censored:
+            bounds = self.bounds(frame) if observe else np.zeros(len(frame), bool)
+            arrays[self.column(self.censored).key] = bounds
+        for name in self.given:
+            numbers = np.full(len(frame), np.nan)
+            if observe or has_column(frame, name):
+                numbers = as_numbers(series := find_column(frame, name))
+                self._refuse_gaps(series, arrays[self.key].known & np.isnan(numbers))
+            arrays[self.column(name).key] = numbers
+        return arrays
+
+    def _refuse_gaps(self, series: pd.Series, rows: np.ndarray) -> None:
+        if rows.any():
+            raise InputError(
+                f"Column {series.name!r} is missing in {name_rows(series, rows)}, where the label "
+                f"{self.name!r} needs it. Fill it in, or leave the label blank there too."
+            )
 
     def read(self, series: pd.Series) -> Observed:
         """Codes of levels, rows of 0 and 1, or numbers in the user's units."""
@@ -95,6 +185,8 @@ class Outcome:
         if self.kind == "count":
             wrong = known & ((numbers < 0) | (numbers != np.round(numbers)))
             self._refuse(series, wrong, "must hold whole numbers, 0 or more, but has")
+        if self.kind == "positive":
+            self._refuse(series, numbers <= 0, "must lie above 0, but has")
         if self.kind == "share":
             self._refuse(series, (numbers < 0) | (numbers > 1), "must lie from 0 to 1, but has")
         return Observed(np.where(known, numbers, self._filler), known)
@@ -118,7 +210,7 @@ class Outcome:
 
     @property
     def _filler(self) -> float:
-        return 0.5 if self.kind == "share" else 0.0
+        return {"share": 0.5, "positive": self.mean or 1.0}.get(self.kind, 0.0)
 
     def _codes(self, series: pd.Series) -> np.ndarray:
         codes = Levels(self.levels).codes(series)

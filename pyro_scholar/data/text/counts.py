@@ -47,6 +47,18 @@ class SparseCounts:
         """Add up one value for each cell by document."""
         return values.new_zeros(self.shape[0]).scatter_add_(0, self.rows, values)
 
+    def take(self, rows: Tensor) -> SparseCounts:
+        """These documents, which may repeat."""
+        sizes = self.offsets.diff()[rows]
+        offsets, owner = (
+            torch.cat([sizes.new_zeros(1), sizes.cumsum(0)]),
+            torch.repeat_interleave(sizes),
+        )
+        cells = torch.arange(len(owner), device=rows.device)
+        cells += (self.offsets[rows] - offsets[:-1])[owner]
+        shape = torch.Size([len(rows), self.shape[1]])
+        return SparseCounts(offsets, owner, self.words[cells], self.values[cells], shape)
+
     def with_values(self, values: Tensor) -> SparseCounts:
         return replace(self, values=values)
 
