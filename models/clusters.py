@@ -30,6 +30,8 @@ class Clusters(PyroModule):
         self.topics = parts.Topics(schema)
         self.axes = {"cluster": range(n_clusters), "topic": range(schema.n_topics)}
         self.ones = nn.Buffer(torch.ones(n_clusters))
+        # Clusters that start alike are slow to part, so each starts with a topic of its own.
+        self.apart = nn.Buffer(torch.eye(n_clusters, schema.n_topics) * schema.prior_scale)
         self.words = parts.Words(schema)
         self.labels = parts.Labels(schema, labels)
 
@@ -38,7 +40,7 @@ class Clusters(PyroModule):
         by_cluster: Any = {"axes": {"cluster": self.axes["cluster"]}}
         sizes = pyro.sample("sizes", dist.Dirichlet(self.ones), infer=by_cluster)
         prior = dist.Normal(0.0, 2 * self.ones[:, None] * self.prior_scale).to_event(2)
-        means = pyro.sample("means", prior, infer={"axes": self.axes})
+        means = pyro.sample("means", prior, infer={"axes": self.axes, "start": self.apart})
 
         with batch.plate:
             cluster = pyro.sample("cluster", dist.Categorical(sizes))

@@ -1,20 +1,17 @@
-"""Generate each token's word vector in place of the token. It needs `word_vectors=`.
+"""Each topic is a point among the word vectors. It needs `word_vectors=`.
 
 With the vectors E (V x D) whitened to mean 0 and covariance I over the corpus's tokens:
 
-    M       ~ Normal(0, 3)                  K x D; each topic is a point among the words
+    M       ~ Normal(0, 3)                  K x D; the points
+    B       = M E'                          K x V; the site `topics`
     r       ~ Normal(0, scale)
     theta   = softmax(r)
-    vector  ~ Normal(theta M, I), once for each token
-    B       = M E'                          K x V; the site `topics`
+    words   ~ Categorical(softmax(d + theta B)), once for each token
 
-A topic favours every word near its point, even one that the corpus hardly uses. The next word is
-predicted by softmax(d + theta B): its frequency, times how much likelier theta makes its vector.
-Completion perplexity uses that, so it compares with any model's. The ELBO does not: it bounds a
-density in D dimensions, so `perplexity_bound` and `log_likelihood` are no measures of words here,
-and compare only fits with the same vectors.
-
-The paper leaves this to future work.
+A topic favours every word near its point, even one that the corpus hardly uses, and it has only D
+numbers to say which. The last line is a Normal(theta M, I) for the token's vector, normalised over
+the vocabulary. `normalise=False` fits that Normal itself, which the paper leaves to future work.
+Word vectors are far from Normal, so it predicts words badly, and its ELBO is no measure of words.
 """
 
 from typing import Any
@@ -28,8 +25,9 @@ from pyro_scholar import parts
 
 
 class Embeddings(PyroModule):
-    def __init__(self, schema: parts.Schema, labels: Any = None) -> None:
+    def __init__(self, schema: parts.Schema, labels: Any = None, normalise: bool = True) -> None:
         super().__init__()
+        self.normalise = normalise
         self.background = nn.Buffer(schema.background)
         self.frequencies = nn.Buffer(schema.frequencies)
         self.vectors = nn.Buffer(parts.whitened_vectors(schema), persistent=False)
@@ -41,12 +39,16 @@ class Embeddings(PyroModule):
     def forward(self, batch: parts.Batch) -> None:
         prior = dist.Normal(0.0, self.point_scale).to_event(2)
         points = pyro.sample("points", prior, infer={"point": True})
-        pyro.deterministic("topics", points @ self.vectors.T)
+        topics = pyro.deterministic("topics", points @ self.vectors.T)
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(0.0, self.prior_scale).to_event(1))
             theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
-            words = parts.BagOfVectors(theta @ points, self.vectors, self.background, batch.lengths)
+            words = parts.BagOfWords(self.background + theta @ topics, batch.lengths)
+            if not self.normalise:
+                words = parts.BagOfVectors(
+                    theta @ points, self.vectors, self.background, batch.lengths
+                )
             pyro.sample("words", words, obs=batch.words)
             self.labels(theta, batch)
 

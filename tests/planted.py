@@ -46,5 +46,5 @@ def plant(size=400, n_topics=4, block=12, spare=12, length=60, shift=0.0, wordin
 
 def quick(n_topics=4, steps=150, **settings):
     """An estimator that fits a planted corpus in a second or two."""
-    recipe = ps.Recipe(steps=steps, batch_size=64, hidden_size=32)
+    recipe = ps.Recipe(steps=steps, batch_size=64, hidden_size=32, calibrate=False)
     return ps.Scholar(n_topics, **{"recipe": recipe, "verbose": False} | settings)

@@ -58,6 +58,10 @@ class Recipe:
         warm_up, decay: The shares of training over which the rates rise from 0 and fall to 0.
         start: "nmf" starts topics from a factorisation of the corpus, "random" near zero.
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
+
+    Of predictions:
+        calibrate: Whether refits set a temperature for the probabilities of a label's levels. With
+            None they do if the label weighs over 1 and 100 to 5,000 documents have it.
     """
 
     # The model
@@ -97,6 +101,8 @@ class Recipe:
     start: str = "nmf"
     start_scale: float = 5.0
     start_smoothing: float = 0.3
+    # Predictions
+    calibrate: bool | None = None
 
     @classmethod
     def paper(cls, **changes: Any) -> Recipe:
@@ -220,6 +226,7 @@ _RULES: list[tuple[str, str, Any]] = [
     ("posterior", '"independent" or "structured"', lambda v: v in ("independent", "structured")),
     ("elbo", f"one of {listing(_ELBOS)}", lambda v: v in _ELBOS),
     ("optimizer", f"one of {listing(_OPTIMIZERS)}", lambda v: v in _OPTIMIZERS),
+    ("calibrate", "True, False or None", lambda v: v is None or isinstance(v, bool)),
     ("particles", "a whole number above 0", lambda v: is_whole(v, 1)),
     (
         "batch_norm label_regressions vectorize_particles",

@@ -23,18 +23,21 @@ ITERATIONS = 30
 IDF_POWER = 1.6  # above 1, so that factors gather around specific words and not common ones
 
 
-def start_topics(blank: Pair, data: Dataset, n_topics: int, recipe: Recipe) -> Tensor:
+def start_topics(
+    blank: Pair, data: Dataset, n_topics: int, recipe: Recipe, common: Tensor | None = None
+) -> Tensor:
     """K x V deviations to start from. `blank` is the pair with its topics still at zero.
 
     NMF of tf-idf shares each document among the topics. A topic then starts from the log ratio
     of the words that its documents have to those that the rest of the model expects of them.
+    `common` holds log frequencies that every topic must carry, in a model that has no background.
     """
     start = torch.nn.init.xavier_uniform_(torch.empty(n_topics, data.matrix.shape[1]))
     if recipe.start == "random":
         return start
     data = data.spread(MAX_DOCUMENTS)
     counts = data.matrix
-    rest = _RestOfModel(blank, data)
+    rest = _RestOfModel(blank, data, common)
     tfidf = TfidfTransformer(sublinear_tf=True, norm=None)
     weights = tfidf.fit_transform(counts.astype("float32"))
     weights.data *= tfidf.idf_[weights.indices] ** (IDF_POWER - 1) / rest.surplus()
@@ -45,7 +48,7 @@ def start_topics(blank: Pair, data: Dataset, n_topics: int, recipe: Recipe) -> T
     # Topics that the factorisation cannot fill keep their small random start.
     filled = np.flatnonzero(shares.any(axis=0))
     start[filled] = torch.tensor(recipe.start_scale * ratios[filled], dtype=start.dtype)
-    return start
+    return start if common is None else start + common - common.median()
 
 
 def _factorise(weights: sparse.csr_matrix, rank: int) -> np.ndarray:
@@ -61,15 +64,16 @@ def _factorise(weights: sparse.csr_matrix, rank: int) -> np.ndarray:
 class _RestOfModel:
     """The word probabilities of the model without its topics, which may differ by document."""
 
-    def __init__(self, blank: Pair, data: Dataset) -> None:
-        self.blank, self.data = blank, data
+    def __init__(self, blank: Pair, data: Dataset, common: Tensor | None) -> None:
+        self.blank, self.data, self.common = blank, data, common
         self.lengths = np.asarray(data.matrix.sum(axis=1))
         probs = self.probs(data.spread(256).batch())
         self.typical = probs.mean(axis=0)
         self.varies = not np.allclose(probs, self.typical, rtol=1e-3, atol=0)
 
     def probs(self, batch: Batch) -> np.ndarray:
-        return unwrap(self.blank.read(batch)[0]["words"]["fn"]).probs.numpy()
+        probs = unwrap(self.blank.read(batch)[0]["words"]["fn"]).probs
+        return (probs if self.common is None else (probs.log() + self.common).softmax(-1)).numpy()
 
     def surplus(self) -> np.ndarray | float:
         """For each stored cell, how many times likelier than usual its word already is."""

@@ -162,7 +162,8 @@ def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], s
     """Check the guide, and replace the guide with one whose topics have their start values."""
     with isolated(seed):
         check_guide(pair, data)
-        schema.start = start_topics(pair, data, schema.n_topics, schema.recipe)
+        common = None if schema.has_background else schema.frequencies.log()
+        schema.start = start_topics(pair, data, schema.n_topics, schema.recipe, common)
     with isolated(seed + 1):
         pair.guide = type(pair.guide)(pair.model, schema, **options).eval()
         check_guide(pair, data)

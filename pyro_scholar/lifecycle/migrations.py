@@ -13,6 +13,13 @@ _RENAMED_IN_2 = {
 }
 
 
+def migrate_index(state: dict[str, Any]) -> dict[str, Any]:
+    if state["format"] < 2 and state["model"].get("name") == "embeddings":
+        settings = state["settings"]
+        settings["model_options"] = {"normalise": False} | (settings["model_options"] or {})
+    return state
+
+
 def migrate_weights(version: int, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
     if version >= 2 or not any(name.endswith(".hint_scores") for name in tensors):
         return tensors

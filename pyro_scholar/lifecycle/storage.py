@@ -30,7 +30,7 @@ from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.build import build_pair
 from pyro_scholar.lifecycle.choice import as_recipe, name_of
 from pyro_scholar.lifecycle.identity import behaviour, check_behaviour, contents
-from pyro_scholar.lifecycle.migrations import FORMAT, migrate_weights
+from pyro_scholar.lifecycle.migrations import FORMAT, migrate_index, migrate_weights
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.labels import as_family, as_mapping
 from pyro_scholar.parts.schema import Schema
@@ -223,7 +223,7 @@ def _read(folder: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         raise InputError(f"{damaged}: {path.name} is missing.")
     if hashlib.sha256(weights := path.read_bytes()).hexdigest() != state["weights_sha256"]:
         raise InputError(f"{damaged}: {path.name} does not match its checksum.")
-    return state, migrate_weights(state["format"], safetensors.torch.load(weights))
+    return migrate_index(state), migrate_weights(state["format"], safetensors.torch.load(weights))
 
 
 def _weights_name(digest: str) -> str:

@@ -21,6 +21,7 @@ from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.loop import optimise
 from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.lifecycle.build import build
+from pyro_scholar.lifecycle.calibration import calibrate
 from pyro_scholar.lifecycle.identity import course_of_training
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.labels import unpooled_terms
@@ -40,10 +41,15 @@ def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitStat
         schema.tensors["supervised"] = torch.from_numpy(np.unique(row_hashes(data.matrix)))
     fit, sample = Fitted(state), schema.blank(data.spread(2000).matrix)
     loss = None if recipe.tolerance else history["loss"].to_numpy()
-    verdict = judge(loss, topic_shares(fit, sample), components(fit), moving)
+    weights = components(fit)
+    if (weights > 0).all() and np.allclose(weights.sum(1), 1, atol=1e-3):
+        weights *= np.log(weights / schema.frequencies.numpy())  # or common words make all alike
+    verdict = judge(loss, topic_shares(fit, sample), weights, moving)
     verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
     verdict.doubts += unpooled_terms(state.model)
-    return replace(state, history=history, verdict=verdict)
+    state = replace(state, history=history, verdict=verdict)
+    calibrate(state, settings, train)
+    return state
 
 
 def _announce(schema: Schema, n_documents: int, choice: Choice) -> None:

@@ -64,9 +64,17 @@ def edited(source, edits):
 
 
 MISTAKES = {
-    "discrete latent": (
-        {"# inside": "pyro.sample('z', dist.Categorical(theta))"},
-        "'z' is discrete.*Sum it out",
+    "endless discrete latent": (
+        {"# inside": "pyro.sample('z', dist.Poisson(theta[:, 0]))"},
+        "'z' is discrete.*Categorical or a Bernoulli.*Beta or a Dirichlet",
+    ),
+    "global discrete latent": (
+        {"# above": "pyro.sample('z', dist.Bernoulli(0.5))"},
+        "'z' is discrete.*a site in the plate",
+    ),
+    "too many combinations": (
+        {"# inside": "for i in 'abc': pyro.sample(i, dist.Categorical(torch.ones(30)))"},
+        "'a', 'b'.*too many to sum over",
     ),
     "unobserved words": ({", obs=batch.words": ""}, "'words'.*obs=batch.words"),
     "bare param": (
@@ -228,6 +236,34 @@ ALLOWED = {
         "# init": f"self.gain = pyro.nn.PyroSample({UNIT})",
         "# above": "topics = self.gain * topics",
     },
+    "discrete latent": {"# inside": "eta = eta * pyro.sample('z', dist.Bernoulli(0.9))[:, None]"},
+    "two discrete latents, one a vector": {
+        "# inside": "a = pyro.sample('a', dist.Categorical(theta)); "
+        "b = pyro.sample('b', dist.OneHotCategorical(topics[a, :4].softmax(-1))); "
+        "eta = eta + b @ topics"
+    },
+    "relaxed to a Beta": {"# inside": "eta = eta * pyro.sample('z', dist.Beta(9.0, 1.0))[:, None]"},
+    "relaxed to a Dirichlet": {"# above": "pyro.sample('z', dist.Dirichlet(torch.ones(3)))"},
+    "discrete data": {"# inside": "pyro.sample('n', dist.Poisson(60.0), obs=batch.lengths)"},
+    "mixture": {
+        "dist.Normal(torch.zeros(4), 1).to_event(1)": "dist.MixtureSameFamily("
+        "dist.Categorical(torch.ones(4)), dist.Normal(torch.eye(4), 1).to_event(1))"
+    },
+    "a vector in place of a plate": {
+        "# inside": f"pyro.sample('u', {UNIT}.expand([4]).to_event(1))"
+    },
+    "a Normal that is transformed": {
+        "# above": f"pyro.deterministic('v', pyro.sample('u', {UNIT}).exp())"
+    },
+    "a group's rows of a global": {
+        "# init": "self.party = schema.group('party')",
+        "# above": f"u = pyro.sample('u', {UNIT}.expand([3]).to_event(1))[batch[self.party]]",
+        "r.softmax": "(u[:, None] * r).softmax",
+    },
+    "layers in a ModuleList": {
+        "# init": "self.f = nn.ModuleList([nn.Linear(4, 60)])",
+        "# inside": "eta = self.f[0](theta)",
+    },
     "masked outcome": OUTCOME
     | {
         "# inside": f"{OBSERVE}mask = poutine.mask(mask=known)\n            with mask: "
@@ -237,10 +273,26 @@ ALLOWED = {
 
 
 @pytest.mark.parametrize("edits", ALLOWED.values(), ids=ALLOWED)
-def test_what_the_contract_allows_works_with_every_tool(edits):
+def test_what_the_contract_allows_or_recommends_works_with_every_tool(edits):
     fit = quick(steps=2, model=edited(MODEL, edits)).fit(CORPUS)
     assert np.allclose(fit.transform(CORPUS[:3]), fit.transform(CORPUS)[:3], atol=1e-5)
     assert fit.simulate(prior=True).latents["theta"].shape == (40, 4)
     assert np.isfinite(fit.log_likelihood(CORPUS[:3], draws=5)["log_likelihood"]).all()
     assert fit.posterior_summary()["mean"].notna().all()
     assert "theta" in fit.diagram().source
+
+
+GUIDE_REMEDIES = {
+    "auxiliary": ({"# above": f"pyro.sample('u', {UNIT}, infer={{'is_auxiliary': True}})"}, {}),
+    "transformed": (
+        {"# above": "pyro.sample('u', dist.LogNormal(0.0, 1.0))"},
+        {"# above": "pyro.sample('u', dist.HalfNormal(1.0))"},
+    ),
+    "named": ({}, {"# init": "self.weights = nn.Parameter(torch.zeros(4, 60))"}),
+}
+
+
+@pytest.mark.parametrize(("edits", "model"), GUIDE_REMEDIES.values(), ids=GUIDE_REMEDIES)
+def test_the_remedy_for_a_guides_mistake_works(edits, model):
+    fit = quick(steps=2, model=edited(MODEL, model), guide=edited(GUIDE, edits)).fit(CORPUS)
+    assert np.isfinite(fit.history_["loss"]).all()

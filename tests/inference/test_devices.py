@@ -28,9 +28,9 @@ def fit_one(model, guide, recipe, **settings):
     return quick(model=model, guide=guide, recipe=recipe, **settings).fit(CORPUS)
 
 
-# These two need operations that torch lacks on the meta device.
+# These need operations that torch lacks on the meta device.
 @pytest.mark.parametrize(
-    "case", [c for c in CASES if c[0] not in ("correlated", "embeddings")], ids="-".join
+    "case", [c for c in CASES if c[0] not in ("clusters", "correlated", "embeddings")], ids="-".join
 )
 def test_a_step_stays_on_its_device(case):
     """A tensor on the meta device has no values, so reading one fails, as does mixing devices."""

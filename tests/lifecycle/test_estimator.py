@@ -217,7 +217,7 @@ def test_an_unfitted_estimator_says_so(fit):
         ({"n_topics": "5"}, "n_topics= must be"),
         ({"random_state": -1}, "random_state= must be"),
         ({"recipe": "slow"}, '"paper", a Recipe or a dict'),
-        ({"model": "lda"}, "one of .*'scholar'"),
+        ({"model": "lsa"}, "one of .*'scholar'"),
         ({"model_options": {"depth": 2}}, "depth"),
         ({"sparsity": "l1"}, '"laplace", "horseshoe"'),
         ({"labels": "score"}, "no column 'score'. The columns are 'side'"),

@@ -158,3 +158,10 @@ def test_word_vectors(make, tuned, tmp_path):
     loaded = ps.load(tmp_path)
     assert loaded.word_vector_coverage_ == 0.75
     assert loaded.transform(truth.corpus()).equals(fit.transform())
+
+
+def test_without_a_background_the_topics_carry_it_and_still_differ():
+    steep = np.random.default_rng(0).permutation(-np.log(1 + np.arange(60)))
+    corpus = plant(wording=lambda theta: steep).corpus()
+    usual, without = (quick(steps=30, background=b).fit(corpus) for b in (True, False))
+    assert without.score(corpus) == pytest.approx(usual.score(corpus), abs=0.01)

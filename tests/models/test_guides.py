@@ -38,6 +38,7 @@ SETTINGS = {
     "dynamic": {"model_options": {"time": "year"}, "labels": "y"},
     "correlated": {"prevalence": "rw(year)"},
     "seeded": {"model_options": {"keywords": {"first": ["w030", "w031"]}}},
+    "ideal_points": {"model_options": {"author": "speaker"}},
     "embeddings": {"word_vectors": dict(zip(TRUTH.words, RNG.normal(size=(60, 5)), strict=True))},
 }
 # With those settings, these have no latent but `topics` and `r`.
@@ -63,14 +64,14 @@ def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path):
         return
     fit.fit(train).save(tmp_path)
     loaded, results = ps.load(tmp_path), []
-    for steps in (0, 2):
+    for steps in (0,) if model == "clusters" else (0, 2):  # a sum cannot be refined
         fit.refine_steps = loaded.refine_steps = steps
         theta = fit.transform(new).to_numpy()
         np.testing.assert_allclose(theta.sum(1), 1, rtol=1e-5)
         np.testing.assert_array_equal(loaded.transform(new), theta)
         np.testing.assert_allclose(loaded.transform(new[2:]), theta[2:], atol=1e-4)
         results.append(theta)
-    assert not np.array_equal(*results)
+    assert len(np.unique(results, axis=0)) == len(results)
     np.testing.assert_array_equal(loaded.components_, fit.components_)
     (scorer,) = scorers(loaded, prepare(loaded, new).data)
     for traces in scorer.pair.read(scorer.batch, draw=0):

@@ -90,7 +90,7 @@ def test_the_words_follow_the_equations(name, log_probs):
 def test_generated_vectors_have_a_normal_density():
     given = VECTORS * [1, 2, 3, 4, 5] + 7
     given[3] = 0  # a word without a vector
-    model, batch = build("embeddings", given)
+    model, batch = build("embeddings", given, normalise=False)
     result, white = trace(model, batch), model.vectors.double().numpy()
     known, drawn = np.arange(60) != 3, values(result)
     tokens = np.cov(white[known].T, fweights=TRUTH.counts.sum(0)[known] + 1, ddof=0)
@@ -102,6 +102,9 @@ def test_generated_vectors_have_a_normal_density():
     ratio = density - stats.norm.logpdf(white).sum(-1)
     expected = softmax(np.log(TRUTH.counts.sum(0) + 1) + ratio, 1)
     np.testing.assert_allclose(words["fn"].probs, expected, atol=1e-4)
+    model.normalise = True
+    normalised = trace(poutine.condition(model, drawn), batch).nodes["words"]["log_prob"]
+    np.testing.assert_allclose(normalised, (TRUTH.counts * np.log(expected)).sum(1), 1e-4)
 
 
 def test_a_nested_group_lies_around_its_own_parent():

@@ -21,7 +21,15 @@ def assert_as_released(fit, name):
 @pytest.mark.parametrize("copied", [True, False], ids=["copy", "built-in"])
 @pytest.mark.parametrize("name", CASES)
 def test_a_seed_gives_the_released_fit(name, copied):
-    assert_as_released(estimator(name, copied).fit(corpus()), name)
+    fit = estimator(name, copied)
+    if name == "embeddings" and not copied:
+        fit.model_options = {"normalise": False}
+    assert_as_released(fit.fit(corpus()), name)
+
+
+def test_a_stored_density_of_vectors_stays_one(tmp_path):
+    ps.load(FROZEN.parents[1] / "format_1/embeddings").save(tmp_path)
+    assert ps.load(tmp_path).model_.normalise is False
 
 
 def test_a_seed_gives_the_released_fit_with_the_papers_recipe():

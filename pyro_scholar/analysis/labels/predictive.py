@@ -29,19 +29,29 @@ class Predictive:
         self.parts = [_in_doubles(part) for part in scorer.distributions(outcome.key)]
 
     def log_prob(self, values: Tensor) -> Tensor:
-        scores = torch.stack([part.log_prob(values) for part in self.parts])
-        return scores.logsumexp(0) - math.log(len(self.parts))
+        if self.outcome.temperature == 1:
+            return self._log_mixture(values)
+        probs = self.probabilities()
+        if self.outcome.kind == "set":
+            return probs.where(values == 1, 1 - probs).log().sum(-1)
+        return probs.take_along_dim(values.long()[:, None], 1)[:, 0].log()
 
     def probabilities(self) -> Tensor:
-        """Documents x levels."""
+        """Documents x levels, at the label's temperature."""
         if self.outcome.kind != "set":
             levels = torch.arange(len(self.outcome.levels), device=self.zeros.device)
-            return self.log_prob(levels[:, None] + self.zeros).exp().T
-        try:
-            return torch.stack([unwrap(part).mean for part in self.parts]).mean(0)
-        except NotImplementedError:
-            problem = f"To predict {self.outcome.name!r}, its distribution needs a `mean`."
-            raise InputError(problem) from None
+            probs = self._log_mixture(levels[:, None] + self.zeros).exp().T
+        else:
+            try:
+                probs = torch.stack([unwrap(part).mean for part in self.parts]).mean(0)
+            except NotImplementedError:
+                problem = f"To predict {self.outcome.name!r}, its distribution needs a `mean`."
+                raise InputError(problem) from None
+        return temper(probs, self.outcome.kind, self.outcome.temperature)
+
+    def _log_mixture(self, values: Tensor) -> Tensor:
+        scores = torch.stack([part.log_prob(values) for part in self.parts])
+        return scores.logsumexp(0) - math.log(len(self.parts))
 
     def summary(self, shares: Sequence[float] = ()) -> Tensor:
         """Documents x (the mean, and then the quantile at each share)."""
@@ -58,6 +68,15 @@ class Predictive:
             warn(f"The label {self.outcome.name!r} has no finite mean, so its median is given.")
             mean = mean.where(mean.isfinite(), _quantiles(grids, [0.5])[:, 0])
         return torch.column_stack([mean, _quantiles(grids, shares)]) if shares else mean[:, None]
+
+
+def temper(probs: Tensor, kind: str, temperature: float) -> Tensor:
+    """Divide the log odds by `temperature`, which leaves the likeliest level as it is."""
+    if temperature == 1:
+        return probs
+    if kind == "set":
+        return (probs.logit(1e-15) / temperature).sigmoid()
+    return (probs.log() / temperature).softmax(-1)
 
 
 def _quantiles(grids: list[Grid], shares: Sequence[float]) -> Tensor:

@@ -12,6 +12,7 @@ from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError
 
 CELLS = 400
+SMALL = 200  # counts below it have a cell each, beside those
 ROUNDS = 8  # of looking for a distribution's mass
 SLACK = 0.02  # by which the mass that was found may differ from 1
 
@@ -51,16 +52,16 @@ class Grid:
             )
         mass = log_mass.softmax(0)
         self.mean = (points * mass).nan_to_num().sum(0)
-        self.edges = edges.T.contiguous()
+        self.edges, self.last = edges.T.contiguous(), len(mass)
         self.below = torch.cat([zeros[None], mass.cumsum(0)]).T.float().contiguous()
 
     def around(self, shares: Tensor) -> tuple[Tensor, Tensor]:
         """The edges of the cells in which these shares are reached."""
-        end = torch.searchsorted(self.below, shares.float()).clamp(1, CELLS)
+        end = torch.searchsorted(self.below, shares.float()).clamp(1, self.last)
         return self.edges.gather(1, end - 1), self.edges.gather(1, end)
 
     def share_below(self, places: Tensor) -> Tensor:
-        end = torch.searchsorted(self.edges, places).clamp(1, CELLS)
+        end = torch.searchsorted(self.edges, places).clamp(1, self.last)
         left, right = self.edges.gather(1, end - 1), self.edges.gather(1, end)
         part = ((places - left) / (right - left)).nan_to_num().clamp(0, 1).float()
         return self.below.gather(1, end - 1).lerp(self.below.gather(1, end), part)
@@ -91,7 +92,8 @@ class Grid:
         edges = centre + spread * (5 * steps).sinh() * (8 * steps**8).exp()
         if self.kind == "count":
             ends = edges.clamp(max=30).expm1().round().clamp(min=1)
-            ends[0] = 0
+            small = torch.arange(SMALL).to(ends)[:, None].expand(-1, len(centre))
+            ends = torch.cat([small, ends[1:]]).sort(0).values
             edges, widths = ends.log1p(), ends.diff(dim=0)
             points = (ends[:-1] * (ends[1:] - 1)).clamp(min=0).sqrt().round()
             log_widths = widths.log()

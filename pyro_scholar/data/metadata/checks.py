@@ -37,7 +37,7 @@ def check_number(series: pd.Series, numbers: Floats) -> None:
 def check_category(name: str, levels: list[str], codes: Codes) -> None:
     if len(levels) < 2:
         raise _constant(name, levels)
-    alone = np.flatnonzero(np.bincount(codes) == 1)
+    alone = np.flatnonzero(np.bincount(codes[codes >= 0]) == 1)
     if len(codes) >= ID_MIN_ROWS and len(alone) >= ID_SHARE * len(codes):
         raise InputError(
             f"Column {name!r} looks like an id: {len(alone):,} of {len(codes):,} rows have a "

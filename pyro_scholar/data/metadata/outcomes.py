@@ -52,6 +52,7 @@ class Outcome:
         censored: The column that is true where a value is a lower bound. It is hidden with them.
         given: Columns of numbers that the likelihood reads, in scoring too, and their means.
         doubt: What is odd about the training values, if anything.
+        temperature: Predicted log odds of levels are divided by it.
     """
 
     name: str
@@ -64,6 +65,7 @@ class Outcome:
     censored: str | None = None
     given: dict[str, float] = field(default_factory=dict)
     doubt: str = ""
+    temperature: float = 1.0
 
     @property
     def key(self) -> str:

@@ -197,7 +197,8 @@ def test_the_likelihood_of_a_dirichlet_latent_matches_too(shares):
 
 def test_a_density_of_word_vectors_is_scored_as_a_probability_of_words():
     vectors = dict(zip(PLANTED.words, np.random.default_rng(0).normal(size=(60, 8)), strict=True))
-    fit = quick(steps=5, model="embeddings", word_vectors=vectors).fit(CORPUS)
+    fit = quick(steps=5, model="embeddings", word_vectors=vectors)
+    fit.set_params(model_options={"normalise": False}).fit(CORPUS)
     each_word = ps.Corpus.from_counts(np.eye(60), PLANTED.words)
     assert np.exp(fit.log_likelihood(each_word, draws=100)["log_likelihood"]).sum() == (
         pytest.approx(1, abs=0.05)

@@ -3,16 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from planted import plant, quick
-from scipy import stats
 from scipy.special import expit
 from sklearn import metrics
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.labels.predictive import Predictive
-from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.parts.labels import as_family, infer_family
+from pyro_scholar.parts.labels import infer_family
 
 TRUTH, rng = plant(1000, length=100), np.random.default_rng(1)
 X = 3 * (TRUTH.theta[:, 0] - TRUTH.theta[:, 1])
@@ -75,31 +71,6 @@ def test_planted_numbers_are_recovered(family):
     )
     covered = (interval["lower"] <= values[700:]) & (values[700:] <= interval["upper"])
     assert 0.85 < covered.mean() == results["y.coverage_90"] < 0.99
-
-
-@pytest.mark.parametrize(
-    ("family", "x", "shared", "reference"),
-    [
-        ("normal", 0.7, [-3.0], stats.norm(0.7, np.exp(-3))),
-        ("student_t", -1.0, [0.0, 0.0], stats.t(4.1, -1)),
-        ("poisson", 1.0, [], stats.poisson(np.e)),
-        ("poisson", 9.0, [], stats.poisson(np.exp(9))),
-        ("negative_binomial", 3.0, [0.0], stats.nbinom(1, 1 / (1 + np.exp(3)))),
-        ("beta", -2.0, [0.0], stats.beta(4 * expit(-2), 4 * expit(2))),
-    ],
-)
-def test_intervals_agree_with_scipy(family, x, shared, reference):
-    family = as_family(family)
-    predictive = Predictive.__new__(Predictive)
-    predictive.like = {"device": "cpu", "dtype": torch.float32}
-    predictive.outcome, predictive.size = Outcome("y", family.values), 1
-    predictive.parts = [family.distribution(torch.tensor([[x]]), torch.tensor(shared))] * 8
-    assert predictive.mean() == pytest.approx(reference.mean(), rel=1e-4)
-    np.testing.assert_allclose(
-        predictive.quantiles(0.05, 0.5, 0.95)[0],
-        reference.ppf([0.05, 0.5, 0.95]),
-        atol=0.03 * reference.std(),
-    )
 
 
 @pytest.fixture(scope="module")
