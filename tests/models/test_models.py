@@ -103,7 +103,7 @@ def test_generated_vectors_have_a_normal_density():
     expected = softmax(np.log(TRUTH.counts.sum(0) + 1) + ratio, 1)
     np.testing.assert_allclose(words["fn"].probs, expected, atol=1e-4)
     model.normalise = True
-    normalised = trace(poutine.condition(model, drawn), batch).nodes["words"]["log_prob"]
+    normalised = trace(poutine.replay(model, result), batch).nodes["words"]["log_prob"]
     np.testing.assert_allclose(normalised, (TRUTH.counts * np.log(expected)).sum(1), 1e-4)
 
 
