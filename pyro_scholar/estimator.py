@@ -14,13 +14,13 @@ from pyro_scholar.analysis import likelihood, metrics, scoring
 from pyro_scholar.analysis.checking import diagram, draws, latents, objective, posterior, simulation
 from pyro_scholar.analysis.checking import predictive_checks as checks
 from pyro_scholar.analysis.effects import estimates as effects
-from pyro_scholar.analysis.effects import wording
+from pyro_scholar.analysis.effects import outcomes, wording
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels import explanations, predictions
 from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics import documents as topic_documents
-from pyro_scholar.analysis.topics import names
+from pyro_scholar.analysis.topics import names, shares
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.errors import InputError, VerdictWarning, warn
@@ -91,6 +91,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self
 
     # Documents
+    shares = shares.shares
     transform = scoring.transform
     documents = scoring.documents
     predict_words = scoring.predict_words
@@ -110,9 +111,11 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     covariate_embeddings = topics.covariate_embeddings
     topics = topics.topics
     name_topics = names.name_topics
+    merge_topics = names.merge_topics
 
     # Findings
     effects = effects.effects
+    outcome_effects = outcomes.outcome_effects
     wording = wording.wording
     topic_correlations = topic_documents.topic_correlations
     posterior_summary = posterior.posterior_summary

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -23,6 +23,7 @@ from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts
+from pyro_scholar.data.text.views import View
 from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.inference.pair import CPU, Pair
 from pyro_scholar.inference.parallel import find_device
@@ -170,6 +171,13 @@ def text_alone(fit: Fitted, corpus: Corpus, rows: Any, counts: sparse.csr_matrix
     return replace(data, columns={**data.columns, **encoded})
 
 
+def without_metadata(schema: Schema, data: Dataset) -> Dataset:
+    """The same as `text_alone`, for documents that are already in the model's terms."""
+    texts = [key for key, c in schema.columns.items() if isinstance(c, Embeddings | View)]
+    blank = schema.blank(data.matrix)
+    return replace(blank, columns={**blank.columns, **{key: data.columns[key] for key in texts}})
+
+
 class Scorer(NamedTuple):
     """A batch, and the pair that scores it."""
 
@@ -238,9 +246,28 @@ def default_names(n_topics: int) -> list[str]:
     return [f"topic_{topic}" for topic in range(n_topics)]
 
 
+def all_names(fit: Fitted) -> list[str]:
+    """By number. Merged topics are numbered after the model's own."""
+    return [*fit.topic_names_, *fit.state_.merged]
+
+
+def shown_topics(fit: Fitted) -> dict[int, list[int]]:
+    """The topics that have shares, each with the model's own topics that it is made of."""
+    state, size = fit.state_, fit.schema_.n_topics
+    gone = set(state.junk).union(*state.merged.values())
+    alone = {topic: [topic] for topic in range(size) if topic not in gone}
+    return alone | dict(enumerate(state.merged.values(), size))
+
+
+def unmerged(fit: Fitted) -> Fitted:
+    plain = copy(fit)
+    plain.state_ = replace(fit.state_, merged={}, junk=[])
+    return plain
+
+
 def with_names(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     """Put a `name` column after `topic`, once the user has named any topic."""
-    if "topic" in table and fit.topic_names_ != default_names(fit.schema_.n_topics):
-        names = table["topic"].map(dict(enumerate(fit.topic_names_)))
+    if "topic" in table and all_names(fit) != default_names(fit.schema_.n_topics):
+        names = table["topic"].map(dict(enumerate(all_names(fit))))
         table.insert(list(table.columns).index("topic") + 1, "name", names)
     return table

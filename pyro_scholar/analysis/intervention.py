@@ -1,8 +1,9 @@
-"""What any model says of documents whose topic shares are set by hand."""
+"""What any model says of documents whose topic shares or covariates are set by hand."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,13 @@ from torch import Tensor
 
 from pyro_scholar.analysis.fitted import FEW_DRAWS, Fitted, Scorer
 from pyro_scholar.analysis.labels.predictive import Predictive
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.data.metadata.covariates import Covariates
+from pyro_scholar.data.metadata.design import Design
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError
+
+PROBES = 16  # documents
 
 
 def with_shares(scorer: Scorer, sites: Sites, theta: Tensor) -> Sites:
@@ -39,6 +44,31 @@ def halfway(fit: Fitted) -> Iterator[tuple[Scorer, Sites]]:
         sites = scorer.centre()
         pure = torch.eye(n_topics).to(sites["theta"]["value"])[batch.rows]
         yield scorer, with_shares(scorer, sites, (pure + 1 / n_topics) / 2)
+
+
+def columns_read(fit: Fitted, site: str) -> dict[str, list[str]]:
+    """The covariates that move a site's distribution while theta and every latent stay as they are.
+
+    Each key of a batch's columns that does so comes with the metadata columns that are to blame.
+    """
+    schema, found = fit.schema_, dict[str, list[str]]()
+    counts = np.random.default_rng(0).integers(1, 4, (PROBES, schema.n_words))
+    data = schema.blank(sparse.csr_matrix(counts))
+    if not (covariates := [c for c in schema.columns.values() if isinstance(c, Covariates)]):
+        return found
+    sites = Scorer(data.batch(), fit.state_.pair).centre()
+
+    def density(changes: dict[str, Any]) -> Tensor:
+        scorer = Scorer(replace(data, columns={**data.columns, **changes}).batch(), fit.state_.pair)
+        run = with_shares(scorer, sites, sites["theta"]["value"])[site]
+        return unwrap(run["fn"]).log_prob(run["value"]).nan_to_num()
+
+    before = density({})
+    for each in covariates:
+        for term, changed in zip(each.design.terms, each.probes(PROBES), strict=True):
+            if not torch.equal(density({each.key: changed}), before):
+                found.setdefault(each.key, []).extend(Design([term]).columns)
+    return found
 
 
 def halfway_predictions(fit: Fitted, outcome: Outcome) -> np.ndarray:

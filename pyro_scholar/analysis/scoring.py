@@ -17,10 +17,10 @@ DRAWS = 20
 
 
 def transform(fit: Fitted, data: Any = None) -> pd.DataFrame:
-    """Topic shares, with one row for each input row, indexed by id.
+    """Theta at the centre of each document's posterior, with a row for each input row, by id.
 
-    They are theta at the centre of the document's posterior. A document with no known word gets
-    its prior's, with a warning. `data=None` means the training corpus.
+    For numbers to report, see `shares`. A document with no known word gets its prior's theta, with
+    a warning. `data=None` means the training corpus.
     """
     documents = prepare(fit, data)
     documents.warn_of_gaps()
@@ -28,7 +28,7 @@ def transform(fit: Fitted, data: Any = None) -> pd.DataFrame:
 
 
 def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
-    """One row for each input row: `id`, `status`, topic shares, then any predictions.
+    """One row for each input row: `id`, `status`, theta, then any predictions.
 
     The status is "ok", "empty", "no_known_words" or "missing_covariate". Rows that are not "ok"
     have no results.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from pyro_scholar.analysis.topics.tokens import Profiles
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.vectorizer import Counts, Vectorizer
@@ -40,7 +41,12 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class FitState:
-    """A saved model holds all of it but the training documents and their counts."""
+    """A saved model holds all of it but the training documents and their counts.
+
+    Attributes:
+        profiles: None before training, and in a model that the first release saved.
+        merged, junk: As given to `merge_topics`, by number.
+    """
 
     model: Any
     guide: Any
@@ -52,6 +58,9 @@ class FitState:
     topic_names: list[str]
     corpus: Corpus | None = None
     counts: Counts | None = None
+    profiles: Profiles | None = None
+    merged: dict[str, list[int]] = field(default_factory=dict)
+    junk: list[int] = field(default_factory=list)
 
     @property
     def pair(self) -> Pair:

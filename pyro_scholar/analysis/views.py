@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.fitted import Fitted, default_names
+from pyro_scholar.analysis.fitted import Fitted, all_names, default_names
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.metadata.columns import Levels
@@ -28,18 +29,25 @@ def shorten(text: object, width: int) -> str:
 
 
 def given_names(fit: Fitted) -> list[str | None]:
-    pairs = zip(fit.topic_names_, default_names(fit.schema_.n_topics), strict=True)
+    """This list and the next two go by number, so merged topics come last."""
+    pairs = zip_longest(all_names(fit), default_names(fit.schema_.n_topics))
     return [None if name == default else name for name, default in pairs]
 
 
-def top_words(fit: Fitted, n_words: int, by: str = "weight") -> list[list[str]]:
-    return topics.topics(fit, n_words, by).groupby("topic")["word"].agg(list).tolist()
+def top_words(fit: Fitted, n_words: int, ranking: str | None = None) -> list[list[str]]:
+    check_whole("n_words", n_words, 1)
+    scores = topics.merged_scores(fit, topics.choose_ranking(fit, ranking))
+    return np.array(fit.schema_.vocabulary, object)[topics.top_indices(scores, n_words)].tolist()
 
 
-def captions(fit: Fitted, n_words: int = 3) -> list[str]:
+def captions(fit: Fitted, ranking: str | None = None, n_words: int = 3) -> list[str]:
     """Each topic's name, or else its first words."""
-    pairs = zip(given_names(fit), top_words(fit, n_words), strict=True)
+    pairs = zip(given_names(fit), top_words(fit, n_words, ranking), strict=True)
     return [name or ", ".join(words) for name, words in pairs]
+
+
+def curve_points(splines: dict[str, int]) -> int:
+    return max(50, 4 * max(splines.values(), default=0))
 
 
 def choose(what: str, wanted: Any, choices: Sequence[Any]) -> int:

@@ -6,15 +6,17 @@ any predictions. The file needs the covariates that the model was fitted with.
   pyro-scholar apply results/model new.csv -o scores.csv
 """
 
+import warnings
 from argparse import ArgumentParser, Namespace
 
 from pyro_scholar.cli import inputs, outputs
-from pyro_scholar.errors import warn
+from pyro_scholar.errors import ScholarWarning, warn
 
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s DIR/model FILE -o OUT.csv [options]"
     outputs.add_output(parser, "OUT.csv", "the table to write")
+    inputs.add_scale(parser, "theta, unmerged")
     inputs.add_model_and_file(parser)
 
 
@@ -23,7 +25,12 @@ def run(args: Namespace) -> None:
     from pyro_scholar.report.export import to_csv
 
     fit = inputs.load(args)
-    table = fit.documents(inputs.read_for(fit, args.file, args))
+    table = fit.documents(corpus := inputs.read_for(fit, args.file, args))
+    if args.scale:
+        with warnings.catch_warnings(action="ignore", category=ScholarWarning):  # given above
+            shares = fit.shares(corpus[is_ok := (table["status"] == "ok").to_numpy()], args.scale)
+        shares = shares.set_axis(table.index[is_ok]).reindex(table.index)
+        table = table.iloc[:, :2].join([shares, table.iloc[:, 2 + len(fit.topic_names_) :]])
     to_csv(table, args.output)
     if unscored := (table["status"] != "ok").sum():
         warn(f"{unscored:,} of {len(table):,} rows have no results. Their status says why.")

@@ -17,6 +17,7 @@ FORMULA, CLUSTER = "party + s(year)", "president"
 
 def configure(parser: ArgumentParser) -> None:
     outputs.add_output(parser, "DIR", "the folder for the results (default: demo)", "demo")
+    parser.set_defaults(scale=None, ranking=None)
 
 
 def run(args: Namespace) -> int:
@@ -36,9 +37,10 @@ def _print_findings(fit: ps.Scholar) -> None:
     words = fit.topics(3).groupby("topic")["word"].agg(" ".join)
     party = fit.effects(FORMULA, cluster=CLUSTER).contrast("party", "Republican", "Democratic")
     print(
-        "\nParty: Republican minus Democratic at the same date, in points, with 95% intervals.\n"
-        f"{(party['p_adjusted'] < 0.05).sum()} of {len(party)} topics differ (adjusted p < 0.05, "
-        "clustered by president). The clearest:"
+        "\nParty: Republican minus Democratic at the same date, in points of the share of tokens,"
+        "\nwith 95% intervals. "
+        f"{(party['p_adjusted'] < 0.05).sum()} of {len(party)} topics differ (adjusted p < 0.05,"
+        "\nclustered by president). The clearest:"
     )
     for row in party.nsmallest(3, "p_value").to_dict("records"):
         estimate, lower, upper = (100 * row[name] for name in ("estimate", "lower", "upper"))

@@ -7,42 +7,69 @@ is adjusted across topics. An estimate of 0.02 is two percentage points.
   pyro-scholar effects results/model speeches.csv --formula 's(year)' --curve year
 """
 
+import sys
 from argparse import ArgumentParser, Namespace
 
 import pyro_scholar as ps
 from pyro_scholar.cli import inputs, outputs, values
 from pyro_scholar.errors import InputError
 
+NEEDS = {"by": "curve", "at": "contrast", "along": "contrast", "probability": "coded"}
+
 
 def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s DIR/model FILE --formula F [options]"
     add, instead = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
-    add("--formula", metavar="F", required=True, help="such as 'party + s(year)', in single quotes")
+    add("--formula", metavar="F", help="such as 'party + s(year)', in single quotes")
     inputs.add_cluster(parser)
     inputs.add_weights(parser)
+    inputs.add_scale(parser)
     add("--level", metavar="P", type=float, help="the coverage of the intervals (default: 0.95)")
+    add("--coded", metavar="COL", help="categories coded for a random sample, to estimate instead")
+    add("--probability", metavar="COL", help="with --coded: each row's probability of being coded")
     instead("--contrast", nargs=3, metavar=("COL", "A", "B"), help="the share at A minus that at B")
+    add(
+        "--at",
+        metavar="COL=VALUE",
+        type=values.pair,
+        action="append",
+        help="with --contrast: hold a column (repeatable)",
+    )
+    add("--along", metavar="COL", help="with --contrast: the difference along this column")
     instead("--curve", metavar="COL", help="expected shares along a column")
     add("--by", metavar="COL", help="with --curve: one curve for each level of this column")
+    instead("--test", action="store_true", help="a joint test of each term")
+    instead("--outcome", metavar="COL", help="regress this on the topics, net of any --formula")
     outputs.add_output(parser, "OUT", "a .csv or .tex file to write instead", optional=True)
     inputs.add_model_and_file(parser)
 
 
 def run(args: Namespace) -> None:
-    if args.by and not args.curve:
-        raise InputError("--by needs --curve.")
+    if not (args.formula or args.outcome):
+        raise InputError("Give --formula, or --outcome.")
+    for flag, needed in NEEDS.items():
+        if getattr(args, flag) and not getattr(args, needed):
+            raise InputError(f"--{flag} needs --{needed}.")
+    if args.outcome and args.coded:
+        raise InputError("Give --outcome or --coded, not both.")
     if args.output:
         outputs.check_file(args, ".csv", ".tex")
     fit = inputs.load(args)
-    options = values.given(args, ["cluster", "weights", "level"])
-    result = fit.effects(args.formula, inputs.read_for(fit, args.file, args), **options)
-    table = result.table
+    corpus = inputs.read_for(fit, args.file, args)
+    options = values.given(args, ["cluster", "weights", "level", "scale", "coded", "probability"])
+    if args.outcome:
+        table = fit.outcome_effects(args.outcome, args.formula, corpus, **options)
+    else:
+        result = fit.effects(args.formula, corpus, **options)
+        table = result.test() if args.test else result.table
     if args.contrast:
-        table = result.contrast(*args.contrast)
+        column, a, b = args.contrast
+        table = result.contrast(column, a, b, dict(args.at or ()), args.along)
     elif args.curve:
         table = result.curve(args.curve, args.by)
     if table.empty:
-        raise InputError("A spline has no rows in the table. Add --curve or --contrast.")
+        raise InputError("A spline has no rows in the table. Add --curve or --contrast, or --test.")
+    print(f"Scale: {table.attrs['scale']}.", file=sys.stderr)
     if not args.output:
         outputs.show(table)
         return

@@ -23,6 +23,8 @@ def configure(parser: ArgumentParser) -> None:
     add("-k", "--n-topics", metavar="K", type=int, help="the number of topics (default: 20)")
     add("--seed", dest="random_state", metavar="N", type=int, help="the random seed (default: 0)")
     inputs.add_cluster(parser, "for the intervals of the report")
+    inputs.add_scale(parser)
+    inputs.add_ranking(parser)
     inputs.add_file(parser)
     settings.add_settings(parser)
 

@@ -45,6 +45,17 @@ def add_weights(parser: ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="COL", help="the column of survey weights")
 
 
+def add_scale(parser: ArgumentParser, default: str = "tokens") -> None:
+    meaning = f"what a topic's share measures (default: {default})"
+    parser.add_argument("--scale", choices=["tokens", "main", "theta"], help=meaning)
+
+
+def add_ranking(parser: ArgumentParser) -> None:
+    choices = ["typical", "weight", "probability", "frex", "lift"]
+    meaning = f"how a topic's words are ranked: {', '.join(choices)} (default: typical)"
+    parser.add_argument("--ranking", metavar="NAME", choices=choices, help=meaning)
+
+
 def check_columns(corpus: ps.Corpus, *names: str | None) -> None:
     """Refuse a mistyped column now, and not in a note once the work is done."""
     from pyro_scholar.data.metadata.columns import find_column

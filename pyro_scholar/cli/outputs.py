@@ -92,16 +92,16 @@ def fit_and_write(
     announce(f"Saved the model in {folder / 'model'}.", args)
     for name in _RESULTS:  # so that a fault from here on cannot leave the tables of two fits
         (folder / name).unlink(missing_ok=True)
-    to_csv(topics := fit.topics(), folder / "topics.csv")
-    to_csv(documents := fit.documents(), folder / "documents.csv")
+    to_csv(topics := fit.topics(by=args.ranking), folder / "topics.csv")
+    to_csv(fit.documents(), folder / "documents.csv")
     for name in _COVARIATE_TABLES:
         with suppress(InputError):  # the model has no such term
             to_csv(getattr(fit, name)(), folder / f"{name}.csv")
     to_csv(fit.history_, folder / "history.csv")
     written = ", ".join(name for name in _RESULTS if (folder / name).exists())
     announce(f"Wrote {written} beside it.\n", args)
-    _print_topics(topics, documents[fit.topic_names_].mean().tolist())
-    print(f"\n{fit.verdict_}")
+    _print_topics(fit, topics, args.scale or "tokens")
+    print(fit.verdict_)
 
 
 def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
@@ -110,7 +110,7 @@ def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
         return 0
     folder: Path = args.output
     try:
-        fit.report(folder / "report.html", **options)
+        fit.report(folder / "report.html", scale=args.scale, ranking=args.ranking, **options)
     except Exception as error:  # Whatever it is, the user must hear that the fit is not lost.
         print(
             f"Error: The report could not be written ({type(error).__name__}: {error}). The model "
@@ -132,7 +132,12 @@ def announce(message: str, args: Namespace) -> None:
         print(message, file=sys.stderr)
 
 
-def _print_topics(topics: pd.DataFrame, shares: list[float]) -> None:
+def _print_topics(fit: ps.Scholar, topics: pd.DataFrame, scale: str) -> None:
+    from pyro_scholar.analysis.topics.shares import SCALES
+    from pyro_scholar.report.evidence import Evidence
+
+    shares = Evidence.of(fit, None, scale).shares.mean(axis=0, dtype=float).tolist()
     print("Topic  Share  Words")
     for topic, words in topics.groupby("topic")["word"]:
         print(f"{topic:5}  {shares[topic]:5.1%}  {' '.join(words)}")
+    print(f"\nScale: {SCALES[scale][0]}. documents.csv has theta, and `apply --scale` any scale.")

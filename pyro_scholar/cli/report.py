@@ -8,7 +8,7 @@ documents. Without FILE it has words, labels, loss and methods.
 
 from argparse import ArgumentParser, Namespace
 
-from pyro_scholar.cli import inputs, outputs
+from pyro_scholar.cli import inputs, outputs, values
 from pyro_scholar.errors import InputError
 
 
@@ -20,6 +20,8 @@ def configure(parser: ArgumentParser) -> None:
     inputs.add_cluster(parser)
     inputs.add_weights(parser)
     add("--title", metavar="TEXT", help="the page's heading")
+    inputs.add_scale(parser)
+    inputs.add_ranking(parser)
     inputs.add_model_and_file(parser, optional=True)
 
 
@@ -31,5 +33,6 @@ def run(args: Namespace) -> None:
     if args.file:
         corpus = inputs.read_for(fit, args.file, args)
         inputs.check_columns(corpus, args.cluster, args.weights)
-    fit.report(args.output, corpus, args.formula, args.cluster, args.weights, args.title)
+    options = values.given(args, ["cluster", "weights", "title", "scale", "ranking"])
+    fit.report(args.output, corpus, args.formula, **options)
     outputs.announce(f"Wrote {args.output}.", args)

@@ -37,6 +37,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--formula", metavar="F", help="effects to estimate in every run")
     add("--contrast", nargs=3, metavar=("COL", "A", "B"), help="the share at A minus that at B")
     inputs.add_weights(parser)
+    inputs.add_scale(parser)
     inputs.add_file(parser)
     settings.add_settings(parser)
     # The tables are made anew from the runs, and runs of another search are refused.
@@ -72,7 +73,7 @@ def run(args: Namespace) -> None:
         counts = ", ".join(f"{r.found} of {r.of} at K={r.n_topics}" for r in rows.itertuples())
         print(f"{topic:5}  found in {counts}  {rows['words'].iloc[0]}")
     if args.formula:
-        asked = values.given(args, ["contrast", "weights"])
+        asked = values.given(args, ["contrast", "weights", "scale"])
         ps.to_csv(result.effects(args.formula, reference, **asked), effects)
     written = ", ".join(path.name for path in paths if path.exists())
     outputs.announce(f"\nWrote {written} in {args.output}.", args)

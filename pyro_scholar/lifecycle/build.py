@@ -22,6 +22,7 @@ from pyro_scholar.core.version import __version__
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.metadata.columns import has_column
+from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
@@ -58,6 +59,9 @@ def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
         _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
         data = schema.encode(schema.corpus, schema.counts, observe=True)
+        designs = [c.design for c in schema.columns.values() if isinstance(c, Covariates)]
+        for doubt in dict.fromkeys(d for design in designs for d in design.doubts(schema.frame)):
+            warn(doubt)
         sites = check_model(pair, data, schema.n_topics)
         choice = choose(pair.model, sites) if is_open(settings.recipe) else name_of(settings.recipe)
         if (chosen := as_recipe(settings.recipe, choice.name)) != recipe:

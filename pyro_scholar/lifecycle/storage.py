@@ -18,6 +18,7 @@ from scipy import sparse
 
 from pyro_scholar.analysis.fitted import SCORING, Fitted
 from pyro_scholar.analysis.state import Choice, FitState, Origin
+from pyro_scholar.analysis.topics.tokens import Profiles
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.core.recipe import Recipe
@@ -43,6 +44,8 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
     folder = Path(folder).expanduser()
     tensors = fit.state_.pair.modules.state_dict()
     tensors |= {f"schema.{name}": tensor for name, tensor in fit.schema_.tensors.items()}
+    if profiles := fit.state_.profiles:
+        tensors |= {f"profiles.{n}": torch.tensor(a) for n, a in profiles._asdict().items()}
     tensors["history"] = torch.tensor(fit.history_.to_numpy())
     weights = safetensors.torch.save(
         {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}
@@ -55,6 +58,8 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         "settings": settings,
         "behaviour": behaviour(fit.state_) if _has_own_code(fit.state_, settings) else None,
         "topic_names": fit.topic_names_,
+        "merged": fit.state_.merged,
+        "junk": fit.state_.junk,
         "verdict": dataclasses.asdict(fit.verdict_),
         "history": list(fit.history_.columns),
         "schema": fit.schema_.to_json(),
@@ -89,6 +94,8 @@ def restore(
     settings |= {kind: saved[kind].get("name", found) for kind, found in classes.items()}
     vectorizer = Vectorizer.from_json(saved["vectorizer"], tokenizer)
     history = pd.DataFrame(tensors.pop("history").numpy(), columns=saved["history"])
+    names = [name for field in Profiles._fields if (name := f"profiles.{field}") in tensors]
+    profiles = [tensors.pop(name).numpy().copy() for name in names]
     constants = {
         n.removeprefix("schema."): tensors.pop(n) for n in list(tensors) if n.startswith("schema.")
     }
@@ -113,6 +120,9 @@ def restore(
         history.rename_axis("step"),
         Verdict(**saved["verdict"]),
         saved["topic_names"],
+        profiles=Profiles(*profiles) if profiles else None,
+        merged=saved.get("merged", {}),
+        junk=saved.get("junk", []),
     )
     if saved.get("behaviour"):
         check_behaviour(state, saved["behaviour"])

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.fitted import Fitted, without_metadata
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.state import Choice, FitState
+from pyro_scholar.analysis.topics.tokens import find_profiles
 from pyro_scholar.analysis.topics.words import components
 from pyro_scholar.analysis.verdict import judge
 from pyro_scholar.data.batch import row_hashes
@@ -26,6 +27,8 @@ from pyro_scholar.lifecycle.identity import course_of_training
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.labels import unpooled_terms
 from pyro_scholar.parts.schema import Schema
+
+PROFILED = 50_000  # documents, at most, from which the topics' word rates are found
 
 
 def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitState:
@@ -47,7 +50,9 @@ def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitStat
     verdict = judge(loss, topic_shares(fit, sample), weights, moving)
     verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
     verdict.doubts += unpooled_terms(state.model)
-    state = replace(state, history=history, verdict=verdict)
+    fit.refine_steps, sample = 0, without_metadata(schema, data.spread(PROFILED))
+    profiles = find_profiles(sample.matrix, topic_shares(fit, sample))
+    state = replace(state, history=history, verdict=verdict, profiles=profiles)
     calibrate(state, settings, train)
     return state
 

@@ -30,6 +30,7 @@ DASHES: list[Any] = [
     (0, (2, 2)),
 ]
 MARKERS = "osD^vP"
+MAX_PANELS = 12
 ROW = 0.25  # inches
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x$ stays text
 
@@ -114,13 +115,31 @@ def stripe(ax: Axes, count: int) -> None:
         ax.axhspan(row - 0.5, row + 0.5, color=WASH, linewidth=0, zorder=0)
 
 
-def topic_ticks(fit: Fitted, n_words: int = 3, width: int = 38) -> list[str]:
-    return [f"{shorten(text, width)} ({k})" for k, text in enumerate(captions(fit, n_words))]
+def topic_ticks(fit: Fitted, ranking: str | None, n_words: int = 3, width: int = 38) -> list[str]:
+    return [
+        f"{shorten(text, width)} ({k})" for k, text in enumerate(captions(fit, ranking, n_words))
+    ]
 
 
 def percent(scale: Any) -> None:
     scale.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10]))
     scale.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:.4g}%"))
+
+
+def colour_bar(ax: Axes, artist: Any) -> Any:
+    # An inset, so that a caller's other axes keep their places.
+    bar: Any = ax.figure.colorbar(artist, cax=ax.inset_axes((1.03, 0.15, 0.025, 0.7)))
+    bar.outline.set_visible(False)
+    bar.ax.tick_params(colors=GREY, labelsize=8.5, length=0)
+    return bar
+
+
+def mark_gaps(ax: Axes, x: Any, y: Any, missing: Any, rotation: int) -> None:
+    """A bare point would pass for a very precise one."""
+    shift, side, height = ((0, 7), "center", "bottom") if rotation else ((7, 0), "left", "center")
+    style: Any = {"ha": side, "va": height, "rotation": rotation, "size": 7.5, "color": GREY}
+    for point in np.column_stack([x, y])[np.asarray(missing)]:
+        ax.annotate("no interval", tuple(point), shift, textcoords="offset points", **style)
 
 
 def legend(owner: Any, handles: Sequence[Any], labels: Sequence[object], **options: Any) -> None:

@@ -27,6 +27,7 @@ def topic_labels(
     label: str | None = None,
     level: Any = None,
     *,
+    ranking: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Topics beside the label that the model predicts for them, from `fit.topic_labels`.
@@ -37,7 +38,7 @@ def topic_labels(
     table = explanations.topic_labels(fit, data, label)
     outcome = find_outcome(fit, label)
     values = table["estimate"].to_numpy().reshape(fit.schema_.n_topics, -1)
-    ticks, levels = canvas.topic_ticks(fit, 5, 48), outcome.levels
+    ticks, levels = canvas.topic_ticks(fit, ranking, 5, 48), outcome.levels
     if level is None and len(levels) > 2:
         return _grid(ax, values, ticks, levels, outcome.name)
     place = -1 if level is None else views.choose("level", level, levels)
@@ -66,6 +67,7 @@ def topic_wording(
     term: str | None = None,
     topics: Any = None,
     n_words: int = 6,
+    ranking: str | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Each topic between the words that two levels favour in it, for a model with interactions.
@@ -79,7 +81,7 @@ def topic_wording(
         topics: Numbers or names. The default is all.
     """
     sides, chosen = views.sides(fit, term, a, b, n_words), topic_numbers(fit, topics)
-    names, shared = views.given_names(fit), views.top_words(fit, n_words)
+    names, shared = views.given_names(fit), views.top_words(fit, n_words, ranking)
     lines = -(-n_words // 3)
     ax = canvas.axis(ax, 9, 0.6 + len(chosen) * (0.38 + 0.17 * lines), grid=None)
     ax.set_axis_off()
@@ -121,7 +123,7 @@ def embeddings(fit: Fitted, term: str | None = None, *, ax: Axes | None = None) 
         ax.scatter(x, y, color=BLUE, **style)
     else:
         dots = ax.scatter(x, y, c=found.values, cmap="cividis", **style)
-        _colour_bar(ax, dots)
+        canvas.colour_bar(ax, dots)
     box = ax.get_window_extent()
     size = 8 * ax.figure.dpi / 72
     style = {"xytext": (0, 4), "textcoords": "offset points", "ha": "center", "va": "bottom"}
@@ -147,19 +149,11 @@ def _grid(
     slant = slant if max(map(len, names)) > 3 else {}
     ax.set_xticks(range(len(names)), names, color=INK, **slant, **PLAIN)
     ax.spines["bottom"].set_visible(False)
-    bar = _colour_bar(ax, cells)
+    bar = canvas.colour_bar(ax, cells)
     canvas.percent(bar.ax.yaxis)
     bar.set_label("Predicted probability", size=9, color=GREY)
     canvas.describe(ax, views.shorten(name, 30))
     return canvas.figure_of(ax)
-
-
-def _colour_bar(ax: Axes, artist: Any) -> Any:
-    # An inset, so that a caller's other axes keep their places.
-    bar: Any = ax.figure.colorbar(artist, cax=ax.inset_axes((1.03, 0.15, 0.025, 0.7)))
-    bar.outline.set_visible(False)
-    bar.ax.tick_params(colors=GREY, labelsize=8.5, length=0)
-    return bar
 
 
 def _wrap(words: list[str], lines: int) -> str:

@@ -67,7 +67,8 @@ def search_effects(
     canvas.name_rows(ax, names)
     canvas.stripe(ax, len(names))
     ax.axvline(0, color=GREY, linewidth=0.9)
-    canvas.describe(ax, term, "Difference in share, in points, in each run that found the topic")
+    scale = table.attrs.get("scale", "share")
+    canvas.describe(ax, term, f"Difference in {scale}, in points, in each run that found the topic")
     marks = [
         Line2D([], [], marker="o", linestyle="", markersize=4, color=BLUE, markerfacecolor=face)
         for face in (BLUE, "white")

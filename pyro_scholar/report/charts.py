@@ -40,22 +40,32 @@ def percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def line(x: Any, y: Any, lower: Any = None, upper: Any = None) -> dict[str, Any]:
-    """A curve of shares with its band or, without a band, a curve of any numbers."""
+def line(x: Any, y: Any, lower: Any = None, upper: Any = None, means: Any = None) -> dict[str, Any]:
+    """A curve of shares with its band and a table of observed means, or else of any numbers."""
     x, y = np.asarray(x), np.asarray(y, float)
     across, x_ticks = _horizontal(x)
     if lower is None:
         margin = 0.08 * np.ptp(y)
-        up, band = Scale(y.min() - margin, y.max() + margin), ""
+        up, band, dots = Scale(y.min() - margin, y.max() + margin), "", list[Any]()
     else:
         lower, upper = np.asarray(lower, float), np.asarray(upper, float)
         known = np.isfinite(lower + upper)
         # A band from few clusters may reach 100%, which would flatten the curve itself.
-        up = Scale(0, min(1.08 * upper[known].max(initial=y.max()), 2 * y.max(), 1), percent)
+        top = min(1.08 * upper[known].max(initial=y.max()), 2 * y.max())
+        at, seen = (means.iloc[:, column].to_numpy() for column in (0, 1))
+        up = Scale(0, min(max(top, 1.08 * seen.max(), 1e-3), 1), percent)
+        places = np.interp(at.astype(x.dtype).astype(float), x.astype(float), across)
+        dots = list(zip(places.round(1), (100 - up(seen)).round(1), strict=True))
         band = _points(
             np.r_[across[known], across[known][::-1]], up(np.r_[upper[known], lower[known][::-1]])
         )
-    return {"line": _points(across, up(y)), "band": band, "x": x_ticks, "y": up.ticks(4)}
+    return {
+        "line": _points(across, up(y)),
+        "band": band,
+        "dots": dots,
+        "x": x_ticks,
+        "y": up.ticks(4),
+    }
 
 
 def forest(table: pd.DataFrame, scale: Scale) -> list[dict[str, Any]]:

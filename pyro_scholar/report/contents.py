@@ -9,10 +9,17 @@ from typing import Any
 import numpy as np
 
 from pyro_scholar.analysis import metrics, views
-from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.analysis.labels.explanations import topic_labels
 from pyro_scholar.analysis.topics import words as topics
-from pyro_scholar.analysis.topics.documents import correlations, text_of, top_rows, typical_rows
+from pyro_scholar.analysis.topics.documents import (
+    correlations,
+    first_copies,
+    text_of,
+    top_rows,
+    typical_rows,
+)
+from pyro_scholar.analysis.topics.shares import read_shares
 from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import listing
 from pyro_scholar.lifecycle import storage
@@ -25,7 +32,7 @@ MAX_MEASURED = 2_000  # documents, since each is run through the model some fort
 MEASURES = {
     "completion_perplexity": ("Completion perplexity", "Of half a document, given the other half"),
     "perplexity_bound": ("Perplexity bound", "From the ELBO; lower is better"),
-    "npmi": ("Coherence", "NPMI of each topic’s top ten words, from −1 to 1"),
+    "npmi": ("Coherence", "NPMI of each topic’s top ten words by weight, from −1 to 1"),
     "diversity": ("Diversity", "The share of those words that are distinct"),
     "sparsity": ("Sparsity", "The share of topic weights that are zero"),
 }
@@ -36,10 +43,11 @@ LEFT_OUT = {
 }
 
 
-def topic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
+def topic_section(fit: Fitted, evidence: Evidence | None, ranking: str) -> dict[str, Any]:
     notes: list[str] = []
-    rankings = {}
-    for by in topics.RANKINGS:
+    rankings, shown = {}, shown_topics(fit)
+    offered = (by for by in topics.RANKINGS if by != "typical" or fit.state_.profiles)
+    for by in dict.fromkeys([ranking, *offered]):
         with noting(notes, f"words by {by}"):
             rankings[by] = views.top_words(fit, N_WORDS, by)
     verdict = fit.verdict_
@@ -48,14 +56,16 @@ def topic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
             "number": k,
             "name": name,
             "words": {by: words[k] for by, words in rankings.items()},
+            "members": shown.get(k),
+            "merged_into": next((j for j, own in shown.items() if k in own and j != k), None),
             "is_dead": k in verdict.dead_topics,
             "twins": [sum(pair) - k for pair in verdict.duplicate_topics if k in pair][:3],
         }
         for k, name in enumerate(views.given_names(fit))
     ]
     if evidence is not None:
-        _add_documents(fit, evidence, cards)
-        cards.sort(key=lambda card: -card["share"])
+        _add_documents(fit, evidence, [cards[k] for k in shown], ranking)
+    cards.sort(key=lambda card: (not card["members"], -card.get("share", 0)))
     return {"cards": cards, "rankings": list(rankings), "notes": notes}
 
 
@@ -151,11 +161,17 @@ def _written(values: Mapping[str, Any]) -> dict[str, str]:
     return {name: views.shorten(write(value), 2000) for name, value in values.items()}
 
 
-def _add_documents(fit: Fitted, evidence: Evidence, cards: list[dict[str, Any]]) -> None:
-    shares, counts = evidence.shares, evidence.documents.data.matrix
+def _add_documents(
+    fit: Fitted, evidence: Evidence, cards: list[dict[str, Any]], ranking: str
+) -> None:
+    data, numbers = evidence.documents.data, [card["number"] for card in cards]
+    shares = evidence.shares[~np.isnan(evidence.shares[:, 0])]
     means = shares.mean(axis=0, dtype=float)
-    coherence = metrics.npmi(topics.top_indices(topics.components(fit), metrics.TOP), counts)
-    top, typical = top_rows(shares, N_TOP), typical_rows(shares, N_TOP + N_TYPICAL)
+    words = topics.top_indices(topics.merged_scores(fit, ranking)[numbers], metrics.TOP)
+    coherence, first = metrics.npmi(words, data.matrix), first_copies(data)
+    theta = read_shares(fit, data, "theta")[first]
+    top = [first[rows] for rows in top_rows(theta, N_TOP)]
+    typical = [first[rows] for rows in typical_rows(theta, N_TOP + N_TYPICAL)]
     related = np.eye(len(cards))
     if len(cards) > 2 and len(shares) >= 30 and np.ptp(shares, axis=0).max() > 1e-6:
         related = correlations(shares)
@@ -166,7 +182,9 @@ def _add_documents(fit: Fitted, evidence: Evidence, cards: list[dict[str, Any]])
             "share": means[k],
             "bar": round(100 * means[k] / means.max(), 1),
             "coherence": coherence[k],
-            "related": [(j, related[k, j]) for j in nearest if j != k and related[k, j] > 0.1],
+            "related": [
+                (numbers[j], related[k, j]) for j in nearest if j != k and related[k, j] > 0.1
+            ],
             "top": [_document(fit, evidence, row, k) for row in top[k]],
             "typical": [_document(fit, evidence, row, k) for row in others],
         }

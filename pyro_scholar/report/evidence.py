@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from pyro_scholar.analysis.fitted import Documents, Fitted, count, encode, read_corpus
-from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.topics.shares import read_shares
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.data.text.vectorizer import Counts
@@ -29,7 +29,7 @@ class Evidence:
         total, rows: The size of the whole corpus, and the positions in it that were sampled.
         documents: The sample, of which `documents.rows` have words and can be scored.
         counted: The same sample, in the form that is quickest for an analysis to read again.
-        shares: The topic shares of `documents.rows`.
+        shares: Those of `documents.rows` in the topics that are shown, on the report's scale.
         is_training: Whether these are known to be the training documents.
     """
 
@@ -41,7 +41,7 @@ class Evidence:
     is_training: bool
 
     @classmethod
-    def of(cls, fit: Fitted, data: Any) -> Evidence:
+    def of(cls, fit: Fitted, data: Any, scale: str) -> Evidence:
         whole, schema = read_corpus(fit, data), fit.schema_
         rows, corpus = sample_rows(len(whole), MAX_DOCUMENTS), whole
         if len(rows) < len(whole):
@@ -58,7 +58,7 @@ class Evidence:
             words: Any = {"counts": counts.matrix, "vocabulary": list(schema.vocabulary)}
             counted = replace(corpus, texts=None, tokens=None, **words)
         is_training = whole is fit.corpus_ or _has_training_words(fit, documents.data.matrix)
-        shares = topic_shares(fit, documents.data)
+        shares = read_shares(fit, documents.data, scale)
         return cls(len(whole), rows, documents, counted, shares, is_training)
 
 

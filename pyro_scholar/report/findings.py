@@ -13,6 +13,7 @@ from pyro_scholar.analysis.effects.estimates import Effects, effects
 from pyro_scholar.analysis.effects.wording import wording
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics import words as topics
+from pyro_scholar.analysis.topics.shares import choose_scale
 from pyro_scholar.data.metadata.columns import Levels, find_column
 from pyro_scholar.data.metadata.factors import Category
 from pyro_scholar.data.metadata.formula import Variable, parse
@@ -20,7 +21,7 @@ from pyro_scholar.errors import InputError, Option, warn
 from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence, noting
 
-MAX_TERMS, MAX_COLUMNS, MAX_LEVELS, POINTS = 8, 3, 12, 40
+MAX_TERMS, MAX_COLUMNS, MAX_LEVELS = 8, 3, 12
 
 
 @dataclass
@@ -30,21 +31,25 @@ class Request:
     effects: Any
     cluster: str | None
     weights: Any
+    scale: str
     plain: dict[str, str] = field(default_factory=dict)
     suggested: bool = False
 
     @classmethod
-    def of(cls, fit: Fitted, given: Any, cluster: str | None, weights: Any) -> Request:
+    def of(
+        cls, fit: Fitted, given: Any, cluster: str | None, weights: Any, scale: str | None
+    ) -> Request:
         if isinstance(given, Effects):
-            if given._fit is not fit or cluster is not None or weights is not None:
+            own = choose_scale(fit, scale if given.scale == "coded" else given.scale)
+            if given._fit is not fit or cluster or weights is not None or scale not in (None, own):
                 raise InputError(
                     "A result passed as effects= must come from this fit, and brings its own "
-                    "cluster and weights. To change them, pass a formula."
+                    "cluster, weights and scale. To change them, pass a formula."
                 )
-            return cls(given, given.cluster, None)
+            return cls(given, given.cluster, None, own)
         prevalence = fit.state_.origin.settings["prevalence"]
         terms = parse(prevalence) if prevalence else []
-        request = cls(given, cluster, weights)
+        request = cls(given, cluster, weights, choose_scale(fit, scale))
         if cluster is None and (groups := [term.groups[0] for term in terms if term.groups]):
             request.cluster, request.suggested = groups[0].column, True
         if given is None:
@@ -63,7 +68,7 @@ class Request:
                 expected = f"a column's name, or {evidence.total:,} numbers: one for each document"
                 raise InputError(Option("weights"), f" must be {expected}.")
             weights = np.asarray(weights)[evidence.rows]
-        return effects(fit, formula, evidence.counted, self.cluster, weights)
+        return effects(fit, formula, evidence.counted, self.cluster, weights, scale=self.scale)
 
 
 def effect_sections(fit: Fitted, evidence: Evidence | None, request: Request) -> dict[str, Any]:
@@ -163,8 +168,14 @@ def _forest(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _trend(result: Effects, column: str) -> dict[str, Any]:
-    curves = result.curve(column, points=POINTS).groupby("topic")
-    lines = {k: charts.line(*(curve.iloc[:, i] for i in range(-4, 0))) for k, curve in curves}
+    curves = result.curve(column, points=views.curve_points(result.splines)).groupby(
+        "topic", sort=False
+    )
+    means = {k: seen.iloc[:, -3:-1] for k, seen in result.observed(column).groupby("topic")}
+    lines = {
+        k: charts.line(c.iloc[:, -4], c["estimate"], c["lower"], c["upper"], means[k])
+        for k, c in curves
+    }
     peaks = {k: curve["estimate"].argmax() for k, curve in curves}
     order = sorted(lines, key=peaks.__getitem__)
     return {"column": column, "result": result, "lines": lines, "order": order}

@@ -12,6 +12,8 @@ from typing import Any
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.topics.shares import SCALES
+from pyro_scholar.analysis.topics.words import choose_ranking
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.errors import InputError
 from pyro_scholar.report import contents, findings
@@ -26,6 +28,8 @@ def report(
     cluster: str | None = None,
     weights: Any = None,
     title: str | None = None,
+    scale: str | None = None,
+    ranking: str | None = None,
 ) -> Path:
     """Write one HTML file that needs no network, and give its path.
 
@@ -40,12 +44,15 @@ def report(
         cluster: As in `fit.effects`. The default is the first group of a `(1|group)` term there.
         weights: Survey weights, as in `fit.effects`. They enter effects and trends only.
         title: The page's heading.
+        scale: That of every share on the page, as in `fit.effects`.
+        ranking: That of the topics' words, as in `fit.topics`. The page offers the others too.
     """
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{str(path)!r} is a folder. Name a file, such as report.html.")
-    request = findings.Request.of(fit, effects, cluster, weights)
-    evidence = None if data is None and fit.corpus_ is None else Evidence.of(fit, data)
+    request = findings.Request.of(fit, effects, cluster, weights, scale)
+    ranking, scale = choose_ranking(fit, ranking), request.scale
+    evidence = None if data is None and fit.corpus_ is None else Evidence.of(fit, data, scale)
     sections = findings.effect_sections(fit, evidence, request)
     tested = sections["effects"].get("categories", [])
     page = _render(
@@ -53,8 +60,10 @@ def report(
         schema=fit.schema_,
         verdict=fit.verdict_,
         evidence=evidence,
-        captions=views.captions(fit),
-        topics=contents.topic_section(fit, evidence),
+        captions=views.captions(fit, ranking),
+        scale=SCALES[scale],
+        scale_name=scale,
+        topics=contents.topic_section(fit, evidence, ranking),
         wording=findings.wording_section(fit, evidence, request, tested),
         labels=contents.label_section(fit, evidence),
         diagnostics=contents.diagnostic_section(fit, evidence),

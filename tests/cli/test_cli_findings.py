@@ -65,6 +65,13 @@ def test_effects_gives_the_librarys_tables(tmp_path, capsys):
         "--contrast age 60 30.5": result.contrast("age", 60, 30.5),
         "--contrast party left right": result.contrast("party", "left", "right"),
         "--curve age --by party": result.curve("age", "party"),
+        "--contrast party left right --at age=40": result.contrast(
+            "party", "left", "right", {"age": 40}
+        ),
+        "--contrast party left right --along age": result.contrast(
+            "party", "left", "right", along="age"
+        ),
+        "--test": result.test(),
     }.items():
         assert run(f"{command} {flags} --level 0.9 -o e.csv --overwrite") == 0
         pd.testing.assert_frame_equal(pd.read_csv("e.csv"), expected, check_dtype=False)
@@ -72,6 +79,34 @@ def test_effects_gives_the_librarys_tables(tmp_path, capsys):
     assert (tmp_path / "e.tex").read_text() == ps.to_latex(result.table)
     assert run(command) == 0
     assert f"{result.table['estimate'][0]:.4g}" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
+def test_scales_codes_and_outcomes_have_flags(capsys):
+    fit, data = ps.load("model"), answers().assign(code=["x", "y", "y", None, None] * 18)
+    data.to_csv("data.csv", index=False)
+    for flags, expected in {
+        "--formula party --scale theta": fit.effects("party", data, scale="theta").table,
+        "--formula party --coded code": fit.effects("party", data, coded="code").table,
+        "--outcome age --formula party": fit.outcome_effects("age", "party", data),
+    }.items():
+        assert run(f"effects model data.csv {flags} -o e.csv --overwrite") == 0
+        pd.testing.assert_frame_equal(pd.read_csv("e.csv"), expected, check_dtype=False)
+        assert f"Scale: {expected.attrs['scale']}." in capsys.readouterr().err
+    assert run("apply model data.csv --scale tokens -o s.csv") == 0
+    assert pd.read_csv("s.csv").iloc[:, 2:].to_numpy() == pytest.approx(fit.shares(data), abs=1e-6)
+
+
+def test_the_printed_table_says_its_scale_and_the_first_releases_can_be_had(capsys):
+    fit = ps.load("model")
+    for flags, shares, by in [
+        ("", fit.shares(answers()), "typical"),
+        ("--scale theta --ranking weight", fit.transform(answers()), "weight"),
+    ]:
+        assert run(f"{FIT} {flags} -o out --overwrite") == 0
+        printed, words = capsys.readouterr().out, " ".join(fit.topics(by=by)["word"][:10])
+        assert f"{shares['topic_0'].mean():.1%}  {words}" in printed
+        assert ("Scale: theta" if flags else "Scale: share of tokens") in printed
 
 
 def test_report_quotes_documents_only_when_it_is_given_them(tmp_path):

@@ -109,7 +109,7 @@ def test_a_notebook_can_show_a_figure(fit):
 
 def test_bars_are_mean_shares(fit):
     (ax,) = plots.topics(fit).axes
-    means = fit.transform(None).mean().sort_values(ascending=False)
+    means = fit.shares().mean().sort_values(ascending=False)
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(means.tolist(), abs=1e-5)
     assert ax.get_yticklabels()[means.index.get_loc(NAME)].get_text() == f"{NAME} (0)"
 
@@ -128,6 +128,8 @@ def test_a_forest_has_the_tables_intervals(fit, effects):
 def test_curves_differ_without_colour_and_their_key_is_whole(fit, effects):
     (ax,) = plots.trends(fit, effects, "date", by="side", topics=NAME).axes
     curve = effects.curve("date", by="side")
+    dots = np.concatenate([each.get_offsets()[:, 1] for each in ax.collections[::2]])
+    assert np.allclose(dots, effects.observed("date", "side").query("topic == 0")["mean"])
     own = curve[curve["topic"] == 0]
     assert np.allclose(np.concatenate([line.get_ydata() for line in ax.lines]), own["estimate"])
     assert len({line.get_linestyle() for line in ax.lines}) == 2

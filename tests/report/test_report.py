@@ -217,7 +217,7 @@ def test_the_policy_stops_any_other_script(running, page):
 def test_topics_can_be_sorted(browser, fit):
     assert choose(browser, "sort", "number") == [0, 1, 2, 3]
     assert choose(browser, "sort", "name") == [0, 2, 3, 1]
-    shares = fit.documents()[fit.topic_names_].mean().to_numpy()
+    shares = fit.shares().mean().to_numpy()
     assert choose(browser, "sort", "share") == np.argsort(-shares).tolist()
 
 

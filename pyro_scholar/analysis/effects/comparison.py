@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyro_scholar.analysis.effects.copies import join_copies
 from pyro_scholar.analysis.fitted import Fitted, count, read_corpus, text_alone
-from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.topics.shares import read_shares
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import (
     Levels,
@@ -21,11 +23,14 @@ from pyro_scholar.data.metadata.columns import (
     find_column,
     name_rows,
 )
+from pyro_scholar.data.metadata.design import missing_rows
+from pyro_scholar.data.metadata.formula import Formula
 from pyro_scholar.data.split import level_codes
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.errors import InputError, Option, ScholarWarning, listing, warn
 
 FEW_CLUSTERS = 20
+FEW_COPIES = 0.01  # of the clusters, which are joined without a note
 CHANCE = 1e-6  # of a column being constant within groups that have nothing to do with it
 
 
@@ -44,15 +49,23 @@ class Comparison:
     notes: list[str]
 
     @classmethod
-    def of(cls, fit: Fitted, data: Any, cluster: str | None, weights: Any = None) -> Comparison:
-        """The documents that have words and a weight above zero."""
+    def of(
+        cls,
+        fit: Fitted,
+        data: Any,
+        cluster: str | None,
+        weights: Any = None,
+        wordless: bool = False,
+    ) -> Comparison:
+        """The documents that have a weight above zero and, unless `wordless`, a known word."""
         corpus = read_corpus(fit, data)
         counts = count(fit, corpus)
         everything = np.arange(len(corpus))
         comparison = cls(corpus, everything, counts.matrix, _weights(corpus, weights), cluster, [])
         if counts.unknown_share > 0.5:
             comparison.note(f"{counts.unknown_share:.0%} of the tokens are outside the vocabulary.")
-        comparison = comparison.without(counts.status != "ok", "have no known word")
+        if not wordless:
+            comparison = comparison.without(counts.status != "ok", "have no known word")
         return comparison.without(comparison.weights == 0, "have a weight of zero")
 
     def __len__(self) -> int:
@@ -86,26 +99,44 @@ class Comparison:
         )
         return self.take(~rows)
 
-    def clusters(self) -> np.ndarray:
-        """Each document's cluster, numbered from 0 without gaps."""
-        if self.cluster is None:
-            return np.arange(len(self))
-        codes = level_codes(self.frame, self.cluster, "cluster")
+    def complete(self, formula: Formula) -> Comparison:
+        return self.without(missing_rows(formula, self.frame), "lack a value of the formula")
+
+    def clusters(self, cells: Iterable[np.ndarray]) -> np.ndarray:
+        """Each document's cluster, numbered from 0 without gaps. `cells` are the tested columns."""
+        given, unit = np.arange(len(self)), "texts"
+        if self.cluster is not None:
+            given, unit = level_codes(self.frame, self.cluster, "cluster"), "clusters"
+            if given.max() < 1:
+                raise InputError(
+                    f"These documents all have one value of {self.cluster!r}, and clustered errors "
+                    "need several clusters."
+                )
+        codes = join_copies(self.counts, given, cells)
         if (n_clusters := codes.max() + 1) < 2:
-            raise InputError(
-                f"These documents all have one value of {self.cluster!r}, and clustered errors "
-                "need several clusters."
+            raise InputError(f"These {unit} are all copies of each other, so there are no errors.")
+        if (before := given.max() + 1) > n_clusters * (1 + FEW_COPIES):
+            self.note(
+                f"Some documents are copies of others, so errors count the {before:,} {unit} as "
+                f"{n_clusters:,}. Each copy still weighs in the estimates."
             )
-        if n_clusters < FEW_CLUSTERS:
+        if self.cluster is not None and n_clusters < FEW_CLUSTERS:
             self.note(
                 f"There are only {n_clusters} clusters of {self.cluster!r}. Intervals are widened "
                 "for that, but they rest on few comparisons and lean on normality."
             )
         return codes
 
-    def shares(self, fit: Fitted) -> np.ndarray:
+    def shares(self, fit: Fitted, scale: str) -> np.ndarray:
         """Topic shares from the words alone: no covariate reaches the prior or the encoder."""
-        return topic_shares(fit, text_alone(fit, self.corpus, self.rows, self.counts)).astype(float)
+        if scale == "tokens":  # which need no embedding either
+            return read_shares(fit, fit.schema_.blank(self.counts), scale).astype(float)
+        data = text_alone(fit, self.corpus, self.rows, self.counts)
+        return read_shares(fit, data, scale).astype(float)
+
+    def with_shares(self, fit: Fitted, scale: str) -> tuple[Comparison, np.ndarray]:
+        is_junk = np.isnan((shares := self.shares(fit, scale))[:, 0])
+        return self.without(is_junk, "hold nothing but junk"), shares[~is_junk]
 
     def note_groupings(self, cells: dict[str, np.ndarray], clusters: np.ndarray) -> None:
         """Warn of a column that varies only between groups that are coarser than the clusters.
@@ -133,18 +164,23 @@ class Comparison:
                     break
 
 
+def numbers_of(corpus: Corpus, given: Any, option: str) -> tuple[pd.Series, np.ndarray]:
+    """An argument that is a column's name, or a number for each document."""
+    if isinstance(given, str):
+        series = find_column(corpus.metadata.set_axis(corpus.ids), given)
+    elif np.shape(given) == (len(corpus),):
+        series = pd.Series(np.asarray(given), corpus.ids, name=option)
+    else:
+        each = f"one number for each of the {len(corpus):,} documents"
+        problem = f"a column's name, or {each}, not something of shape {np.shape(given)}."
+        raise InputError(Option(option), f" must be {problem}")
+    return series, as_numbers(series)
+
+
 def _weights(corpus: Corpus, weights: Any) -> np.ndarray:
     if weights is None:
         return np.ones(len(corpus))
-    if isinstance(weights, str):
-        series = find_column(corpus.metadata.set_axis(corpus.ids), weights)
-    elif np.shape(weights) == (len(corpus),):
-        series = pd.Series(np.asarray(weights), corpus.ids, name="weights")
-    else:
-        each = f"one number for each of the {len(corpus):,} documents"
-        problem = f"a column's name, or {each}, not something of shape {np.shape(weights)}."
-        raise InputError(Option("weights"), f" must be {problem}")
-    values = as_numbers(series)
+    series, values = numbers_of(corpus, weights, "weights")
     for problem, rows in (("missing", np.isnan(values)), ("negative", values < 0)):
         if rows.any():
             raise InputError(
@@ -167,6 +203,13 @@ def _grouping(series: pd.Series, limit: int) -> tuple[np.ndarray, bool] | None:
     except (TypeError, InputError):  # cells that are lists or vectors, or of mixed kinds
         return None
     return codes, kind != "category" and not str(series.name).lower().endswith("id")
+
+
+def is_constant_within(values: np.ndarray, groups: np.ndarray) -> bool:
+    known = groups >= 0
+    return bool(
+        known.any() and pd.Series(values[known]).groupby(groups[known]).nunique().max() == 1
+    )
 
 
 def _varies_only_between(values: np.ndarray, groups: np.ndarray, is_quantity: bool) -> bool:

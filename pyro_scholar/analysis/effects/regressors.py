@@ -7,6 +7,9 @@ effect at the average of `b`, and not at some level of `b` that happens to sort 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from itertools import combinations, product
 from typing import Any
 
@@ -15,7 +18,7 @@ import pandas as pd
 
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.design import Design
-from pyro_scholar.data.metadata.factors import Category, Cells, Number, Spline
+from pyro_scholar.data.metadata.factors import Category, Cells, Log, Number, Spline
 from pyro_scholar.data.metadata.formula import Formula, parse
 from pyro_scholar.errors import InputError, Message, Option, listing
 
@@ -55,34 +58,77 @@ class Regressors:
         terms: For each later column, the term that it belongs to.
         labels: For each later column, what its coefficient compares. A spline's have None.
         sources: The factor that reads each metadata column.
+        doubts: A sentence on each column that has values far from all its others.
+        open_splines: Those that were given no size, and stand in no product.
     """
 
     def __init__(self, formula: Formula, frame: pd.DataFrame, weights: np.ndarray) -> None:
         design = Design.fit(formula, frame)
-        self.weights = weights
-        self.products: list[list[Any]] = [term.factors for term in design.terms]
-        factors = [factor for factors in self.products for factor in factors]
+        factors: list[Any] = [factor for term in design.terms for factor in term.factors]
+        self.weights, self._design = weights, list[Any](design.terms)
         self.sources: dict[str, Source] = {factor.column: factor for factor in factors}
         if twice := {f.column for f in factors if f.key != self.sources[f.column].key}:
             raise InputError(f"The formula uses {listing(twice)} as both levels and numbers.")
-        widths = [math.prod(map(_width, factors)) for factors in self.products]
-        _check_size(len(frame), 1 + sum(widths))
         self.cells: Cells = {
             source.key: source.read(find_column(frame, name))
             for name, source in self.sources.items()
         }
+        self.doubts = design.doubts(frame)
+        unsized = {t.name for t in parse(formula) if [v.size for v in t.variables] == [None]}
+        columns = [factor.column for factor in factors]
+        self.open_splines: list[Any] = [
+            spline
+            for term in design.terms
+            if term.name in unsized and isinstance(spline := term.factors[0], Spline)
+            if columns.count(spline.column) == 1
+        ]
+        self._build()
+
+    def _build(self) -> None:
+        self.products: list[list[Any]] = [term.factors for term in self._design]
+        widths = [math.prod(map(_width, factors)) for factors in self.products]
+        _check_size(len(self.weights), 1 + sum(widths))
         self.centres = {
-            _identity(f): np.average(self._columns(f, self.cells), axis=0, weights=weights)
+            _identity(f): np.average(self._columns(f, self.cells), axis=0, weights=self.weights)
+            for factors in self.products
             for f in factors
         }
-        self.matrix = self.encode(self.cells)
-        pairs = zip(design.terms, widths, strict=True)
+        blocks = [self._block(factors, self.cells) for factors in self.products]
+        self.matrix = np.hstack([np.ones((len(self.weights), 1)), *blocks])
+        pairs = zip(self._design, widths, strict=True)
         self.terms: list[Any] = [term for term, width in pairs for _ in range(width)]
         self.labels = [
             " × ".join(parts) if all(parts) else None
             for factors in self.products
             for parts in product(*map(self._labels, factors))
         ]
+
+    def widened(self, spline: Spline, width: int) -> Regressors:
+        """The same design, with this many columns for one of `open_splines`."""
+        wider, other = Spline.fit(spline, self.cells[spline.key], width), copy(self)
+        other._design = [
+            replace(term, factors=[wider]) if term.factors == [spline] else term
+            for term in self._design
+        ]
+        other._build()
+        return other
+
+    def has_levels(self, source: Source) -> bool:
+        """A number with two values, such as a treatment, has nothing between them."""
+        x = self.cells[source.key]
+        return isinstance(source, Category) or bool(np.isin(x, [x.min(), x.max()]).all())
+
+    def term_names(self, wanted: str | None) -> list[str]:
+        """All of the terms, or the one with the same columns as `wanted`."""
+        if wanted is None or wanted in (names := [term.name for term in self._design]):
+            return [term.name for term in self._design if wanted in (None, term.name)]
+        terms = parse([wanted] if isinstance(wanted, str) and wanted in self.sources else wanted)
+        columns = [{self.source(v.column).column for v in term.variables} for term in terms]
+        if not (
+            found := [t.name for t in self._design if {f.column for f in t.factors} in columns]
+        ):
+            raise InputError(f"The formula has no term {wanted!r}. It has {listing(names, 20)}.")
+        return found
 
     def source(self, column: str) -> Source:
         names = pd.DataFrame(columns=list(self.sources))
@@ -100,30 +146,37 @@ class Regressors:
             for column in self.sources
         }
 
-    def encode(self, cells: Cells) -> np.ndarray:
-        size = len(next(iter(cells.values())))
-        blocks = [np.ones((size, 1))]
-        for factors in self.products:
-            block = blocks[0]
-            for factor in factors:
-                centred = self._columns(factor, cells) - self.centres[_identity(factor)]
-                block = (block[:, :, None] * centred[:, None, :]).reshape(size, -1)
-            blocks.append(block)
-        return np.hstack(blocks)
-
-    def others(self, *held: Source) -> tuple[Cells, np.ndarray]:
+    def others(self, held: Cells) -> tuple[Cells, np.ndarray]:
         """The distinct rows of the columns that are not held, and each one's share of weight."""
-        keys = [key for key in self.cells if key not in {source.key for source in held}]
+        keys = [key for key in self.cells if key not in held]
         table = np.column_stack([np.zeros(len(self.weights)), *(self.cells[k] for k in keys)])
         _, first, places = np.unique(table, axis=0, return_index=True, return_inverse=True)
         shares = np.bincount(places.ravel(), self.weights) / self.weights.sum()
         return {key: values[first] for key, values in self.cells.items()}, shares
 
-    def at(self, others: Cells, settings: Cells) -> np.ndarray:
-        """The design of those rows, with the held columns set to one cell each."""
-        return self.encode(
-            others | {key: np.full_like(others[key], value) for key, value in settings.items()}
-        )
+    def means(self, others: Cells, shares: np.ndarray, settings: Sequence[Cells]) -> np.ndarray:
+        """The mean design of those rows, with the held columns at each setting in turn.
+
+        A term's mean is the product of its held factors with the mean of the rest.
+        """
+        held = {key: np.array([setting[key] for setting in settings]) for key in settings[0]}
+        blocks = [np.ones((len(settings), 1))]
+        for factors in self.products:
+            fixed, free = (
+                [f for f in factors if (f.key in held) is side] for side in (True, False)
+            )
+            block = self._block(fixed, held)[:, :, None] * (shares @ self._block(free, others))
+            order = [1 + [*fixed, *free].index(factor) for factor in factors]
+            block = block.reshape(len(settings), *map(_width, fixed + free)).transpose(0, *order)
+            blocks.append(block.reshape(len(settings), -1))
+        return np.hstack(blocks)
+
+    def _block(self, factors: list[Source], cells: Cells) -> np.ndarray:
+        block = np.ones((len(next(iter(cells.values()))), 1))
+        for factor in factors:
+            centred = self._columns(factor, cells) - self.centres[_identity(factor)]
+            block = (block[:, :, None] * centred[:, None, :]).reshape(len(block), -1)
+        return block
 
     def read(self, source: Source, value: Any) -> Any:
         """A value that the user names, as a level's position or a number."""
@@ -146,14 +199,9 @@ class Regressors:
             )
         return cell
 
-    def grid(self, source: Source, points: int) -> np.ndarray:
-        """Every level, both values of a number that has two, or evenly spaced numbers."""
-        values = np.unique(self.cells[source.key])
-        if isinstance(source, Category) or len(values) == 2:
-            return values
-        return np.linspace(values[0], values[-1], points)
-
     def _columns(self, factor: Source, cells: Cells) -> np.ndarray:
+        if isinstance(factor, Log):
+            return np.log2(cells[factor.key])[:, None]
         if not isinstance(factor, Category | Spline):
             return (cells[factor.key] - factor.mean)[:, None] / self._step(factor)[1]
         index, value = factor.encode(cells)
@@ -165,7 +213,7 @@ class Regressors:
         """The change that a slope is given for: the largest round one within two deviations."""
         values = self.cells[number.key]
         low, high = values.min(), values.max()
-        if ((values == low) | (values == high)).all():
+        if self.has_levels(number):
             return f"{describe(number, high)} vs {describe(number, low)}", high - low
         if number.is_date:
             fitting = [name for name, days in DATE_STEPS.items() if days <= 2 * number.sd] or [
@@ -181,7 +229,8 @@ class Regressors:
             return [f"{factor.column}: {name} vs {first}" for name in rest]
         if isinstance(factor, Spline):
             return [""] * _width(factor)
-        return [f"{factor.column}: {self._step(factor)[0]}"]
+        step = "per doubling" if isinstance(factor, Log) else self._step(factor)[0]
+        return [f"{factor.column}: {step}"]
 
 
 def in_units(source: Source, cells: np.ndarray) -> Any:

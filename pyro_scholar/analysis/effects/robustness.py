@@ -14,7 +14,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.preprocessing import normalize
 
 from pyro_scholar.analysis.effects.estimates import effects
-from pyro_scholar.analysis.fitted import Fitted, text_alone, with_names
+from pyro_scholar.analysis.fitted import Fitted, text_alone, unmerged, with_names
 from pyro_scholar.analysis.metrics import TOP, completion_perplexity, npmi
 from pyro_scholar.analysis.topics.words import components, top_indices, topics, word_scores
 from pyro_scholar.core.arguments import is_whole
@@ -60,11 +60,14 @@ class Search:
         self.table["found_share"] = pd.DataFrame(shares).mean()
         self._runs = self.table[["run", "n_topics", "seed"]].copy()
 
-    def matches(self, reference: Any = 0, threshold: float = THRESHOLD) -> pd.DataFrame:
+    def matches(
+        self, reference: Any = 0, threshold: float = THRESHOLD, ranking: str | None = None
+    ) -> pd.DataFrame:
         """A row for each topic of the reference and each run.
 
         The columns are `topic`, its `words`, `run`, `n_topics`, `seed`, the run's topic `match`,
         `similarity` and `found`. A run with fewer topics leaves some without a match.
+        `ranking` is that of the words, as in `fit.topics`. Merged topics are matched one by one.
         """
         if not isinstance(threshold, Real) or not 0 < float(threshold) <= 1:
             raise must_be("threshold", "above 0 and at most 1", threshold)
@@ -81,7 +84,12 @@ class Search:
             parts.append(
                 pd.DataFrame({"topic": topic, "run": run, "match": match, "similarity": similarity})
             )
-        words = topics(fit, 5).groupby("topic")["word"].agg(" ".join).reset_index(name="words")
+        words = (
+            topics(unmerged(fit), 5, ranking)
+            .groupby("topic")["word"]
+            .agg(" ".join)
+            .reset_index(name="words")
+        )
         table = words.merge(self._runs, "cross").merge(pd.concat(parts), "left", ["topic", "run"])
         table = table.astype({"match": "Int64"}).assign(found=table["similarity"] >= threshold)
         return with_names(fit, table)
@@ -107,6 +115,8 @@ class Search:
         data: Any = None,
         weights: Any = None,
         threshold: float = THRESHOLD,
+        scale: str | None = None,
+        ranking: str | None = None,
     ) -> pd.DataFrame:
         """Each run's effects, under the reference's topics: `matches` beside `fit.effects`.
 
@@ -117,20 +127,25 @@ class Search:
             contrast: `(column, a, b)`, for that contrast in place of the formula's table.
             data: The documents. The default is all. To test a label, pass `held_out`.
             weights: A column of survey weights.
+            scale: As in `fit.effects`. If any run is the first release's, the default is theta.
         """
         if contrast is not None and (isinstance(contrast, str) or len(contrast) != 3):
             raise must_be("contrast", "(column, a, b)", contrast)
-        matches, parts = self.matches(reference, threshold), []
+        matches, parts = self.matches(reference, threshold, ranking), []
+        if scale is None and any(fit.state_.profiles is None for fit in self.fits):
+            scale = "theta"
         corpus = self._corpus if data is None else data
         for run, fit in enumerate(self.fits):
-            result = effects(fit, formula, corpus, self._cluster, weights)
+            result = effects(unmerged(fit), formula, corpus, self._cluster, weights, scale=scale)
             table = result.table if contrast is None else result.contrast(*contrast)
             if table.empty:
                 problem = "A spline has no rows in the table."
                 raise InputError(problem, " Compare values with ", Option("contrast"), ".")
             table = table.drop(columns="name", errors="ignore").rename(columns={"topic": "match"})
             parts.append(table.assign(run=run))
-        return matches.merge(pd.concat(parts), "inner", ["run", "match"])
+        table = matches.merge(pd.concat(parts), "inner", ["run", "match"])
+        table.attrs = parts[0].attrs
+        return table
 
     def __repr__(self) -> str:
         return f"A search of {len(self.fits)} runs.\n{self.table.round(3).to_string(index=False)}"

@@ -9,13 +9,13 @@ import pandas as pd
 from scipy import linalg, stats
 
 from pyro_scholar.analysis.effects.comparison import Comparison
+from pyro_scholar.analysis.effects.copies import DISTINCTIVE
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.data.batch import row_hashes
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError
 
-DISTINCTIVE = 5  # different words; two shorter documents may well be alike by chance
 STRAY_SHARE = 0.05  # up to this share of training documents are duplicates, and are left out
 COPY, RELATED = 0.95, 0.05  # squared correlations with a label
 PLAIN_LEVELS = {"yes", "no", "true", "false", "y", "n", "low", "medium", "high"}

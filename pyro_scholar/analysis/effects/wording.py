@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from pyro_scholar.analysis.effects.comparison import Comparison
 from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.effects.supervision import guard_labels
-from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.fitted import Fitted, shown_topics, unmerged
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.data.metadata.columns import Levels, find_column
@@ -55,11 +55,11 @@ def wording(
     name, sides = _sides(comparison.frame, column, a, b)
     comparison, is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0
     if topic is not None:
-        number = topic_numbers(fit, [topic])[0]
+        number = topic_numbers(fit, [topic], merged=True)[0]
         seen = guard_labels(fit, comparison, {name: is_a[:, None].astype(float)})
         comparison = comparison.without(seen, "repeat documents that the label supervised")
-        shares = comparison.shares(fit)
-        leading = shares.argmax(axis=1) == number
+        shares = comparison.shares(unmerged(fit), "theta")
+        leading = np.isin(shares.argmax(axis=1), shown_topics(fit).get(number, number))
         comparison, is_a, shares = comparison.take(leading), is_a[~seen][leading], shares[leading]
     where = "" if topic is None else f" whose largest topic is {topic!r}"
     if min(is_a.sum(), (~is_a).sum()) < 2:
@@ -67,7 +67,7 @@ def wording(
             f"Each level needs two documents or more{where}, but {a!r} has {is_a.sum():,} and "
             f"{b!r} has {(~is_a).sum():,}."
         )
-    clusters = comparison.clusters()
+    clusters = comparison.clusters([is_a])
     if min(len(np.unique(clusters[side])) for side in (is_a, ~is_a)) < 2:
         raise InputError(
             f"The documents{where} of {a!r} or of {b!r} all lie in one cluster of {cluster!r}, so "
@@ -139,13 +139,14 @@ def _compare(
         variance = regression.sparse_variance(contrast, frequencies, design, rates)
         return variance / ((contrast / tokens) ** 2 @ poisson)
 
-    regression = Regression(design, balance * lengths, clusters)
+    regression = Regression(design, balance * lengths, clusters, precisions=True)
     difference = np.array([1.0, -1.0])
     # The difference's variance comes mostly from the smaller level, which may have seen no burst
     # by chance. So it is not allowed below that of both levels' counts together. That one is by
     # document where the levels share clusters, whose habits then cancel in the difference.
     shared = len(np.intersect1d(clusters[is_a], clusters[~is_a])) > (clusters.max() + 1) / 2
-    pooled = Regression(design, balance * lengths, np.arange(len(is_a))) if shared else regression
+    each = np.arange(len(is_a))
+    pooled = Regression(design, balance * lengths, each, precisions=True) if shared else regression
     ratio = np.maximum(dispersion(regression, difference), dispersion(pooled, difference * tokens))
     burst = ratio.clip(min=1) * poisson.sum(axis=0) / totals.sum(axis=0)
     first, second = totals / burst + 0.5

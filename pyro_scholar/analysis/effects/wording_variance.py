@@ -8,23 +8,31 @@ of the hidden part. It does not shrink with more documents, only with more words
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
-import pandas as pd
 from scipy import linalg, sparse
 
+from pyro_scholar.analysis.effects.comparison import Comparison, is_constant_within
 from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.fitted import Fitted
-from pyro_scholar.data.metadata.columns import has_column
-from pyro_scholar.parts.covariates import Content, Interactions
+from pyro_scholar.analysis.intervention import columns_read
+from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
 
 
-def wording_columns(fit: Fitted, columns: Iterable[str]) -> set[str]:
-    """Those of the columns that the model allows to change wording."""
-    parts = [m for m in fit.model_.modules() if isinstance(m, Content | Interactions)]
-    names = [name for part in parts if part.covariates for name in part.covariates.design.columns]
-    return {column for column in columns if has_column(pd.DataFrame(columns=names), column)}
+def wording_columns(fit: Fitted, comparison: Comparison, cells: dict[str, np.ndarray]) -> set[str]:
+    """The tested columns that change wording in the model, or that follow from one that does.
+
+    So if each speaker has a wording, their party has one too.
+    """
+    frame, found = comparison.frame, set()
+    for name in {name for names in columns_read(fit, "words").values() for name in names}:
+        if has_column(frame, name):
+            series = find_column(frame, name)
+            groups = Levels.fit(series).codes(series)
+            for column, values in cells.items():
+                follows = 2 * groups.max() < len(groups) and is_constant_within(values, groups)
+                if follows or column == series.name:
+                    found.add(column)
+    return found
 
 
 class WordingVariance:
@@ -46,6 +54,9 @@ class WordingVariance:
         mixes = linalg.orth(root * residuals, 1e-5)
         self.basis = np.hstack([regression.basis, mixes]) / root
         self.fit = (self.frequencies.T @ (weights[:, None] * self.basis)).T
+        self.changes = linalg.solve_triangular(
+            regression.triangle, self.fit[: len(regression.triangle)]
+        )
         # Documents that differ only in their shares show what each topic does to each word.
         per_mix = self.fit[len(regression.triangle) :]
         self.profiles = linalg.pinv(mixes.T @ (root * residuals)) @ per_mix
@@ -62,8 +73,7 @@ class WordingVariance:
     def variance(self, contrast: np.ndarray, estimates: np.ndarray) -> np.ndarray:
         """For each topic, given the contrast's estimates for the shares."""
         regression = self.regression
-        changes = contrast @ linalg.solve_triangular(regression.triangle, self.fit[: len(contrast)])
-        wording = changes - estimates @ self.profiles
+        wording = contrast @ self.changes - estimates @ self.profiles
         # Sampling noise is in the ordinary error already.
         noise = regression.sparse_variance(contrast, self.frequencies, self.basis, self.fit)
         return (np.square(self.slopes) @ ((wording**2 - noise) / self.visible)).clip(min=0)

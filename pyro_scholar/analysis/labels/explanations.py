@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -15,11 +16,12 @@ from pyro_scholar.analysis.fitted import (
     scorers,
     with_names,
 )
-from pyro_scholar.analysis.intervention import drivers, halfway_predictions
+from pyro_scholar.analysis.intervention import columns_read, drivers, halfway_predictions
 from pyro_scholar.analysis.labels.predictions import find_outcome, probabilities, summarise
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.topics.documents import top_rows
 from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, Option, listing, warn
 
@@ -28,9 +30,11 @@ def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.
     """What the model predicts for each topic's documents: `topic`, `label`, `level`, `estimate`.
 
     The estimate is the level's probability or, for a number, its mean. It is the average
-    prediction for the 1/K of the documents in which the topic has the largest shares. It describes
-    the model, and is no test. With a loaded model and no data, it is the prediction for a document
-    that is half this topic and half an even mix of all. `label=None` gives every label.
+    prediction for the 1/K of the documents in which the topic has the largest shares. Where the
+    label also depends on covariates, every topic's documents are given the same ones, drawn from
+    the whole corpus. It describes the model, and `outcome_effects` is the test. With a loaded model
+    and no data, it is the prediction for a document that is half this topic and half an even mix
+    of all. `label=None` gives every label.
     """
     outcomes = list(fit.schema_.outcomes.values())
     outcomes = outcomes if outcomes and label is None else [_label(fit, label)]
@@ -44,8 +48,7 @@ def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.
         documents = prepare(fit, data).with_words()
         shares = topic_shares(fit, documents.data)
         richest = top_rows(shares, max(1, len(shares) // shares.shape[1]))
-        predictions = (_predictions(fit, documents, outcome) for outcome in outcomes)
-        estimates = [np.array([p[rows].mean(axis=0) for rows in richest]) for p in predictions]
+        estimates = [_averages(fit, documents, outcome, richest) for outcome in outcomes]
     records = [
         (topic, outcome.name, level, float(value))
         for outcome, estimate in zip(outcomes, estimates, strict=True)
@@ -106,6 +109,22 @@ def _label(fit: Fitted, label: str | None) -> Outcome:
             f"choose from the labels {listing(fit.schema_.outcomes)}."
         )
     return outcome
+
+
+def _averages(
+    fit: Fitted, documents: Documents, outcome: Outcome, groups: list[np.ndarray]
+) -> np.ndarray:
+    """Groups x levels: the mean prediction in each, with the label's covariates alike in all."""
+    data, rows = documents.data, np.concatenate(groups)
+    drawn = np.random.default_rng(0).permutation(len(data))[: len(groups[0])]
+    own, alike = data.take(rows), data.take(np.tile(drawn, len(groups))).columns
+    keys = columns_read(fit, outcome.key).keys()
+    changes = {key: alike[key] for key in (keys and keys | alike.keys() & {Gaps.key})}
+    own = replace(own, columns={**own.columns, **changes})
+    predictions = _predictions(
+        fit, replace(documents, rows=documents.rows[rows], data=own), outcome
+    )
+    return predictions.reshape(len(groups), len(drawn), -1).mean(axis=1)
 
 
 def _predictions(fit: Fitted, documents: Documents, outcome: Outcome) -> np.ndarray:

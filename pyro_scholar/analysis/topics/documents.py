@@ -11,11 +11,14 @@ import pandas as pd
 from pyro_scholar.analysis.fitted import (
     Fitted,
     prepare,
+    shown_topics,
+    unmerged,
     with_names,
 )
-from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, shown_names
 from pyro_scholar.analysis.topics.words import top_indices, topic_numbers
 from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.data.batch import Dataset, row_hashes
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import UNSEEN, Levels, find_column
 from pyro_scholar.errors import InputError, listing, must_be
@@ -29,11 +32,12 @@ def top_documents(
     data: Any = None,
     where: Any = None,
     typical: bool = False,
+    scale: str = "theta",
 ) -> pd.DataFrame:
     """The documents to read for each topic: `topic`, `rank`, `id`, `share` and the original `text`.
 
     Token lists are joined by spaces, and a corpus of counts has no text. Documents with no known
-    word are never chosen.
+    word are never chosen, and of several with the same words only the first is.
 
     Args:
         topic: A topic's number or name, or a list of them. None means all.
@@ -41,8 +45,10 @@ def top_documents(
         where: {column: a value or a list of values}, or one True or False for each document.
         typical: False gives the documents with the largest share. True gives, of those whose
             largest topic this is, the ones whose shares are nearest to that group's average.
+        scale: That of `share`. Documents are ranked by theta, since many have all of one topic's
+            tokens, and theta favours those with more evidence.
     """
-    topics = topic_numbers(fit, topic)
+    topics, scale = topic_numbers(fit, topic, merged=True), choose_scale(fit, scale)
     check_whole("n_documents", n_documents, 1)
     documents = prepare(fit, data).with_words()
     corpus, rows, scored = documents.corpus, documents.rows, documents.data
@@ -51,31 +57,44 @@ def top_documents(
         if not len(kept):
             raise InputError("No document that the model can score meets the conditions of where=.")
         rows, scored = rows[kept], scored.take(kept)
-    shares = topic_shares(fit, scored)
-    chosen = (typical_rows if typical else top_rows)(shares, n_documents)
-    records = [
-        (k, rank, corpus.ids[rows[i]], float(shares[i, k]), text_of(corpus, rows[i]))
-        for k in topics
-        for rank, i in enumerate(chosen[k], 1)
-    ]
+    first, shown, records = first_copies(scored), list(shown_topics(fit)), []
+    # A topic that is merged or junk can still be read, as it was.
+    views = {k in shown: fit if k in shown else unmerged(fit) for k in topics}
+    choose = typical_rows if typical else top_rows
+    best = {
+        key: choose(read_shares(v, scored, "theta")[first], n_documents) for key, v in views.items()
+    }
+    for k in topics:
+        place = shown.index(k) if k in shown else k
+        if len(chosen := first[best[k in shown][place]]):
+            shares = read_shares(views[k in shown], scored.take(chosen), scale)[:, place]
+            records += [
+                (k, rank, corpus.ids[row], float(share), text_of(corpus, row))
+                for rank, (row, share) in enumerate(zip(rows[chosen], shares, strict=True), 1)
+            ]
     return with_names(fit, pd.DataFrame(records, columns=["topic", "rank", "id", "share", "text"]))
 
 
-def topic_correlations(fit: Fitted, data: Any = None) -> pd.DataFrame:
+def topic_correlations(fit: Fitted, data: Any = None, scale: str = "theta") -> pd.DataFrame:
     """Topics x topics: which occur together more, or less, than the average pair does.
 
     Shares sum to 1, so even independent topics have a correlation of about -1 / (K - 1). These
     are correlations of shares with that part taken out: the covariance of a Dirichlet with the
-    same means and total variance. Unrelated topics then score about 0.
+    same means and total variance. Unrelated topics then score about 0. `scale` is as in `shares`.
     """
-    n_topics = fit.schema_.n_topics
-    if n_topics < 3:
+    if len(shown_topics(fit)) < 3:
         raise InputError("With two topics, each share is 1 minus the other. Fit three or more.")
-    shares = topic_shares(fit, prepare(fit, data).with_words().data)
-    if not np.ptp(shares, axis=0).max() > 1e-6:
+    shares = read_shares(fit, prepare(fit, data).with_words().data, choose_scale(fit, scale))
+    shares = shares[~np.isnan(shares[:, 0])]
+    if len(shares) < 2 or not np.ptp(shares, axis=0).max() > 1e-6:
         raise InputError("Correlations need several documents with different words.")
-    names = pd.Index(fit.topic_names_)
+    names = pd.Index(shown_names(fit))
     return pd.DataFrame(correlations(shares), names.rename("topic"), names)
+
+
+def first_copies(data: Dataset) -> np.ndarray:
+    """The rows whose words no earlier row has."""
+    return np.sort(np.unique(row_hashes(data.matrix), return_index=True)[1])
 
 
 def top_rows(shares: np.ndarray, n: int) -> list[np.ndarray]:

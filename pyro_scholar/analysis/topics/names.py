@@ -1,9 +1,10 @@
-"""Names for topics."""
+"""Names for topics, and topics that are merged or set aside."""
 
 from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pyro_scholar.analysis.fitted import (
     default_names,
 )
 from pyro_scholar.analysis.topics.words import topic_numbers
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, listing, must_be
 
 
 def name_topics(fit: Fitted, names: Mapping[Any, str | None] | Sequence[str | None]) -> None:
@@ -35,17 +36,53 @@ def name_topics(fit: Fitted, names: Mapping[Any, str | None] | Sequence[str | No
     if len(dict(changes)) < len(changes):
         raise InputError("A topic is named twice: by its number and by its present name.")
     for topic, name in changes:
-        if name is not None and not (isinstance(name, str) and name.strip()):
-            raise InputError(f"A name must be text that is not blank, not {name!r:.60}.")
-        result[topic] = defaults[topic] if name is None else " ".join(name.split())
+        result[topic] = defaults[topic] if name is None else _clean(name)
+    _check_distinct(fit, [*result, *fit.state_.merged])
+    fit.topic_names_ = result
+
+
+def merge_topics(fit: Fitted, merged: Mapping[str, Any] | None = None, junk: Any = ()) -> None:
+    """Join topics, as in {"economy": [2, 5]}, and set others aside, before shares are tested.
+
+    `shares`, `effects`, `topics`, the figures and the report then have each merged topic in place
+    of its members, numbered from K, and no junk: the other shares are rescaled to sum to 1. The
+    model itself and `transform` stay as they are. A call replaces the last one, and is saved.
+    """
+    if not isinstance(merged := {} if merged is None else merged, Mapping):
+        raise must_be("merged", 'a dict such as {"economy": [2, 5]}', merged)
+
+    def numbers(chosen: Any) -> list[int]:
+        is_none = chosen is None or (pd.api.types.is_list_like(chosen) and not len(chosen))
+        return [] if is_none else sorted(topic_numbers(fit, chosen))
+
+    groups, aside = [numbers(members) for members in merged.values()], numbers(junk)
+    _check_distinct(fit, [*fit.topic_names_, *(names := [_clean(name) for name in merged])])
+    if alone := [name for name, members in zip(names, groups, strict=True) if len(members) < 2]:
+        raise InputError(
+            f"{listing(alone)} must have two topics or more. To name one, use name_topics."
+        )
+    given = pd.Index([topic for members in (*groups, aside) for topic in members])
+    if given.has_duplicates:
+        raise InputError(f"Topic {given[given.duplicated()][0]} is given twice. It has one place.")
+    if fit.schema_.n_topics - len(given) + len(groups) < 2:
+        raise InputError("Shares sum to 1, so at least two topics must be left.")
+    fit.state_ = replace(fit.state_, merged=dict(zip(names, groups, strict=True)), junk=aside)
+
+
+def _clean(name: Any) -> str:
+    if not (isinstance(name, str) and name.strip()):
+        raise InputError(f"A name must be text that is not blank, not {name!r:.60}.")
+    return " ".join(name.split())
+
+
+def _check_distinct(fit: Fitted, names: list[str]) -> None:
     reserved = {_fold(column) for column in _other_columns(fit)}
-    owners = {name: topic for topic, name in enumerate(defaults)}
-    for topic, name in enumerate(result):
+    owners = {name: topic for topic, name in enumerate(default_names(fit.schema_.n_topics))}
+    for topic, name in enumerate(names):
         if _fold(name) in reserved:
             raise InputError(f"{name!r} is another column of `documents()`. Choose another name.")
         if (owner := owners.setdefault(_fold(name), topic)) != topic:
             raise InputError(f"The name {name!r} would stand for both topic {owner} and {topic}.")
-    fit.topic_names_ = result
 
 
 def _other_columns(fit: Fitted) -> Iterator[str]:

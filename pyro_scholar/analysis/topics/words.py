@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pyro_scholar.analysis.fitted import Fitted, global_sites, with_names
+from pyro_scholar.analysis.fitted import Fitted, all_names, global_sites, shown_topics, with_names
 from pyro_scholar.analysis.intervention import halfway
+from pyro_scholar.analysis.topics.tokens import Profiles, typicality
 from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.sites import unwrap
-from pyro_scholar.errors import InputError, listing, must_be
+from pyro_scholar.errors import InputError, listing, must_be, warn
 
-RANKINGS = ("weight", "probability", "frex", "lift")
+RANKINGS = ("typical", "weight", "probability", "frex", "lift")
 
 
 def components(fit: Fitted) -> np.ndarray:
@@ -24,11 +25,14 @@ def components(fit: Fitted) -> np.ndarray:
     return global_sites(fit)[0]["topics"]["value"].detach().numpy().copy()
 
 
-def topics(fit: Fitted, n_words: int = 10, by: str = "weight") -> pd.DataFrame:
+def topics(fit: Fitted, n_words: int = 10, by: str | None = None) -> pd.DataFrame:
     """Each topic's top words: `topic`, `rank`, `word` and `weight`, which is the score ranked by.
 
     Args:
-        by: One of four scores.
+        by: One of five scores. The default is "typical", or for a model that the first release
+            saved, "weight".
+            "typical": the word's rate p in the documents that the topic leads, times
+            (1 - f / p) ** 1.5, where f is its rate in all documents.
             "weight": the topic's deviation from the background's log frequency (`components_`).
             "probability": the word's probability in a document that is half this topic and half
             an even mix of all. Topics mix before the softmax, so a pure topic is an extreme
@@ -38,9 +42,8 @@ def topics(fit: Fitted, n_words: int = 10, by: str = "weight") -> pd.DataFrame:
             "lift": that probability over the word's frequency in the corpus. It is a relative of
             weight, which unlike weight takes in what the other topics do to the word.
     """
-    if by not in RANKINGS:
-        raise must_be("by", f"one of {listing(RANKINGS)}", by)
-    return word_table(fit, word_scores(fit, by), {"topic": range(fit.schema_.n_topics)}, n_words)
+    shown, scores = list(shown_topics(fit)), merged_scores(fit, choose_ranking(fit, by, "by"))
+    return word_table(fit, scores[shown], {"topic": shown}, n_words)
 
 
 def covariate_words(fit: Fitted, n_words: int = 10) -> pd.DataFrame:
@@ -76,11 +79,32 @@ def covariate_embeddings(fit: Fitted) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def topic_numbers(fit: Fitted, chosen: Any) -> list[int]:
-    """A topic's number or name, or several of them, as numbers. None means all."""
-    names = fit.topic_names_
+def choose_ranking(fit: Fitted, ranking: str | None, option: str = "ranking") -> str:
+    if ranking is None:
+        return "weight" if fit.state_.profiles is None else "typical"
+    if ranking not in RANKINGS:
+        raise must_be(option, f"one of {listing(RANKINGS)}", ranking)
+    return ranking
+
+
+def profiles(fit: Fitted) -> Profiles:
+    if fit.state_.profiles is not None:
+        return fit.state_.profiles
+    warn(
+        "This model was saved without the word rates of its topics' documents, so those that it "
+        "predicts stand in for them. Shares of tokens are then less sharp. Fit it again to mend it."
+    )
+    return Profiles(*[word_scores(fit, "probability")] * 2)
+
+
+def topic_numbers(fit: Fitted, chosen: Any, merged: bool = False) -> list[int]:
+    """A topic's number or name, or several of them, as numbers. None means all.
+
+    With `merged`, merged topics may be named too, and all means those that have shares.
+    """
+    names = all_names(fit) if merged else fit.topic_names_
     if chosen is None:
-        return list(range(len(names)))
+        return list(shown_topics(fit) if merged else range(len(names)))
     numbers = []
     for topic in chosen if pd.api.types.is_list_like(chosen) else [chosen]:
         if isinstance(topic, str) and topic in names:
@@ -133,8 +157,20 @@ def term_weights(fit: Fitted, role: str) -> dict[str, tuple[dict[str, Any], np.n
     return terms
 
 
+def merged_scores(fit: Fitted, by: str) -> np.ndarray:
+    """What `topics` ranks by: a row for each of `all_names`."""
+    members = fit.state_.merged.values()
+    if by != "typical":
+        scores = word_scores(fit, by)
+        return np.vstack([scores, *(scores[own].mean(axis=0) for own in members)])
+    rates = profiles(fit).rates.astype(float)
+    return typicality(
+        np.vstack([rates, *(rates[own].sum(axis=0) for own in members)]), rates.sum(0)
+    )
+
+
 def word_scores(fit: Fitted, by: str) -> np.ndarray:
-    """K x V: what `topics` ranks by."""
+    """K x V: the scores that are read from the model itself."""
     if by == "weight":
         return components(fit)
     parts = [unwrap(sites["words"]["fn"]).probs.cpu().numpy() for _, sites in halfway(fit)]

@@ -1,5 +1,6 @@
-"""Refuse training columns that a model could learn nothing from."""
+"""Refuse training columns that a model could learn nothing from, and point out doubtful ones."""
 
+import re
 from itertools import combinations
 
 import numpy as np
@@ -13,6 +14,9 @@ from pyro_scholar.errors import InputError, listing
 ID_SHARE = 0.9
 ID_MIN_ROWS = 10
 LARGEST_NUMBER = 1e100
+# A value is far out if it lies this many times as far from the median as any ordinary one does,
+# or the second number of times if it looks like a survey's code, such as -9, 99 or 998.
+FAR, FAR_CODE = 10, 2.5
 
 
 def _constant(name: object, values: list[str]) -> InputError:
@@ -32,6 +36,24 @@ def check_number(series: pd.Series, numbers: Floats) -> None:
     rounding = 1e-15 * np.abs(observed).max(initial=1 / LARGEST_NUMBER)
     if not len(observed) or np.ptp(observed) <= rounding:
         raise _constant(series.name, series[present].iloc[:1].tolist())
+
+
+def far_out(series: pd.Series, numbers: Floats) -> str:
+    """A sentence on a few values that a gap parts from the rest, or "" if there are none."""
+    distances = abs(numbers - np.nanmedian(numbers))
+    ordered = np.argsort(distances)[: np.count_nonzero(~np.isnan(numbers))]
+    ordered = ordered[int(0.7 * len(ordered)) :]
+    near, far = distances[ordered[:-1]], distances[ordered[1:]]
+    for place in np.flatnonzero((far >= FAR_CODE * near) & (near > 0)):
+        rows = distances >= far[place]
+        is_code = all(re.fullmatch(r"-?9*[789]", f"{x:g}") for x in np.unique(numbers[rows]))
+        if is_code or far[place] >= FAR * near[place]:
+            return (
+                f"Column {series.name!r} has {listing(series[rows].unique(), 5)} in "
+                f"{name_rows(series, rows)}, far from all its other values, and its effects rest "
+                "on those rows. If that is a code for a missing value, leave it blank."
+            )
+    return ""
 
 
 def check_category(name: str, levels: list[str], codes: Codes) -> None:

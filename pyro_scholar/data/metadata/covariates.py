@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -48,6 +49,14 @@ class Covariates:
         zeros = np.zeros((size, 1), np.float32)
         return (Rows(zeros.astype(np.int64), zeros, zeros[:, 0]),) * len(self.design.terms)
 
+    def probes(self, size: int) -> Iterator[Any]:
+        """For each term, rows on which it alone has an effect, spread over its columns."""
+        blank = self.blank(size)
+        for place, term in enumerate(self.design.terms):
+            columns = np.linspace(0, term.width - 1, size).astype(np.int64)[:, None]
+            rows = blank[place]._replace(columns=columns, value=np.ones((size, 1), np.float32))
+            yield (*blank[:place], rows, *blank[place + 1 :])
+
 
 @dataclass
 class Column(Covariates):
@@ -84,6 +93,12 @@ class Column(Covariates):
 
     def blank(self, size: int) -> np.ndarray:
         return np.zeros(size, np.float32) if self.kind == "number" else np.full(size, self.size - 1)
+
+    def probes(self, size: int) -> Iterator[np.ndarray]:
+        blank = self.blank(size)
+        yield np.linspace(0, 1 if self.kind == "number" else self.size - 1, size).astype(
+            blank.dtype
+        )
 
 
 @dataclass

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyro_scholar.data.metadata.checks import far_out
 from pyro_scholar.data.metadata.columns import (
     MISSING,
     UNSEEN,
@@ -22,6 +23,7 @@ from pyro_scholar.data.metadata.factors import (
     Category,
     Cells,
     Group,
+    Log,
     Number,
     factor_from_json,
     factor_to_json,
@@ -121,7 +123,19 @@ class Design:
                     f"The term {term.name!r} is too far outside its training range to compute, "
                     f"in {name_rows(frame.iloc[:, 0], rows)}."
                 )
+        self._check_range(frame, cells)
         return encoded
+
+    def doubts(self, frame: pd.DataFrame) -> list[str]:
+        """A sentence on each number that has values far from all its others in these rows."""
+        found = []
+        for source in self.sources():
+            if isinstance(source, Number):
+                numbers = source.read(series := find_column(frame, source.column))
+                found.append(
+                    far_out(series, np.log(numbers) if isinstance(source, Log) else numbers)
+                )
+        return list(filter(None, found))
 
     def novelty(self, frame: pd.DataFrame) -> list[NDArray[np.float32]]:
         cells = self.read(frame)
@@ -136,6 +150,16 @@ class Design:
                     Option("missing_covariates", "drop", 'missing_covariates="drop"'),
                     ' to leave such rows out, "fill" to give numbers their mean and categories a '
                     'level of their own, or "latent" to fit a model that infers them.',
+                )
+
+    def _check_range(self, frame: pd.DataFrame, cells: Cells) -> None:
+        for source in self.sources():
+            if isinstance(source, Number) and (rows := source.is_beyond(cells[source.key])).any():
+                series = find_column(frame, source.column)
+                warn(
+                    f"Column {source.column!r} has {listing(series[rows].unique(), 5)} in "
+                    f"{name_rows(series, rows)}, far outside its range in training. If that is a "
+                    "code for a missing value, leave it blank."
                 )
 
     def _check_unseen(self, frame: pd.DataFrame, cells: Cells) -> None:

@@ -4,7 +4,7 @@ A factor encodes N rows as `(index, value)`, both [N, m]: row i has value[i, j] 
 index[i, j].
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from pyro_scholar.data.metadata.columns import (
     as_dates,
     as_numbers,
     day_comes_first,
+    name_rows,
 )
 from pyro_scholar.errors import InputError, warn
 
@@ -103,6 +104,7 @@ class Number:
     dayfirst: bool | None
     mean: float = 0.0
     sd: float = 1.0
+    ends: list[float] | None = None  # in training. The first release did not record them.
 
     @property
     def key(self) -> tuple[str, str]:
@@ -119,6 +121,14 @@ class Number:
         shown = day_comes_first(series)
         return as_dates(series, self.dayfirst if shown is None else shown)
 
+    def plain(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(Number)}
+
+    def is_beyond(self, numbers: Floats) -> NDArray[np.bool_]:
+        """Whether each lies outside the training range by as much as that range's width."""
+        low, high = self.ends or (self.mean - 2 * self.sd, self.mean + 2 * self.sd)
+        return abs(numbers - (low + high) / 2) >= 1.5 * (high - low)
+
     def filled(self, cells: Cells) -> Floats:
         numbers = cells[self.key]
         return np.where(np.isnan(numbers), self.mean, numbers)
@@ -129,6 +139,44 @@ class Number:
     def encode(self, cells: Cells) -> Sparse:
         value = self.scaled(cells)[:, None]
         return np.zeros(value.shape, np.int64), value
+
+
+@dataclass(kw_only=True)
+class Log(Number):
+    """A number's logarithm, in standard deviations from its mean. Cells hold the number itself."""
+
+    log_mean: float
+    log_sd: float
+
+    @classmethod
+    def fit(cls, number: Number, series: pd.Series) -> Self:
+        logs = np.log(cls(**number.plain(), log_mean=0, log_sd=1).read(series))
+        return cls(
+            **number.plain(), log_mean=float(np.nanmean(logs)), log_sd=float(np.nanstd(logs))
+        )
+
+    @property
+    def names(self) -> list[str]:
+        return [f"log({self.column})"]
+
+    def read(self, series: pd.Series) -> Floats:
+        if self.is_date:
+            raise InputError(f"Column {self.column!r} holds dates, which have no logarithm.")
+        if (rows := (numbers := super().read(series)) <= 0).any():
+            raise InputError(
+                f"Column {self.column!r} is zero or negative in {name_rows(series, rows)}, which "
+                "has no logarithm. For counts, make a column of the count plus 1."
+            )
+        return numbers
+
+    def is_beyond(self, numbers: Floats) -> NDArray[np.bool_]:
+        low, high = np.log(self.ends or [])
+        return abs(np.log(numbers) - (low + high) / 2) >= 1.5 * (high - low)
+
+    def scaled(self, cells: Cells) -> Floats:
+        with np.errstate(all="ignore"):  # the design refuses what is not finite
+            scaled = (np.log(cells[self.key]) - self.log_mean) / self.log_sd
+        return np.where(np.isnan(cells[self.key]), 0, scaled)
 
 
 @dataclass(kw_only=True)
@@ -153,7 +201,7 @@ class Spline(Number):
         if (np.diff(knots) <= 0).any():
             # Ties would stack knots, which breaks the curve and leaves columns empty.
             knots = np.quantile(distinct, shares)
-        return cls(**asdict(number), knots=knots.tolist(), degree=degree)
+        return cls(**number.plain(), knots=knots.tolist(), degree=degree)
 
     @property
     def names(self) -> list[str]:
@@ -180,7 +228,7 @@ class Walk(Number):
         if len(times) > MAX_WALK_STEPS:
             grid = np.linspace(times[0], times[-1], MAX_WALK_STEPS)
             times = np.unique(times[np.searchsorted(times, grid)])
-        return cls(**asdict(number), times=times.tolist())
+        return cls(**number.plain(), times=times.tolist())
 
     @property
     def names(self) -> list[str]:
@@ -206,7 +254,9 @@ class Walk(Number):
 
 
 Factor = Category | Group | Number
-_TYPES: dict[str, type[Factor]] = {t.__name__: t for t in (Category, Group, Number, Spline, Walk)}
+_TYPES: dict[str, type[Factor]] = {
+    t.__name__: t for t in (Category, Group, Number, Log, Spline, Walk)
+}
 
 
 def factor_to_json(factor: Factor) -> dict[str, Any]:
@@ -214,9 +264,9 @@ def factor_to_json(factor: Factor) -> dict[str, Any]:
 
 
 def factor_from_json(state: dict[str, Any]) -> Factor:
-    fields = dict(state)
-    if (name := fields.pop("type")) not in _TYPES:
+    values = dict(state)
+    if (name := values.pop("type")) not in _TYPES:
         raise InputError(f"The saved design has a factor of the unknown type {name!r}.")
     if name == "Group":
-        fields["parts"] = [Category(**part) for part in fields["parts"]]
-    return _TYPES[name](**fields)
+        values["parts"] = [Category(**part) for part in values["parts"]]
+    return _TYPES[name](**values)

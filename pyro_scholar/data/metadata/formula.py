@@ -25,9 +25,9 @@ Formula = str | Sequence[str]
 TermKind = Literal["fixed", "embed", "group", "walk"]
 
 _ALLOWED = (
-    "A formula may hold a + b, a:b, a*b, parentheses, C(a), s(x), s(x, df), embed(a, n), "
-    "rw(time), (1|g), (x|g), (1|a/b) and (1|a:b). It needs no intercept. Put a name with spaces "
-    "or symbols in back-ticks."
+    "A formula may hold a + b, a:b, a*b, parentheses, C(a), log(x), s(x), s(x, df), "
+    "embed(a, n), rw(time), (1|g), (x|g), (1|a/b) and (1|a:b). It needs no intercept. Put a "
+    "name with spaces or symbols in back-ticks."
 )
 _TOKEN = regex.compile(r"`(?P<quoted>[^`]+)`|(?P<word>[\w.]+)|(?P<symbol>\S)")
 
@@ -184,13 +184,13 @@ class _Parser:
 
     def call(self, function: str, arguments: list[ast.expr]) -> Variable:
         match function, arguments:
-            case (("C" | "s" | "rw"), [ast.Name(name)]):
+            case (("C" | "log" | "s" | "rw"), [ast.Name(name)]):
                 return Variable(self.names[name], function)
             case (("s" | "embed"), [ast.Name(name), ast.Constant(int(size))]):
                 low, high = (2, MAX_DF) if function == "s" else (1, MAX_RANK)
                 if not low <= size <= high:
                     raise self.error(f"needs a number from {low} to {high:,} in {function}()")
                 return Variable(self.names[name], function, size)
-            case (("C" | "s" | "rw" | "embed"), _):
+            case (("C" | "log" | "s" | "rw" | "embed"), _):
                 raise self.error(f"gives {function}() the wrong arguments")
         raise self.error(f"has the unknown function {function!r}")

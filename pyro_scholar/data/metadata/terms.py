@@ -23,6 +23,7 @@ from pyro_scholar.data.metadata.factors import (
     Factor,
     Floats,
     Group,
+    Log,
     Number,
     Spline,
     Walk,
@@ -146,6 +147,7 @@ class Training:
             observed = self.observed(number)
             checks.check_number(find_column(self.frame, name), self.cells[number.key])
             number.mean, number.sd = float(observed.mean()), float(observed.std())
+            number.ends = [float(observed.min()), float(observed.max())]
         for name, category in self.categories.items():
             checks.check_category(name, category.names, category.codes(self.cells))
         checks.check_duplicates(
@@ -157,6 +159,8 @@ class Training:
         source = self.sources[variable]
         if isinstance(source, Category) or not variable.function:
             return source
+        if variable.function == "log":
+            return Log.fit(source, find_column(self.frame, source.column))
         if variable.function == "s":
             return Spline.fit(source, self.observed(source), variable.size)
         return Walk.fit(source, self.observed(source))

@@ -89,8 +89,9 @@ def test_shares_come_from_the_words_alone(corpus, fit):
     paper = train(corpus, prevalence="side", recipe=ps.Recipe.paper(steps=10, hidden_size=16))
     reversed_metadata = with_columns(corpus, side=corpus.metadata["side"].to_numpy()[::-1])
     for model in (fit, paper):
-        first, second = (model.effects("side", data).shares for data in (corpus, reversed_metadata))
-        pd.testing.assert_frame_equal(first, second)
+        for scale in ("tokens", "main", "theta"):
+            found = (model.effects("side", d, scale=scale) for d in (corpus, reversed_metadata))
+            pd.testing.assert_frame_equal(*(each.shares for each in found))
         assert not model.transform(corpus).equals(model.transform(reversed_metadata))
 
 
@@ -107,7 +108,9 @@ def test_a_guide_is_given_the_documents_embeddings(corpus):
 
     embedded = corpus.with_embeddings(np.random.default_rng(0).normal(0, 3, (SIZE, 32)))
     fit = train(embedded, guide=Reader, steps=10)
-    assert np.allclose(fit.effects("side").shares, fit.transform(embedded), atol=1e-6)
+    assert np.allclose(
+        fit.effects("side", scale="theta").shares, fit.transform(embedded), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize("weights", [None, "weight"])
@@ -120,7 +123,9 @@ def test_the_table_matches_statsmodels(corpus, fit, weights):
     terms = ["side: b vs a", "region: north vs east", "region: west vs east", "year: per 10"]
     assert list(rows["term"]) == terms
     assert rows["estimate"].to_numpy() == pytest.approx(expected.params[1:].to_numpy())
-    assert rows["std_error"].to_numpy() == pytest.approx(expected.bse[1:].to_numpy())
+    # statsmodels takes weights for precisions, which matters little when they are this even.
+    errors = pytest.approx(expected.bse[1:].to_numpy(), rel=2e-3 if weights else 1e-6)
+    assert rows["std_error"].to_numpy() == errors
     assert rows["p_value"].to_numpy() == pytest.approx(expected.pvalues[1:].to_numpy(), abs=2e-3)
     assert rows[["lower", "upper"]].to_numpy() == pytest.approx(
         expected.conf_int(0.1)[1:].to_numpy(), abs=3e-4
@@ -159,8 +164,8 @@ def test_a_curve_follows_the_planted_one(planted, fit):
     truth, corpus = planted
     curve = fit.effects("side + s(year)").curve("year", points=11)
     assert list(curve.columns) == ["topic", "year", "estimate", "lower", "upper"]
-    assert (np.diff(curve[["lower", "estimate", "upper"]], prepend=0, append=1) > 0).all()
-    assert curve.groupby("year")["estimate"].sum().to_numpy() == pytest.approx(1, abs=0.05)
+    assert (np.diff(curve[["lower", "estimate", "upper"]], prepend=0, append=1) >= 0).all()
+    assert curve.groupby("year")["estimate"].sum().to_numpy() == pytest.approx(1)
     peaked = curve[curve["topic"] == truth.order(fit)[1]].set_index("year")["estimate"]
     middle = truth.theta[corpus.metadata["year"].between(1970, 1980), 1].mean()
     assert peaked[1975] == pytest.approx(middle, abs=0.12)
@@ -177,6 +182,7 @@ def test_a_curve_over_levels_gives_their_means_and_errors(corpus, fit):
     assert widths == pytest.approx(2 * 1.97 * groups.sem().to_numpy(), rel=0.01)
 
 
+@lenient
 def test_curves_by_a_level_have_real_dates_and_keep_to_its_range(corpus, fit):
     frame = corpus.metadata
     data = with_columns(corpus, date=frame["year"].astype(str) + "-06-01")

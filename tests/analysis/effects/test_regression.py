@@ -4,12 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-import statsmodels.api as sm
 from scipy import linalg, sparse, stats
 from scipy.special import expit
 from statsmodels.stats.multitest import multipletests
 
-from pyro_scholar.analysis.effects.regression import Regression, holm
+from pyro_scholar.analysis.effects import regression as module
+from pyro_scholar.analysis.effects.intervals import holm
+from pyro_scholar.analysis.effects.regression import Regression
 
 CONTRASTS = np.array([[0, 1, 0], [0, 0, 1], [1, -2, 0.5]])
 
@@ -20,7 +21,9 @@ def problem(clustered, weighted):
     design = np.column_stack([np.ones(70), clusters % 2, rng.normal(size=70)])
     weights = rng.uniform(0.2, 3, 70) if weighted else np.ones(70)
     outcomes = expit(design @ rng.normal(size=(3, 2)) + rng.normal(size=(70, 2)))
-    regression = Regression(design, weights, clusters if clustered else np.arange(70))
+    regression = Regression(
+        design, weights, clusters if clustered else np.arange(70), weighted == "precisions"
+    )
     return regression, outcomes, outcomes - design @ regression.solve(outcomes)
 
 
@@ -33,20 +36,25 @@ def in_full(regression, contrast):
     rows = []
     for cluster in np.unique(regression.clusters):
         own = regression.clusters == cluster
-        adjustment = linalg.fractional_matrix_power(annihilator[own][:, own], -0.5).real
-        rows.append(contrast @ bread @ design[own].T @ adjustment @ annihilator[own] @ root)
+        residuals, score = annihilator[own] @ root, contrast @ bread @ design[own].T
+        spread = annihilator[own][:, own]
+        if regression.is_survey:  # it is the unweighted errors that have one variance
+            residuals, score = residuals / root[own, own][:, None], score * root[own, own]
+            spread = residuals @ residuals.T
+        rows.append(score @ linalg.fractional_matrix_power(spread, -0.5).real @ residuals)
     return np.array(rows)
 
 
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("weighted", [False, "survey", "precisions"])
 @pytest.mark.parametrize("clustered", [False, True])
 def test_errors_and_degrees_of_freedom_match_the_full_formulas(clustered, weighted):
     regression, outcomes, residuals = problem(clustered, weighted)
     maps = [in_full(regression, contrast) for contrast in CONTRASTS]
     expected = np.array([np.square(each @ outcomes).sum(axis=0) for each in maps])
     assert regression.variance(CONTRASTS, residuals) == pytest.approx(expected)
-    covariance = regression.covariance(residuals[:, 0])
-    assert np.diag(CONTRASTS @ covariance @ CONTRASTS.T) == pytest.approx(expected[:, 0])
+    assert np.diag(next(regression.covariances(CONTRASTS, residuals))) == pytest.approx(
+        expected[:, 0]
+    )
     arguments = sparse.csr_matrix(outcomes), regression.design, regression.solve(outcomes)
     assert regression.sparse_variance(CONTRASTS[2], *arguments) == pytest.approx(expected[2])
     together = regression.clusters[:, None] == regression.clusters
@@ -75,23 +83,32 @@ def test_the_correlation_within_clusters_is_recovered():
     assert regression.correlation(residuals) == pytest.approx(0.2, abs=0.03)
 
 
-def test_the_fractional_logit_matches_statsmodels():
-    regression, outcomes, _ = problem(clustered=False, weighted=True)
-    coefficients, covariance = regression.fractional_logit(outcomes[:, 0])
-    design, weights = regression.design, regression.weights
-    expected = sm.GLM(outcomes[:, 0], design, sm.families.Binomial(), var_weights=weights).fit()
-    assert coefficients == pytest.approx(expected.params, abs=1e-6)
-    slopes = expected.mu * (1 - expected.mu)
-    working = design @ expected.params + (outcomes[:, 0] - expected.mu) / slopes
-    last_step = sm.WLS(working, design, weights * slopes).fit(cov_type="HC2")
-    assert covariance == pytest.approx(last_step.cov_params(), rel=1e-4)
+@pytest.mark.parametrize("size", [1, 4])
+def test_variances_are_unbiased_under_very_unequal_survey_weights(size):
+    rng = np.random.default_rng(0)
+    design, weights = (
+        np.column_stack([np.ones(80), rng.random(80) < 0.5]),
+        rng.lognormal(0, 1.5, 80),
+    )
+    regression, slope = Regression(design, weights, np.arange(80) // size), np.array([[0.0, 1.0]])
+    # With these outcomes, a sum over them is an expectation over independent errors of variance 1.
+    estimates = regression.solve(np.eye(80))
+    variances = regression.variance(slope, np.eye(80) - design @ estimates)
+    assert variances.sum() == pytest.approx(np.square(slope @ estimates).sum())
 
 
-def test_the_fractional_logit_survives_shares_at_the_edges():
-    group = np.arange(1000) < 5
-    regression = Regression(np.column_stack([np.ones(1000), group]), np.ones(1000), np.arange(1000))
-    coefficients, _ = regression.fractional_logit(np.where(group, 0.99, 0.0))
-    assert expit(coefficients.cumsum()) == pytest.approx([0, 0.99], abs=1e-6)
+def test_the_shortcuts_for_many_levels_change_little(monkeypatch):
+    rng, found = np.random.default_rng(0), []
+    design = np.column_stack([np.eye(40)[rng.integers(0, 40, 3000)], rng.normal(size=3000)])
+    contrasts = np.eye(41)[[1, 2, 40]] - np.eye(41)[0] * [[1], [1], [0]]
+    outcomes = sparse.random(3000, 5, 0.3, "csr", random_state=0)
+    for work in (np.inf, 0):
+        monkeypatch.setattr(module, "EXACT_WORK", work)
+        regression = Regression(design, np.ones(3000), np.arange(3000))
+        words = outcomes, design, regression.solve(outcomes.toarray())
+        degrees = regression.degrees_of_freedom(contrasts, 0.0)
+        found.append([*degrees, *regression.sparse_variance(contrasts[0], *words)])
+    assert found[1] == pytest.approx(found[0], rel=0.02) and found[1] != found[0]
 
 
 @pytest.mark.parametrize("n_clusters", [4, 100_000])

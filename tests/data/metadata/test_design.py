@@ -95,7 +95,8 @@ def test_walks_interpolate(frame):
     assert design.terms[0].names == ["1990", "1991", "1994", "2000"]
     close(design.terms[0].gaps, [0, 0.1, 0.3, 0.6])
     expected = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 2 / 3, 1 / 3, 0], [0, 0, 0, 1]]
-    close(dense(design, table(year=[1900, 1991, 1992, 2050])), expected)
+    with pytest.warns(match="'1900', '2050' in .* far outside"):
+        close(dense(design, table(year=[1900, 1991, 1992, 2050])), expected)
     # Of over 100 times, it keeps the first at or after each of 100 even marks.
     close(Design.fit("rw(t)", table(t=np.arange(199))).terms[0].gaps, [0] + [1 / 99] * 99)
     kept = Design.fit("rw(t)", table(t=np.arange(101) ** 2)).terms[0].gaps.cumsum() * 100**2
@@ -109,7 +110,8 @@ def test_groups_are_observed_combinations_and_may_be_unseen():
     assert [term.name for term in design.terms] == ["(1|a)", "(x|a)", "(1|a:b)", "(x|a:b)"]
     assert design.terms[2].names == ["p:1", "p:2", "q:1"]
     expected = [[1, 0, 3, 0, 0, 1, 0, 0, 3, 0], [0, 1, 0, 3] + [0] * 6, [0] * 10]
-    close(dense(design, table(a=list("pqr"), b=[2, 2, 1], x=3)), expected)
+    with pytest.warns(match="far outside"):
+        close(dense(design, table(a=list("pqr"), b=[2, 2, 1], x=3)), expected)
 
 
 def test_a_file_and_a_saved_design_encode_alike(frame):

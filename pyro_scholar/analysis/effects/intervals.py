@@ -1,0 +1,153 @@
+"""From a regression's contrasts to estimates with intervals and tests."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from pyro_scholar.analysis.effects.comparison import Comparison
+from pyro_scholar.analysis.effects.regression import Regression
+from pyro_scholar.analysis.effects.wording_variance import WordingVariance
+from pyro_scholar.errors import listing
+
+FEW_DEGREES = 4
+ENOUGH = 30  # degrees of freedom, after heavy tails, for a contrast's own variance to be trusted
+ROUNDING = 1e-9  # of a share. As the least error, it gives a constant one no effect.
+
+
+class Intervals:
+    """Several outcomes, regressed on one design.
+
+    Attributes:
+        wording: The allowance for contrasts that are `worded`, if any is.
+        sample: The regression whose degrees of freedom count, if the errors rest on fewer rows.
+        heaviness: For each outcome, how heavy its tails are. At 1 they are not allowed for.
+    """
+
+    def __init__(
+        self, regression: Regression, outcomes: np.ndarray, comparison: Comparison, level: float
+    ) -> None:
+        self.regression, self.comparison, self.level = regression, comparison, level
+        self.coefficients = regression.solve(outcomes)
+        self.residuals = outcomes - regression.design @ self.coefficients
+        self.correlation = regression.correlation(self.residuals)
+        self.wording: WordingVariance | None = None
+        self.sample, self.heaviness = regression, np.ones(outcomes.shape[1])
+
+    def columns(
+        self, contrasts: np.ndarray, terms: Sequence[str], worded: Sequence[bool]
+    ) -> dict[str, np.ndarray]:
+        """A table's numbers but for `p_adjusted`, each contrasts x outcomes."""
+        estimates = contrasts @ self.coefficients
+        errors, degrees = self._errors(contrasts, worded)
+        self._note_weak(terms, errors, degrees)
+        reach = stats.t.isf((1 - self.level) / 2, degrees) * errors
+        return {
+            "estimate": estimates,
+            "std_error": errors,
+            "lower": estimates - reach,
+            "upper": estimates + reach,
+            "p_value": 2 * stats.t.sf(np.abs(estimates) / errors.clip(min=ROUNDING), degrees),
+        }
+
+    def joint(self, contrasts: np.ndarray, term: str, worded: bool) -> dict[str, np.ndarray]:
+        """Are all of these contrasts zero? Their sum of squares over its expectation, by Box's F.
+
+        Wald's statistic inverts their covariance, and with many levels finds what is not there.
+        """
+        if self.regression.unseen(contrasts).any() or self.sample.unseen(contrasts).any():
+            self.comparison.note(
+                f"There is no joint test of {term!r}, since part of it rests on a single "
+                f"{self._unit()}."
+            )
+            unknown = np.full(self.residuals.shape[1], np.nan)
+            return dict.fromkeys(["statistic", "df", "df_error", "p_value"], unknown)
+        contrasts = self.regression.standardise(contrasts, self.correlation)
+        estimates = contrasts @ self.coefficients
+        covariances = np.array([*self.regression.covariances(contrasts, self.residuals)])
+        degrees = np.full(len(covariances), self.sample.joint_degrees(contrasts, self.correlation))
+        lack = (self._floor(degrees) - covariances.trace(0, 1, 2) / len(contrasts)).clip(min=0)
+        covariances += lack[:, None, None] * np.eye(len(contrasts))
+        if worded and self.wording:
+            hidden = np.array([*map(self.wording.variance, contrasts, estimates)]).T
+            covariances += hidden[:, None] * np.eye(len(contrasts))
+            share = hidden.sum(axis=1) / (covariances.trace(0, 1, 2) + 1e-300)
+            degrees = _blend(degrees, self.wording.degrees_of_freedom * len(contrasts), share)
+        expected = covariances.trace(0, 1, 2) + ROUNDING**2
+        statistic = np.square(estimates).sum(axis=0) / expected
+        size = (expected**2 / (np.square(covariances).sum(axis=(1, 2)) + 1e-300)).clip(
+            1, len(contrasts)
+        )
+        p_value = stats.f.sf(statistic, size, degrees)
+        return {"statistic": statistic, "df": size, "df_error": degrees, "p_value": p_value}
+
+    def _floor(self, degrees: np.ndarray) -> np.ndarray:
+        """The variance of all residuals, where a contrast's own are too few to go by, or else 0.
+
+        A small level may have met none of a rare topic's documents, and then seems very sure.
+        """
+        is_thin = (self.heaviness > 1) & (degrees < ENOUGH * self.heaviness)
+        return is_thin * self.residuals.var(axis=0)
+
+    def _errors(self, contrasts: np.ndarray, worded: Sequence[bool]) -> tuple[np.ndarray, ...]:
+        """Standard errors and degrees of freedom, with wording's variance."""
+        variances = self.regression.variance(contrasts, self.residuals)
+        variances[self.regression.unseen(contrasts) | self.sample.unseen(contrasts)] = np.nan
+        each = self.sample.degrees_of_freedom(contrasts, self.correlation)
+        degrees = each[:, None] * np.ones_like(variances)
+        if (floor := self._floor(degrees)).any():
+            pooled = self.regression.working_variance(contrasts, self.correlation)[:, None]
+            variances = np.maximum(variances, floor * pooled)
+        for row in np.flatnonzero(worded):
+            if self.wording:
+                # Factors are centred, so without the intercept a point of a curve is its
+                # difference from the average document.
+                contrast = np.append(0, contrasts[row, 1:])
+                hidden = self.wording.variance(contrast, contrast @ self.coefficients)
+                share = hidden / (hidden + variances[row] + 1e-300)
+                degrees[row] = _blend(degrees[row], self.wording.degrees_of_freedom, share)
+                variances[row] += hidden
+        return np.sqrt(variances), degrees
+
+    def _unit(self) -> str:
+        cluster, coded = self.comparison.cluster, "coded " * (self.sample is not self.regression)
+        return coded + ("document" if cluster is None else f"cluster of {cluster!r}")
+
+    def _note_weak(self, terms: Sequence[str], errors: np.ndarray, degrees: np.ndarray) -> None:
+        names, unknown = np.array(terms, object), np.isnan(errors).any(axis=1)
+        if unknown.any():
+            self.comparison.note(
+                f"There is no interval for {listing(pd.unique(names[unknown]), 4)} where a level "
+                f"rests on a single {self._unit()}. Merge that level or leave it out."
+            )
+        if (weak := ~unknown & (degrees.max(axis=1) < FEW_DEGREES)).any():
+            self.comparison.note(
+                f"The intervals of {listing(pd.unique(names[weak]), 4)} have as few as "
+                f"{degrees[weak].min():.1f} degrees of freedom, so they are wide and rough."
+            )
+
+
+def tabulate(topics: Sequence[Any], terms: Sequence[str], columns: dict[str, Any]) -> pd.DataFrame:
+    """Topic by topic, from columns that are each terms x topics."""
+    table = pd.DataFrame(product(topics, terms), columns=["topic", "term"])
+    table = table.astype({"topic": pd.Index(topics).dtype, "term": str})
+    columns = columns | {"p_adjusted": holm(columns["p_value"])}
+    return table.assign(**{name: values.T.ravel() for name, values in columns.items()})
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Adjust along the last axis. It holds under any dependence, as shares that sum to 1 need."""
+    order = np.argsort(p_values, axis=-1)
+    scaled = np.take_along_axis(p_values, order, -1) * np.arange(p_values.shape[-1], 0, -1)
+    adjusted = np.maximum.accumulate(scaled, axis=-1).clip(max=1)
+    return np.take_along_axis(adjusted, np.argsort(order, axis=-1), -1)
+
+
+def _blend(first: Any, second: Any, share: Any) -> Any:
+    """Satterthwaite's degrees of freedom of a sum of two variances. `share` is the second's."""
+    return 1 / ((1 - share) ** 2 / first + share**2 / second)
