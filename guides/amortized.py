@@ -8,6 +8,8 @@ A document's discrete latent is summed out.
 
     q(r | words) = Normal(prior x evidence)     evidence = network(topic scores, length, y-hat)
 
+If the model observes embeddings, the topic scores are a blend of the words' and the embedding's.
+
 y-hat is what ridge regressions from tf-idf predict of each label. They read every word, so theta
 can predict a label that no topic's words do. `Recipe(label_regressions=False)` leaves them out.
 """

@@ -5,9 +5,9 @@
 `embeddings` names a column made by `Corpus.with_embeddings(array)`, or a sentence-transformers
 model. New documents need the same column, or are embedded by the same model.
 
-The story is unchanged, as in CombinedTM (Bianchi, Terragni and Hovy 2021). An embedding is made
-from a whole text, so it has seen the half that completion perplexity hides: that measure flatters
-this guide. Compare guides by `perplexity_bound`, which stays a true bound.
+The story is unchanged, as in CombinedTM (Bianchi, Terragni and Hovy 2021). A model embeds only
+the start of a long text. It has seen words that completion perplexity hides, so compare guides by
+`perplexity_bound`. For topics that follow the embeddings, use `Scholar(embeddings=...)` instead.
 """
 
 from pyro.nn import PyroModule

@@ -7,10 +7,11 @@ For a document with covariates c and labels y, K topics and V words:
     eta    = d + c B_cov + (theta ⊗ c) B_int + theta B    V; d is the background
     words  ~ Categorical(softmax(eta)), once for each token
     y      ~ family(f(theta, c))
+    e      ~ Normal(theta C, s)                       its embedding, if `embeddings` is given
 
 Departures from the paper: covariates may shift the prior (c W); deviations have a normal prior
-unless a sparse one is chosen; formulas may pool over groups or drift over time; and labels come
-in many families and carry a weight.
+unless a sparse one is chosen; formulas may pool over groups or drift over time; labels come
+in many families and carry a weight; and an embedding may be observed beside the words.
 
 The default guide reads regressions from the words to the labels: see guides/amortized.py.
 """
@@ -36,6 +37,7 @@ class Scholar(PyroModule):
         content: Any = None,
         interactions: Any = None,
         sparsity: Any = None,
+        embeddings: str | None = None,
     ) -> None:
         super().__init__()
         self.background = nn.Buffer(schema.background)
@@ -46,6 +48,7 @@ class Scholar(PyroModule):
         self.dropout = nn.Dropout(schema.recipe.dropout)  # only the paper's recipe has any
         self.words = parts.Words(schema)
         self.labels = parts.Labels(schema, labels, label_covariates, label_weight)
+        self.meaning = parts.Meaning(schema, embeddings)
 
     def forward(self, batch: parts.Batch) -> None:
         # Weights that all documents share. A part that was not asked for has none, and adds zero.
@@ -53,10 +56,12 @@ class Scholar(PyroModule):
         mean, scale = self.prevalence(batch)
         wording = self.content(batch)
         wording_within = self.interactions(batch)
+        observe_meaning = self.meaning()
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(mean, scale).to_event(1))
             theta = pyro.deterministic("theta", self.dropout(r).softmax(-1), event_dim=1)
             eta = self.background + wording + wording_within(theta) + theta @ topics
             pyro.sample("words", self.words(eta, batch), obs=batch.words)
+            observe_meaning(theta, batch)
             self.labels(theta, batch)

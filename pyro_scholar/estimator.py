@@ -46,6 +46,8 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         interactions: A formula for which words they use within each topic.
         sparsity: "laplace", "horseshoe", or a dict that gives one of them for any of "topics",
             "content" and "interactions".
+        embeddings: A column of vectors, or a sentence-transformers model's name. Topics then
+            follow the documents' meaning as well as their words.
         background: Whether topics are deviations from the corpus's word frequencies.
         word_vectors: A vector file, a mapping, or a sentence-transformers model's name.
         tune_word_vectors: Whether training may change those vectors.

@@ -139,9 +139,16 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
 
 
 def count(fit: Fitted, corpus: Corpus) -> Counts:
-    if corpus is fit.corpus_ and fit.state_.counts is not None:
-        return fit.state_.counts
-    return fit.state_.vectorizer.count(corpus)
+    """A document with no known word is "ok" too, if the model reads its embedding."""
+    counts, schema = fit.state_.counts, fit.schema_
+    if corpus is not fit.corpus_ or counts is None:
+        counts = fit.state_.vectorizer.count(corpus)
+    if schema.meaning is None:
+        return counts
+    schema.embedder.device, schema.embedder.verbose = fit.device, getattr(fit, "verbose", False)
+    column, status = schema.meaning.column, counts.status
+    is_read = column.encode(corpus).any(axis=1) if column.is_column else status != "empty"
+    return replace(counts, status=np.where(is_read, "ok", status))
 
 
 def encode(

@@ -31,6 +31,7 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
         perplexity_bound: An upper bound on perplexity, from the ELBO with 20 draws.
         completion_perplexity: Of half of each document's tokens, given the other half.
         npmi: The coherence of each topic's top ten words, averaged over topics.
+        npmi_used: The same, without the topics that the verdict calls barely used.
         diversity: The share of those words that are distinct.
         sparsity: The share of topic weights that are exactly zero.
         n_documents, unknown_share: How many were scored, and the share of unknown tokens.
@@ -40,12 +41,15 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
     counts, weights = scored.data.matrix, components(fit)
     top = top_indices(weights, TOP)
     co_occurring = counts if reference is None else count(fit, read_corpus(fit, reference)).matrix
+    coherence = npmi(top, co_occurring)
+    used = np.delete(coherence, fit.verdict_.dead_topics)
     if absent := int((co_occurring.getnnz(axis=0)[np.unique(top)] == 0).sum()):
         warn(f"{absent} top words are not in the corpus for NPMI. Their pairs score 0.")
     return {
         "perplexity_bound": to_perplexity(elbo(fit, scored.data, DRAWS).sum(), counts.sum()),
         "completion_perplexity": completion_perplexity(fit, scored.data),
-        "npmi": float(npmi(top, co_occurring).mean()),
+        "npmi": float(coherence.mean()),
+        "npmi_used": float(used.sum() / max(len(used), 1)),
         "diversity": len(np.unique(top)) / top.size,
         "sparsity": float((weights == 0).mean()),
         "n_documents": len(scored.data),

@@ -13,7 +13,7 @@ from pyro_scholar.lifecycle import definitions
 
 _AS_TYPED = (
     *("label_covariates", "label_weight", "prevalence", "content", "interactions", "background"),
-    *("word_vectors", "tune_word_vectors", "model", "guide"),
+    *("word_vectors", "tune_word_vectors", "embeddings", "model", "guide"),
     *("missing_covariates", "unseen_levels", "refine_steps", "device"),
 )
 
@@ -78,6 +78,11 @@ def _add_definitions(parser: ArgumentParser) -> None:
         action="store_false",
         help="do not fit topics as deviations from the corpus's word frequencies",
     )
+    add(
+        "--embeddings",
+        metavar="SOURCE",
+        help="a sentence-transformers model, or a column of vectors",
+    )
     add("--word-vectors", metavar="SOURCE", help="a vector file, or a sentence-transformers model")
     add("--tune-word-vectors", action="store_true", help="let training change those vectors")
     for kind, default in (("model", "scholar"), ("guide", "amortized")):
@@ -103,7 +108,9 @@ def _add_preprocessing(parser: ArgumentParser) -> None:
         const=True,
         help="phrases to count as one word; with no LIST, learn two-word phrases",
     )
-    add("--segmenter", metavar="LANGUAGE", help="chinese, for text with no spaces between words")
+    add("--stem", metavar="LANGUAGE", help="count words with one stem as the commonest of them")
+    add("--keep", metavar="LIST", help="any of hashtags, handles and emoji, to keep as tokens")
+    add("--segmenter", metavar="NAME", help="for scripts with no spaces: icu, chinese or spaces")
     add("--tokenizer", metavar="FILE.py:FUNCTION", help="your own function from a text to words")
 
 
@@ -182,12 +189,13 @@ def _preprocessing(args: Namespace) -> ps.Preprocessing:
     readers: dict[str, Any] = {
         "stop_words": _stop_words,
         "extra_stop_words": values.words,
+        "keep": values.words,
         "max_words": lambda size: size or None,
         "phrases": lambda phrases: phrases is True or values.words(phrases),
         "tokenizer": values.code,
     }
     return ps.Preprocessing(
-        **values.given(args, ["min_length", "min_df", "max_df", "segmenter"]),
+        **values.given(args, ["min_length", "min_df", "max_df", "segmenter", "stem"]),
         **{name: readers[name](value) for name, value in values.given(args, readers).items()},
     )
 
@@ -195,4 +203,8 @@ def _preprocessing(args: Namespace) -> ps.Preprocessing:
 def _stop_words(text: str) -> str | list[str] | None:
     if text.lower() == "none":
         return None
-    return text if text.isalpha() and not values.path(text).is_file() else values.words(text)
+    return (
+        text
+        if text.replace("+", "").isalpha() and not values.path(text).is_file()
+        else values.words(text)
+    )

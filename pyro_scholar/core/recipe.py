@@ -56,7 +56,8 @@ class Recipe:
         network_learning_rate: Its rate for the weights of networks, such as the encoder.
         optimizer, betas: A class of `torch.optim` or its name, and Adam's two decay rates.
         warm_up, decay: The shares of training over which the rates rise from 0 and fall to 0.
-        start: "nmf" starts topics from a factorisation of the corpus, "random" near zero.
+        start: "graph" starts topics from groups of neighbouring documents, "nmf" from a
+            factorisation of their words alone, and "random" near zero.
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
 
     Of predictions:
@@ -98,7 +99,7 @@ class Recipe:
     betas: tuple[float, float] = (0.9, 0.99)
     warm_up: float = 0.05
     decay: float = 0.6
-    start: str = "nmf"
+    start: str = "graph"
     start_scale: float = 5.0
     start_smoothing: float = 0.3
     # Predictions
@@ -152,6 +153,7 @@ class Recipe:
             "betas": (0.9, 0.95),
             "warm_up": 0.01,
             "decay": 0.5,
+            "start": "nmf",
         }
         return cls(**exact | changes)
 
@@ -220,7 +222,7 @@ _RULES: list[tuple[str, str, Any]] = [
     ("warm_up decay anneal_logits", "from 0 to 1", lambda v: v == 1 or _within(v, 1)),
     ("word_dropout dropout", "at least 0 and below 1", lambda v: _within(v, 1)),
     ("betas", "two numbers below 1", lambda v: len(v) == 2 and all(_within(b, 1) for b in v)),
-    ("start", '"nmf" or "random"', lambda v: v in ("nmf", "random")),
+    ("start", '"graph", "nmf" or "random"', lambda v: v in ("graph", "nmf", "random")),
     ("label_network", '"linear" or "softplus"', lambda v: v in ("linear", "softplus")),
     ("encoder", '"topics" or "embedding"', lambda v: v in ("topics", "embedding")),
     ("posterior", '"independent" or "structured"', lambda v: v in ("independent", "structured")),

@@ -18,7 +18,7 @@ from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
-from pyro_scholar.data.metadata.covariates import Column, Covariates, Embeddings
+from pyro_scholar.data.metadata.covariates import Column, Covariates, Embedder, Embeddings
 from pyro_scholar.data.metadata.design import Design, missing_rows
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
@@ -49,15 +49,19 @@ class CorpusSchema:
     states: dict[str, Any] = field(default_factory=dict, repr=False)
     tensors: dict[str, Tensor] = field(default_factory=dict, repr=False)
     training: tuple[Corpus, sparse.csr_matrix] | None = field(default=None, repr=False)
+    spell: Callable[[str], str] = field(default=str, repr=False)  # as `Vectorizer.spell`
+    embedder: Embedder = field(default_factory=Embedder, repr=False)
 
     def __post_init__(self) -> None:
         self.columns: dict[str, Any] = {}
+        self.meaning: Any = None  # the model's `Meaning`, if it observes embeddings
         self.set_policies(self.missing, self.unseen)
         self.reserved = 0
         # A fit keeps the precision that it was made with, whatever torch's default is later.
         self._dtype = self.tensors.get("word_counts", torch.empty(0)).dtype
         # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
         self.start = torch.zeros(self.n_topics, self.n_words)
+        self.start_centres: Tensor | None = None
         self.reserve("topics", self.start.numel(), "Use fewer topics or words.")
         self.word_counts = self.tensor("word_counts", lambda: word_counts(self.counts))
         self.document_counts = self.tensor("document_counts", lambda: document_counts(self.counts))
@@ -151,10 +155,15 @@ class CorpusSchema:
         state = self.remember("gaps", lambda: Gaps.fit(covariates, self.frame))
         return self._register(Gaps(covariates, state)) if state else None
 
-    def embeddings(self, source: str) -> Embeddings:
-        """A vector for each document, from a column of vectors or a sentence-transformers model."""
-        state = self.remember(f"embeddings {source}", lambda: Embeddings.fit(source, self.corpus))
-        return self._register(Embeddings(**state))
+    def embeddings(self, source: str, observed: bool = False) -> Embeddings:
+        """A vector for each document, from a column of vectors or a sentence-transformers model.
+
+        A model reads the start of each text or, if the vectors are to be `observed`, the whole.
+        """
+        embedder = self.embedder if observed else None
+        key = f"{'whole ' * observed}embeddings {source}"
+        state = self.remember(key, lambda: Embeddings.fit(source, self.corpus, embedder))
+        return self._register(Embeddings(**state, embedder=embedder))
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A JSON value that is computed from the training corpus once, and saved."""

@@ -2,13 +2,8 @@
 
 from __future__ import annotations
 
-import warnings
-
 import numpy as np
 import torch
-from scipy import sparse
-from sklearn.decomposition import NMF
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.preprocessing import normalize
 from torch import Tensor
@@ -16,49 +11,57 @@ from torch import Tensor
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.batch import Batch, Dataset
+from pyro_scholar.inference.factors import by_neighbours, by_words
 from pyro_scholar.inference.pair import Pair
 
 MAX_DOCUMENTS = 30_000
-ITERATIONS = 30
+FEWEST_GRAPHED = 500  # documents. The graph was chosen on corpora of at least this size.
 IDF_POWER = 1.6  # above 1, so that factors gather around specific words and not common ones
+GRAPH_IDF_POWER = 1.3
+GRAPH_SCALE = 0.75  # its groups are sharper, and a topic that starts too sharp is then barely used
 
 
 def start_topics(
-    blank: Pair, data: Dataset, n_topics: int, recipe: Recipe, common: Tensor | None = None
-) -> Tensor:
-    """K x V deviations to start from. `blank` is the pair with its topics still at zero.
+    blank: Pair,
+    data: Dataset,
+    n_topics: int,
+    recipe: Recipe,
+    common: Tensor | None = None,
+    vectors: np.ndarray | None = None,
+) -> tuple[Tensor, np.ndarray | None]:
+    """K x V deviations to start from, and each topic's mean of any `vectors` of the documents.
 
-    NMF of tf-idf shares each document among the topics. A topic then starts from the log ratio
+    A factorisation shares each document among the topics. A topic then starts from the log ratio
     of the words that its documents have to those that the rest of the model expects of them.
+    `blank` is the pair with its topics still at zero, and `data` has at most `MAX_DOCUMENTS`.
     `common` holds log frequencies that every topic must carry, in a model that has no background.
     """
     start = torch.nn.init.xavier_uniform_(torch.empty(n_topics, data.matrix.shape[1]))
     if recipe.start == "random":
-        return start
-    data = data.spread(MAX_DOCUMENTS)
+        return start, None
     counts = data.matrix
     rest = _RestOfModel(blank, data, common)
     tfidf = TfidfTransformer(sublinear_tf=True, norm=None)
     weights = tfidf.fit_transform(counts.astype("float32"))
-    weights.data *= tfidf.idf_[weights.indices] ** (IDF_POWER - 1) / rest.surplus()
-    shares = _factorise(normalize(weights), min(n_topics, *counts.shape))
+    is_graph = vectors is not None or (recipe.start == "graph" and len(data) >= FEWEST_GRAPHED)
+    power, rank = GRAPH_IDF_POWER if is_graph else IDF_POWER, min(n_topics, *counts.shape)
+    weights.data *= tfidf.idf_[weights.indices] ** (power - 1) / rest.surplus()
+    weights = normalize(weights)
+    shares = (
+        by_neighbours(weights, tfidf.idf_, rank, vectors) if is_graph else by_words(weights, rank)
+    )
     observed, expected = (counts.T @ shares).T, rest.expected(shares)
     smoothing = 1 + recipe.start_smoothing * expected.mean()
     ratios = np.log((observed + smoothing) / (expected + smoothing))
+    ratios *= GRAPH_SCALE if is_graph else 1
     # Topics that the factorisation cannot fill keep their small random start.
     filled = np.flatnonzero(shares.any(axis=0))
     start[filled] = torch.tensor(recipe.start_scale * ratios[filled], dtype=start.dtype)
-    return start if common is None else start + common - common.median()
-
-
-def _factorise(weights: sparse.csr_matrix, rank: int) -> np.ndarray:
-    # NNDSVD is deterministic but for the rounding of its SVD, so the fit's seed has no part here.
-    nmf = NMF(rank, init="nndsvd", max_iter=ITERATIONS, random_state=0)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.simplefilter("ignore", RuntimeWarning)
-        loadings = nmf.fit_transform(weights) * np.linalg.norm(nmf.components_, axis=1)
-    return normalize(np.nan_to_num(loadings), norm="l1")
+    start = start if common is None else start + common - common.median()
+    if vectors is None:
+        return start, None
+    centres = shares.T @ vectors / (1 + shares.sum(axis=0)[:, None])
+    return start, np.pad(centres, ((0, n_topics - rank), (0, 0)))
 
 
 class _RestOfModel:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.sparse import csr_matrix
 from sklearn.utils import check_random_state
 
@@ -22,14 +23,14 @@ from pyro_scholar.core.version import __version__
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.metadata.columns import has_column
-from pyro_scholar.data.metadata.covariates import Covariates
+from pyro_scholar.data.metadata.covariates import Covariates, Embedder
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
 from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
 from pyro_scholar.inference.contract import check_guide, check_model, check_weights
 from pyro_scholar.inference.pair import Pair, isolated
-from pyro_scholar.inference.start import start_topics
+from pyro_scholar.inference.start import MAX_DOCUMENTS, start_topics
 from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.choice import as_recipe, choose, is_open, name_of, with_changes
 from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_settings
@@ -49,11 +50,11 @@ def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
     kept, words = counts.status == "ok", vectorizer.vocabulary
     with isolated():
         recipe = as_recipe(settings.recipe)
-        schema = _schema(settings, recipe, corpus, counts.matrix, kept, words)
+        schema = _schema(settings, recipe, corpus, counts.matrix, kept, vectorizer)
         pair = build_pair(settings, schema, classes, seed)
         if not (usable := schema.usable_rows(corpus))[kept].all():
             # Levels, scales and the background must come from the rows that are trained on.
-            schema = _schema(settings, recipe, corpus, counts.matrix, kept & usable, words)
+            schema = _schema(settings, recipe, corpus, counts.matrix, kept & usable, vectorizer)
             pair = build_pair(settings, schema, classes, seed)
         # Build it as `load` will, so that a model that could not be loaded fails before training.
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
@@ -70,7 +71,7 @@ def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
             pair = build_pair(settings, schema, classes, seed)
             data = schema.encode(schema.corpus, schema.counts, observe=True)
         _start(pair, schema, data, settings.guide_options or {}, seed)
-    schema.training = None
+    schema.training, schema.spell = None, str
     origin = Origin(
         as_dict(settings) | {"random_state": seed},
         definitions.describe("model", classes["model"]),
@@ -136,8 +137,9 @@ def _schema(
     corpus: Corpus,
     counts: csr_matrix,
     kept: np.ndarray,
-    vocabulary: list[str],
+    vectorizer: Vectorizer,
 ) -> Schema:
+    vocabulary = vectorizer.vocabulary
     if kept.sum() < 2 or len(vocabulary) < 2:
         raise InputError(
             f"A fit needs at least two documents and two words, and has {kept.sum()} and "
@@ -151,6 +153,8 @@ def _schema(
         settings.unseen_levels,
         bool(settings.background),
         training=(corpus, counts) if kept.all() else (corpus[kept], keep_rows(counts, kept)),
+        spell=vectorizer.spell,
+        embedder=Embedder(settings.device, settings.verbose),
     )
     if settings.word_vectors is not None:
         vectors, covered = load_vectors(settings.word_vectors, vocabulary)
@@ -167,7 +171,16 @@ def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], s
     with isolated(seed):
         check_guide(pair, data)
         common = None if schema.has_background else schema.frequencies.log()
-        schema.start = start_topics(pair, data, schema.n_topics, schema.recipe, common)
+        sample, vectors = data.spread(MAX_DOCUMENTS), None
+        if meaning := schema.meaning:
+            vectors = meaning.standardise(torch.tensor(sample.columns[meaning.column.key]))[
+                0
+            ].numpy()
+        schema.start, centres = start_topics(
+            pair, sample, schema.n_topics, schema.recipe, common, vectors
+        )
+        if centres is not None:
+            schema.start_centres = torch.tensor(centres).to(schema.start)
     with isolated(seed + 1):
         pair.guide = type(pair.guide)(pair.model, schema, **options).eval()
         check_guide(pair, data)

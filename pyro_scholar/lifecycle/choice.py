@@ -57,7 +57,13 @@ def choose(model: Any, sites: Sites) -> Choice:
     if pooled := [term.name for term in terms if term.kind in ("group", "walk")]:
         return Choice("exact", f"the model learns how much to pool in {listing(pooled, 3)}")
     keys = tuple(f"{part.outcome.key}." for part in labels if part.regression)
-    stock = {"topics", "r", *(name for name in sites if name.startswith(keys))}
+    stock = {
+        "topics",
+        "r",
+        "meaning.centres",
+        "meaning.noise",
+        *(name for name in sites if name.startswith(keys)),
+    }
     for part in model.modules():
         if isinstance(part, TermWeights):
             stock |= {part.site, f"{part.site}.embedding", f"{part.site}.local_scale"}

@@ -1,5 +1,8 @@
 """From what an earlier release stored to what this one would have. See docs/format.md."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor
@@ -29,10 +32,20 @@ def migrate_weights(version: int, tensors: dict[str, Tensor]) -> dict[str, Tenso
     return {names[name]: tensor for name, tensor in tensors.items()}
 
 
+def released_vectorizer(search: Path) -> dict[str, Any] | None:
+    """That of a search's runs, if the first release saved any of them."""
+    for path in sorted(search.glob("*/model.json")):
+        with suppress(ValueError, KeyError, TypeError):  # a damaged run is named when it is loaded
+            if (state := json.loads(path.read_bytes()))["format"] < 2:
+                return state["vectorizer"]
+    return None
+
+
 def migrate_identity(saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
     """A search's record of its settings. What it did not record is taken to be the same."""
     same = Recipe(**saved["recipe"]) == Recipe(**ours["recipe"])
     saved = saved | {"recipe": ours["recipe"] if same else None}
+    saved["preprocessing"] = {"stem": None, "keep": []} | saved["preprocessing"]
     for label, family in (saved["labels"] or {}).items():
         now = (ours["labels"] or {}).get(label)
         if isinstance(family, dict) and isinstance(now, dict):

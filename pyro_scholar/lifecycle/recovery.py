@@ -69,6 +69,9 @@ def recover(
     if not is_fitted and not redraw:
         raise InputError(Option("redraw", False), " keeps the fitted latents, so fit first.")
     source = estimator if is_fitted else Fitted(build_for_prior(estimator, data))
+    if source.schema_.meaning:
+        problem = " is not supported here: a refit puts its centres on other axes than the truth's."
+        raise InputError(Option("embeddings"), problem)
     settings = _settings(source, source.state_.origin.settings if is_fitted else as_dict(estimator))
     seeds = np.random.default_rng(random_state).integers(2**31, size=(runs, 3)).tolist()
     symmetries: dict[str, Symmetry] = {}

@@ -30,6 +30,7 @@ from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.files import check_writable, write_atomically
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.corpus import Corpus, as_corpus
+from pyro_scholar.data.metadata.covariates import Embedder, Embeddings
 from pyro_scholar.data.split import level_codes
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
@@ -45,8 +46,8 @@ from pyro_scholar.errors import (
 )
 from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.build import build_for_prior
-from pyro_scholar.lifecycle.choice import as_recipe, is_open
-from pyro_scholar.lifecycle.migrations import migrate_identity
+from pyro_scholar.lifecycle.choice import as_recipe, is_open, with_changes
+from pyro_scholar.lifecycle.migrations import migrate_identity, released_vectorizer
 from pyro_scholar.lifecycle.settings import Settings, as_dict
 from pyro_scholar.lifecycle.storage import restore, save, settings_to_json
 from pyro_scholar.lifecycle.training import train
@@ -79,9 +80,12 @@ def run_search(
     with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
         root = Path(place).expanduser().absolute()  # a process that is reused has an old cwd
         check_writable(root)
-        plan, corpus = _Plan.of(
-            estimator, as_corpus(data), float(resample), cluster, test_size, sizes[0]
-        )
+        # A search that the first release began goes on with its start and its tokeniser.
+        if (released := released_vectorizer(root)) and as_recipe(estimator.recipe).start == "graph":
+            estimator = Settings(**as_dict(estimator))
+            estimator.recipe = with_changes(estimator.recipe, start="nmf")
+        options = float(resample), cluster, test_size, sizes[0], released
+        plan, corpus = _Plan.of(estimator, as_corpus(data), *options)
         plan.refuse_others(root)
         places = {(size, seed): root / f"k{size}-seed{seed}" for size, seed in wanted}
         due = [run for run in wanted if not (places[run] / SCORES).is_file()]
@@ -130,8 +134,13 @@ class _Plan:
         cluster: str | None,
         size: float,
         n_topics: int,
+        released: dict[str, Any] | None,
     ) -> tuple[_Plan, Corpus]:
         """Split and count. Give the whole corpus as counts, too."""
+        if isinstance(source := estimator.embeddings, str):  # runs see no texts
+            embedder = Embedder(estimator.device, estimator.verbose)
+            column = Embeddings(**Embeddings.fit(source, corpus, embedder), embedder=embedder)
+            corpus = corpus.with_embeddings(column.encode(corpus), source)
         rows = np.arange(len(corpus))
         frame = corpus.metadata.set_axis(corpus.ids)
         units = rows if cluster is None else level_codes(frame, cluster, "cluster")
@@ -139,6 +148,9 @@ class _Plan:
         held = np.isin(rows, numbered.split(size, group=cluster)[1].ids)
         preprocessing = estimator.preprocessing or Preprocessing()
         vectorizer, seen = Vectorizer.fit(corpus[~held], preprocessing)
+        if released and released["source"] == vectorizer.source == "texts":
+            vectorizer = Vectorizer.from_json(released, preprocessing.tokenizer)
+            seen = vectorizer.count(corpus[~held])
         matrix = sparse.vstack([seen.matrix, vectorizer.count(corpus[held]).matrix], "csr")
         matrix = matrix[np.argsort(np.r_[rows[~held], rows[held]])]
         counted = replace(

@@ -21,6 +21,7 @@ STORY = (
     "content",
     "interactions",
     "sparsity",
+    "embeddings",
 )
 
 
@@ -35,6 +36,7 @@ class Settings:
     content: Any = None
     interactions: Any = None
     sparsity: Any = None
+    embeddings: str | None = None
     background: bool = True
     word_vectors: Any = None
     tune_word_vectors: bool = False

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from pyro_scholar.analysis.fitted import Fitted, without_metadata
+from pyro_scholar.analysis.fitted import Fitted, count, text_alone, without_metadata
 from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.state import Choice, FitState
+from pyro_scholar.analysis.topics.languages import language_doubts
 from pyro_scholar.analysis.topics.tokens import find_profiles
 from pyro_scholar.analysis.topics.words import components
 from pyro_scholar.analysis.verdict import judge
@@ -29,6 +30,7 @@ from pyro_scholar.parts.labels import unpooled_terms
 from pyro_scholar.parts.schema import Schema
 
 PROFILED = 50_000  # documents, at most, from which the topics' word rates are found
+LANGUAGE_SAMPLE = 1000
 
 
 def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitState:
@@ -50,11 +52,21 @@ def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitStat
     verdict = judge(loss, topic_shares(fit, sample), weights, moving)
     verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
     verdict.doubts += unpooled_terms(state.model)
-    fit.refine_steps, sample = 0, without_metadata(schema, data.spread(PROFILED))
+    fit.refine_steps = 0
+    verdict.doubts += _language_doubts(fit, corpus)
+    sample = without_metadata(schema, data.spread(PROFILED))
     profiles = find_profiles(sample.matrix, topic_shares(fit, sample))
     state = replace(state, history=history, verdict=verdict, profiles=profiles)
     calibrate(state, settings, train)
     return state
+
+
+def _language_doubts(fit: Fitted, corpus: Corpus) -> list[str]:
+    if corpus.texts is None:
+        return []
+    rows = np.sort(np.random.default_rng(0).permutation(len(corpus))[:LANGUAGE_SAMPLE])
+    counts, texts = count(fit, corpus).matrix[rows], [corpus.texts[row] for row in rows.tolist()]
+    return language_doubts(texts, lambda: topic_shares(fit, text_alone(fit, corpus, rows, counts)))
 
 
 def _announce(schema: Schema, n_documents: int, choice: Choice) -> None:

@@ -8,6 +8,7 @@ from pyro_scholar.parts.covariates import Content, Interactions, Prevalence
 from pyro_scholar.parts.groups import nest
 from pyro_scholar.parts.keywords import Keywords
 from pyro_scholar.parts.labels import Labels
+from pyro_scholar.parts.meaning import Meaning
 from pyro_scholar.parts.positions import leading_axis
 from pyro_scholar.parts.priors import Deviations, RandomWalk, Topics, start_values
 from pyro_scholar.parts.schema import Schema
@@ -26,6 +27,7 @@ __all__ = [
     "Interactions",
     "Keywords",
     "Labels",
+    "Meaning",
     "Prevalence",
     "PriorWeight",
     "RandomWalk",

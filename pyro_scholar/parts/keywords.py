@@ -61,6 +61,7 @@ def _is_words(words: Any) -> bool:
 
 def _columns(schema: Schema, name: Any, words: list[str]) -> list[int]:
     places = {word: place for place, word in enumerate(schema.vocabulary)}
+    words = schema.remember(f"keywords {words}", lambda: list(map(schema.spell, words)))
     words = [word if word in places else word.lower() for word in words]
     unknown = [word for word in words if word not in places]
     if unknown and schema.training is not None:

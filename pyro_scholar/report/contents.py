@@ -33,6 +33,7 @@ MEASURES = {
     "completion_perplexity": ("Completion perplexity", "Of half a document, given the other half"),
     "perplexity_bound": ("Perplexity bound", "From the ELBO; lower is better"),
     "npmi": ("Coherence", "NPMI of each topic’s top ten words by weight, from −1 to 1"),
+    "npmi_used": ("Coherence of used topics", "The same, without those that are barely used"),
     "diversity": ("Diversity", "The share of those words that are distinct"),
     "sparsity": ("Sparsity", "The share of topic weights that are zero"),
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, silu, softplus
+from torch.nn.functional import dropout, normalize, silu, softplus
 
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
@@ -18,6 +18,8 @@ from pyro_scholar.parts.terms import combine
 from pyro_scholar.variational.label_regressions import LabelRegressions, inverse_document_frequency
 
 VIEW_GAIN = 3.0  # lets weights that start at zero reach a score's size at a network's rate
+MEANING_GAIN = 8.0  # gives an embedding's first scores about the spread of the words'
+WORDLESS = 0.1  # of training documents, if they have embeddings
 
 
 class Encoding(NamedTuple):
@@ -61,6 +63,7 @@ class TopicEncoder(nn.Module):
         if self.vectors is not None:
             self.from_vectors = nn.Linear(self.vectors.shape[1], self.size, bias=False)
         self.views = nn.ModuleList(_ViewScores(view, schema) for view in schema.views)
+        self.meaning = _MeaningScores(schema) if schema.meaning else None
         self.regressions = regressions
         if regressions is not None:
             self.from_regressions = nn.Linear(regressions.size, self.size, bias=False)
@@ -74,13 +77,15 @@ class TopicEncoder(nn.Module):
         counts = batch.counts
         tfidf = (1 + counts.values.log()) * self.idf.take(counts.words)
         kept = torch.rand_like(tfidf) >= self.recipe.word_dropout if self.training else True
+        if self.meaning and self.training:
+            kept = kept & self.meaning.words_shown(batch)[counts.rows]
         seen, lengths = counts.with_values(tfidf * kept), counts.row_sums(counts.values * kept)
         if self.recipe.posterior == "structured":
             tokens = counts.with_values(counts.values * kept)
             scores, information = self.solve(tokens, topics.detach())
         else:
             scores, information = self.score(seen, topics.detach()), None
-        for view in self.views:
+        for view in [*self.views, *filter(None, [self.meaning])]:
             scores, lengths, shift = view(batch, scores, lengths)
             context = context + shift
         size = ((1 + lengths) / (1 + self.typical_length)).log().clamp(max=4)
@@ -131,6 +136,32 @@ class _ViewScores(nn.Module):
         own = counts.sum(-1) * known
         share = (own / (own + lengths).clamp(min=1))[:, None]
         more = (VIEW_GAIN * counts @ self.weights / own.clamp(min=1)[:, None]).asinh()
+        shift = self.to_hidden(share * torch.cat([scores, more, torch.ones_like(share)], -1))
+        return scores.lerp(more, share), lengths + own, shift
+
+
+class _MeaningScores(nn.Module):
+    """Scores from a document's embedding. They join the words' as a second text of mean length."""
+
+    def __init__(self, schema: Schema) -> None:
+        super().__init__()
+        self.read, self.column = schema.meaning.standardise, schema.meaning.column
+        self.size = schema.meaning.size
+        self.worth, centres = schema.mean_length, schema.start_centres
+        start = torch.zeros(schema.n_topics, self.size) if centres is None else centres
+        self.start = nn.Buffer(MEANING_GAIN * normalize(start).T.contiguous() / self.size**0.5)
+        self.weights = nn.Parameter(torch.zeros_like(self.start))
+        self.to_hidden = nn.Linear(2 * schema.n_topics + 1, schema.recipe.hidden_size, bias=False)
+
+    def words_shown(self, batch: Batch) -> Tensor:
+        """Some documents train without their words, as those of another language must be read."""
+        return (torch.rand_like(batch.lengths) >= WORDLESS) | ~batch[self.column].any(-1)
+
+    def forward(self, batch: Batch, scores: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
+        vectors, known = self.read(batch[self.column])
+        own = self.worth * known
+        share = (own / (own + lengths).clamp(min=1))[:, None]
+        more = vectors @ (self.start + self.weights / self.size**0.5)
         shift = self.to_hidden(share * torch.cat([scores, more, torch.ones_like(share)], -1))
         return scores.lerp(more, share), lengths + own, shift
 

@@ -89,8 +89,7 @@ def test_the_command_gives_a_spreadsheets_file_the_clean_result(tmp_path, capsys
 
 def test_the_segmenter_is_saved_and_keeps_quiet(tmp_path, monkeypatch, capfd):
     pytest.importorskip("jieba")
-    with pytest.raises(ps.InputError, match=r'no spaces between words.*segmenter="chinese"'):
-        fit(HOTEL)
+    assert {"房间", "方便", "服务"} <= set(fit(HOTEL).vocabulary_)
     options = ps.Preprocessing(segmenter="chinese")
     with monkeypatch.context() as patch:
         patch.setattr("tempfile.tempdir", str(tmp_path))

@@ -15,8 +15,9 @@ from hypothesis import strategies as st
 
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.design import Design
+from pyro_scholar.data.text.languages import stop_list
 from pyro_scholar.data.text.tally import Numbering
-from pyro_scholar.data.text.tokens import Tokenizer, stop_list
+from pyro_scholar.data.text.tokens import Tokenizer
 from pyro_scholar.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.errors.ScholarWarning")
@@ -42,6 +43,7 @@ def read(tmp_path_factory):
 
 
 PIECES = ["The", "cat", "It", "l'eau", "we'll", "b2", "WWW.", "http://", "a@b.c", "<br>", "&amp;"]
+PIECES += ["bit.ly/x", ".com", ":innen", "(in)", ".e.s", "/-"]
 TEXTS = joined(st.sampled_from([*PIECES, *" '`-_.é’\xa0\x1f"]), st.characters(max_codepoint=127))
 TOKENIZERS = [
     Tokenizer(stop_list("english")),
@@ -65,7 +67,7 @@ def test_the_fast_tally_is_the_plain_tokenisers(texts):
 @given(TEXTS, TEXTS)
 def test_a_texts_tokens_are_those_of_its_paragraphs(first, second):
     tokenize, first = TOKENIZERS[0], first.replace("<", "")
-    assert tokenize(f"{first}\n{second}") == tokenize(first) + tokenize(second)
+    assert tokenize(f"{first}\n\n{second}") == tokenize(first) + tokenize(second)
 
 
 FRAME = pd.DataFrame(np.random.default_rng(0).integers(4, size=(40, 3)), columns=list("abx"))

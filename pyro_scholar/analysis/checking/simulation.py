@@ -84,6 +84,10 @@ def simulate(
             metadata[_spelled(metadata, outcome.censored)] = False
     for view in schema.views:
         metadata[_spelled(metadata, view.name)] = view.as_texts(rows.pop(view.key))
+    if meaning := schema.meaning:
+        metadata[_spelled(metadata, meaning.column.source)] = list(
+            meaning.restore(rows.pop("meaning"))
+        )
     words = Corpus.from_counts(counts, schema.vocabulary)
     return Simulation(
         replace(words, ids=corpus.ids, metadata=metadata, id_column=corpus.id_column),
@@ -167,7 +171,12 @@ class _Globals(Messenger):
 
 def _drawn_sites(schema: Schema) -> Collection[str]:
     labels, views = schema.outcomes.values(), schema.views
-    return {"words", *(label.key for label in labels), *(view.key for view in views)}
+    return {
+        "words",
+        *["meaning"] * bool(schema.meaning),
+        *(label.key for label in labels),
+        *(view.key for view in views),
+    }
 
 
 def _is_hidden(site: Any) -> bool:

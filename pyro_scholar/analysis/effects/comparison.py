@@ -14,7 +14,7 @@ from scipy import sparse
 
 from pyro_scholar.analysis.effects.copies import join_copies
 from pyro_scholar.analysis.fitted import Fitted, count, read_corpus, text_alone
-from pyro_scholar.analysis.topics.shares import read_shares
+from pyro_scholar.analysis.topics.shares import for_tokens, read_shares
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import (
     Levels,
@@ -62,7 +62,7 @@ class Comparison:
         counts = count(fit, corpus)
         everything = np.arange(len(corpus))
         comparison = cls(corpus, everything, counts.matrix, _weights(corpus, weights), cluster, [])
-        if counts.unknown_share > 0.5:
+        if counts.unknown_share > 0.5 and not fit.schema_.meaning:
             comparison.note(f"{counts.unknown_share:.0%} of the tokens are outside the vocabulary.")
         if not wordless:
             comparison = comparison.without(counts.status != "ok", "have no known word")
@@ -129,9 +129,9 @@ class Comparison:
 
     def shares(self, fit: Fitted, scale: str) -> np.ndarray:
         """Topic shares from the words alone: no covariate reaches the prior or the encoder."""
-        if scale == "tokens":  # which need no embedding either
-            return read_shares(fit, fit.schema_.blank(self.counts), scale).astype(float)
-        data = text_alone(fit, self.corpus, self.rows, self.counts)
+        data = (for_tokens if scale == "tokens" else text_alone)(
+            fit, self.corpus, self.rows, self.counts
+        )
         return read_shares(fit, data, scale).astype(float)
 
     def with_shares(self, fit: Fitted, scale: str) -> tuple[Comparison, np.ndarray]:

@@ -52,6 +52,7 @@ def wording(
     if n_words is not None:
         check_whole("n_words", n_words, 1, bools=True)
     comparison = Comparison.of(fit, data, cluster)
+    comparison = comparison.without(comparison.counts.getnnz(axis=1) == 0, "have no known word")
     name, sides = _sides(comparison.frame, column, a, b)
     comparison, is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0
     if topic is not None:

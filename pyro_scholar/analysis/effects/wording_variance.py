@@ -48,7 +48,7 @@ class WordingVariance:
         """`residuals` is what the regression leaves of the shares, documents x topics."""
         self.regression = regression
         weights, root = regression.weights, regression.root
-        self.frequencies = sparse.diags(1 / counts.sum(axis=1).A1) @ counts
+        self.frequencies = sparse.diags(1 / counts.sum(axis=1).A1.clip(min=1)) @ counts
         usual = self.frequencies.T @ weights / weights.sum()
         # Shares sum to one, so one direction of their residuals is only rounding.
         mixes = linalg.orth(root * residuals, 1e-5)

@@ -18,11 +18,14 @@ from pyro_scholar.analysis.fitted import (
     scorers,
     shown_topics,
     stack,
+    text_alone,
+    without_metadata,
 )
 from pyro_scholar.analysis.scoring import topic_shares
-from pyro_scholar.analysis.topics.tokens import token_shares
+from pyro_scholar.analysis.topics.tokens import token_shares, with_meaning
 from pyro_scholar.analysis.topics.words import profiles
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.blocks import document_lengths
 from pyro_scholar.errors import listing, must_be, warn
 from pyro_scholar.inference.sampling import Noise, joint_draws
@@ -50,14 +53,15 @@ def shares(fit: Fitted, data: Any = None, scale: str = "tokens") -> pd.DataFrame
     Args:
         data: The documents. None means the training corpus.
         scale: "tokens" is the part of the document's topical words that each topic accounts for.
-            It reads the words alone. "main" is the posterior probability that a topic has the
+            It reads no metadata. "main" is the posterior probability that a topic has the
             largest theta. "theta" is as in `transform`.
     """
     if (scale := choose_scale(fit, scale)) == "tokens":
         corpus = read_corpus(fit, data)
         counts = count(fit, corpus)
-        values, ids = _tokens(fit, counts.matrix), corpus.ids.rename("id")
-        if counts.unknown_share > 0.5:
+        values = read_shares(fit, for_tokens(fit, corpus, slice(None), counts.matrix), scale)
+        ids = corpus.ids.rename("id")
+        if counts.unknown_share > 0.5 and not fit.schema_.meaning:
             warn(f"{counts.unknown_share:.0%} of the tokens are outside the model's vocabulary.")
         if (blank := np.isnan(values[:, 0])).any():
             warn(
@@ -87,7 +91,7 @@ def shown_names(fit: Fitted) -> list[str]:
 def read_shares(fit: Fitted, data: Dataset, scale: str) -> np.ndarray:
     """Documents x `shown_topics`."""
     if scale == "tokens":
-        return _tokens(fit, data.matrix)
+        return _tokens(fit, data)
     if scale == "theta":
         return merge(fit, topic_shares(fit, data))
     noise, topics = Noise(MANY_DRAWS, even=True), np.arange(fit.schema_.n_topics)
@@ -105,8 +109,23 @@ def merge(fit: Fitted, values: np.ndarray) -> np.ndarray:
     return values / values.sum(-1, keepdims=True).clip(min=1e-30)
 
 
-def _tokens(fit: Fitted, counts: sparse.csr_matrix) -> np.ndarray:
-    values = token_shares(counts, profiles(fit).mixture)
+def for_tokens(fit: Fitted, corpus: Corpus, rows: Any, counts: sparse.csr_matrix) -> Dataset:
+    """`text_alone`, without the cost of texts and embeddings that the scale does not read."""
+    return (
+        text_alone(fit, corpus, rows, counts) if fit.schema_.meaning else fit.schema_.blank(counts)
+    )
+
+
+def _tokens(fit: Fitted, data: Dataset) -> np.ndarray:
+    values, lengths = (
+        token_shares(data.matrix, profiles(fit).mixture),
+        document_lengths(data.matrix),
+    )
+    if meaning := fit.schema_.meaning:
+        theta = topic_shares(fit, without_metadata(fit.schema_, data))
+        values, lengths = with_meaning(
+            values, lengths, theta, data.columns[meaning.column.key].any(1)
+        )
     if junk := fit.state_.junk:  # under half a token is left, so its shares would be rounding
-        values[document_lengths(counts) * (1 - values[:, junk].sum(axis=1)) < 0.5] = np.nan
+        values[lengths * (1 - values[:, junk].sum(axis=1)) < 0.5] = np.nan
     return merge(fit, values)

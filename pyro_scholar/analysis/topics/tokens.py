@@ -19,6 +19,7 @@ FEWEST = 10  # documents: a topic that leads fewer takes those in which its thet
 ANCHORS = 0.04  # of a topic's tokens: its most exclusive words, which show it in other documents
 RIDGE = 0.02  # so that two topics that are alike can still be told apart
 NOVELTY = 3  # tokens of background for each different word that a topic's documents hold
+MEANING_TOKENS = 10
 STRIDES = (1.0, *[1.6] * 22, 1.0, 1.0)  # of EM. Above 1 is quicker, and from 2 up it would swing.
 CELLS = 2**18  # documents x their words x topics, so that a block stays in the cache
 
@@ -67,6 +68,16 @@ def token_shares(counts: sparse.csr_matrix, mixture: np.ndarray) -> np.ndarray:
             words = torch.from_numpy(block.indices[cells].astype(np.int64))
             result[rows.start + now] = _likeliest(times, columns[words]).numpy()
     return result
+
+
+def with_meaning(
+    shares: np.ndarray, lengths: np.ndarray, theta: np.ndarray, is_embedded: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """An embedding counts as ten more tokens, dealt out by theta cubed, which has no floor."""
+    more = MEANING_TOKENS * is_embedded
+    tokens = lengths[:, None] * np.nan_to_num(shares) + more[:, None] * _normalise(theta**3)
+    with np.errstate(invalid="ignore"):
+        return _normalise(tokens).astype(np.float32), lengths + more
 
 
 def typicality(rates: np.ndarray, usual: np.ndarray) -> np.ndarray:

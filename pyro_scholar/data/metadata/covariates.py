@@ -14,6 +14,7 @@ from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.design import Design
 from pyro_scholar.data.metadata.factors import Cells
 from pyro_scholar.data.metadata.terms import Encoded
+from pyro_scholar.data.text.embedder import embed_documents
 from pyro_scholar.data.text.vectors import embed_texts
 from pyro_scholar.errors import InputError, listing
 
@@ -102,21 +103,30 @@ class Column(Covariates):
 
 
 @dataclass
+class Embedder:
+    """Where whole texts are embedded, and whether progress is shown. It is not saved."""
+
+    device: str = "cpu"
+    verbose: bool = False
+
+
+@dataclass
 class Embeddings:
     """A vector for each document: a metadata column of vectors, or a model's name."""
 
     source: str
     is_column: bool
     size: int
+    embedder: Embedder | None = None
 
     @property
     def key(self) -> str:
-        return f"embeddings {self.source}"
+        return f"embeddings {self.source}" + " whole" * bool(self.embedder)
 
     @staticmethod
-    def fit(source: str, corpus: Corpus) -> dict[str, Any]:
+    def fit(source: str, corpus: Corpus, embedder: Embedder | None) -> dict[str, Any]:
         is_column = "/" not in source or has_column(corpus.metadata, source)
-        size = Embeddings(source, is_column, 0)._read(corpus[:1]).shape[1]
+        size = Embeddings(source, is_column, 0, embedder)._read(corpus[:1]).shape[1]
         return {"source": source, "is_column": is_column, "size": size}
 
     def encode(self, corpus: Corpus) -> np.ndarray:
@@ -132,9 +142,12 @@ class Embeddings:
         return np.zeros((size, self.size), np.float32)
 
     def _read(self, corpus: Corpus) -> np.ndarray:
-        if not self.is_column:
+        # A search or a simulation keeps a model's vectors in a column that has its name.
+        if not self.is_column and not has_column(corpus.metadata, self.source):
             if corpus.texts is None:
                 raise InputError(f"{self.source} embeds texts, and this corpus has none.")
+            if self.embedder:
+                return embed_documents(self.source, corpus.texts, **vars(self.embedder))
             return embed_texts(self.source, corpus.texts)
         cells = find_column(corpus.metadata, self.source).tolist()
         try:

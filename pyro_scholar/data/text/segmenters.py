@@ -6,13 +6,28 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import regex
+from icu4py.breakers import WordBreaker
 
 from pyro_scholar.errors import InputError
 
 Segmenter = Callable[[str], str]
 
+_UNSPACED = regex.compile(
+    r"([\p{Han}\p{Hiragana}\p{Katakana}ーｰﾞﾟ\u3099\u309a]++)|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]++"
+)
 # jieba's time is quadratic in the length of a run that has no punctuation.
 _HAN_RUN = regex.compile(r"\p{Han}{1,500}")
+
+
+def cut_unspaced(text: str) -> str:
+    """By ICU's dictionaries of Chinese, Japanese, Thai, Lao, Khmer and Burmese."""
+
+    def cut(run: regex.Match[str]) -> str:
+        # NFKC mends half-width kana and a PDF's radicals, but would take a Thai vowel apart.
+        letters = unicodedata.normalize("NFKC", run[0]) if run[1] else run[0]
+        return f" {' '.join(WordBreaker(letters, ''))} "
+
+    return _UNSPACED.sub(cut, text)
 
 
 @cache
@@ -37,5 +52,8 @@ def _chinese() -> Segmenter:
     return partial(_HAN_RUN.sub, cut)
 
 
-# Each name is also that of a stop list.
-SEGMENTERS: dict[str, Callable[[], Segmenter]] = {"chinese": _chinese}
+SEGMENTERS: dict[str, Callable[[], Segmenter | None]] = {
+    "icu": lambda: cut_unspaced,
+    "chinese": _chinese,
+    "spaces": lambda: None,
+}

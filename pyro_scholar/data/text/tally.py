@@ -48,7 +48,10 @@ def _groups(documents: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 
 def align(matrix: csr_matrix, words: list[str], vocabulary: list[str]) -> tuple[csr_matrix, float]:
-    """Move each column to its word's place. Give also the share of tokens that have none."""
+    """Move each column to its word's place, adding any that share one.
+
+    Give also the share of tokens that have none.
+    """
     if words == vocabulary:
         return matrix, 0.0
     places = {word: column for column, word in enumerate(vocabulary)}
@@ -63,7 +66,9 @@ def align(matrix: csr_matrix, words: list[str], vocabulary: list[str]) -> tuple[
         total += int(block.data.sum(dtype=np.int64))
         kept += int(parts[0].sum(dtype=np.int64))
         # There and back sorts each row, in linear time.
-        return csr_matrix(parts, shape=(block.shape[0], len(vocabulary))).tocsc().tocsr()
+        result = csr_matrix(parts, shape=(block.shape[0], len(vocabulary))).tocsc().tocsr()
+        result.sum_duplicates()
+        return result
 
     aligned = blocks.stack_rows((move(b) for _, b in blocks.row_blocks(matrix)), len(vocabulary))
     return aligned, (total - kept) / max(total, 1)

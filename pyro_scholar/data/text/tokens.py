@@ -1,13 +1,10 @@
 """From a text to its tokens: splitting, stop words and phrases."""
 
 import html
-import runpy
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from collections.abc import Callable, Collection, Iterable, Sequence
 from html.entities import html5
-from importlib.metadata import distribution
 from itertools import chain, pairwise
 from math import log
 from sys import intern
@@ -15,8 +12,9 @@ from typing import TypeVar
 
 import regex
 
-from pyro_scholar.data.text.segmenters import Segmenter
-from pyro_scholar.errors import InputError, Option, listing
+from pyro_scholar.data.text import marks
+from pyro_scholar.data.text.segmenters import Segmenter, cut_unspaced
+from pyro_scholar.errors import InputError, Option
 
 Splitter = Callable[[str], Iterable[str]]
 BREAK = ""  # Stands for punctuation among words, so that no phrase spans it.
@@ -54,16 +52,10 @@ _PLAIN = bytes(ord(c.lower() if c.isalnum() or c in "'`" else " ") for c in map(
 _PLAIN += bytes(128)
 _DIGIT = regex.compile(r"\p{Nd}")
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+_WIDE = regex.compile(r"[\p{Han}\p{Katakana}]")
+_TONE = regex.compile(r"[\ufe0f\p{Emoji_Modifier}]")
+_HANGUL = regex.compile(r"\p{Hangul}")
 _PUNCTUATION = regex.compile(r"[\p{P}\s]*")
-_LETTER = regex.compile(r"[\p{L}\p{M}]")
-_LONG_RUN = regex.compile(
-    r"[\p{Han}\p{Hiragana}\p{Katakana}ー]{4,}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{14,}"
-)
-# The Chinese list holds these words of substance, such as "safety", "convenient" and "problem".
-_CHINESE_CONTENT = (
-    "安全 方便 问题 严重 严格 丰富 伟大 任务 战斗 练习 现代 移动 积极 合理 复杂 良好 高兴 欢迎 "
-    "帮助 规定 行为 行动 限制 进步 附近 周围 满足 认真 及时 迅速 应用 处理 决定 要求 联系 防止"
-)
 
 
 def fold(word: str, turkish: bool = False) -> str:
@@ -89,42 +81,19 @@ def _decode_entity(match: regex.Match[str]) -> str:
     return html.unescape("&" + name) if name.startswith("#") else html5.get(name, "&" + name)
 
 
-@cache
-def _stop_lists() -> dict[str, frozenset[str]]:
-    # Importing bm25s would start JAX and Numba where they are installed. Only its lists are needed.
-    names = runpy.run_path(str(distribution("bm25s").locate_file("bm25s/stopwords.py")))
-    lists = {
-        name.removeprefix("STOPWORDS_").lower(): frozenset(words)
-        for name, words in names.items()
-        if name.startswith("STOPWORDS_") and not name.startswith("STOPWORDS_EN")
-    }
-    # NLTK's list is Snowball's, less the modal verbs, plus the halves of contractions ("won").
-    english = {*names["STOPWORDS_EN_PLUS"], "ain't", "can't", "let's"}
-    negations = {word for word in english if word.endswith("n't")}
-    english -= {word.removesuffix("'t") for word in negations}
-    english |= {word.replace("'", "") for word in negations}
-    english |= {"can", "cannot", "could", "may", "might", "must", "ought", "shall", "would"}
-    chinese = lists["chinese"].difference(_CHINESE_CONTENT.split())
-    return lists | {"english": frozenset(english), "chinese": chinese}
+def _unlinked(chunk: str) -> str:
+    return marks.BARE_LINK.sub(".", _ADDRESS.sub(".", chunk))
 
 
-def stop_list(language: str) -> frozenset[str]:
-    """Give the stop words of a language, named in English."""
-    lists = _stop_lists()
-    if language.lower() not in lists:
-        known = listing(sorted(lists), limit=len(lists))
-        advice = Option("stop_words"), f" to a list of words, None, or one of {known}."
-        raise InputError(f"There is no stop list for {language!r}. Set ", *advice)
-    return lists[language.lower()]
+def _tag(text: str) -> str:
+    """One spelling of a hashtag or a handle, and one of an emoji, whatever its skin tone."""
+    if text[0] in "#＃@＠":
+        return fold(text)
+    return text if text[0] in "©®™" else _TONE.sub("", text) or text
 
 
-def unsegmented_share(texts: Sequence[str]) -> float:
-    """Estimate the share of texts that are written without spaces between words."""
-    sample = [text[:300] for text in texts[:: len(texts) // 500 + 1] if text]
-    unsegmented = sum(
-        2 * sum(map(len, _LONG_RUN.findall(text))) > len(_LETTER.findall(text)) for text in sample
-    )
-    return unsegmented / max(len(sample), 1)
+def _joined(phrase: Sequence[str]) -> str:
+    return "_".join(filter(None, phrase)).replace("'", "")
 
 
 class _Memo(dict[str, _Result]):
@@ -146,7 +115,8 @@ class Tokenizer:
     """Split a text into words, join the phrases, and drop what the rules exclude.
 
     `split` replaces the first step, and `segment` comes before it. Words in `keep` are exempt
-    from the rules.
+    from the rules, as are the `kinds` of `marks.KEPT`. Without `mend`, it is the first release's,
+    which leaves bare links and the marks inside words.
     """
 
     def __init__(
@@ -158,7 +128,10 @@ class Tokenizer:
         split: Splitter | None = None,
         keep: Iterable[str] = (),
         segment: Segmenter | None = None,
+        kinds: Collection[str] = (),
+        mend: bool = True,
     ) -> None:
+        self._kept, self._mend = marks.kept_pattern(kinds), mend
         self._stop_words = {fold(word.strip(), turkish) for word in stop_words}
         self._min_length, self._turkish = min_length, turkish
         self._split, self._segment, self._keep = split, segment, frozenset(keep)
@@ -174,13 +147,18 @@ class Tokenizer:
 
     def packing(self, pack: Callable[[Iterable[str]], bytes]) -> Callable[[str], bytes]:
         """Give a function equal to `pack(self(text))`, with one look-up for each word."""
-        if self._split is not None or self._phrases:
+        if self._split is not None or self._phrases or self._kept:
             return lambda text: pack(self(text))
         packed = _Memo(lambda chunk: pack(filter(None, map(self._token, self._find_words(chunk)))))
 
         def pack_text(text: str) -> bytes:
             text = self._prepare(text)
-            if text.isascii() and not (self._turkish or "@" in text or "://" in text):
+            if text.isascii() and not (
+                self._turkish
+                or "@" in text
+                or "://" in text
+                or (self._mend and marks.SIGNS.search(text))
+            ):
                 plain = text.encode().translate(_PLAIN).decode()
                 text = text if "www " in plain else plain
             return b"".join(map(packed.__getitem__, text.split()))
@@ -210,7 +188,7 @@ class Tokenizer:
             for phrase in self._phrases.get(word, ()):
                 if words[start : start + len(phrase)] == phrase:
                     end = start + len(phrase)
-                    token = "_".join(filter(None, phrase)).replace("'", "")
+                    token = _joined(phrase)
                     break
             else:
                 token = self._token(word)
@@ -218,6 +196,14 @@ class Tokenizer:
             if token and (start >= end or token not in self._stop_words):
                 tokens.append(token)
         return tokens
+
+    def add_stop_entry(self, entry: str) -> None:
+        """Drop what an entry such as "covid-19" or "#tag" becomes, if that is not itself."""
+        if any(words := self.words(entry)):
+            words = self._phrase_words(entry)
+            self._stop_words.add(words[0] if len(words) == 1 else _joined(words))
+            if len(words) > 1:
+                self.add_phrase(words)
 
     def add_phrase(self, words: Sequence[str]) -> None:
         rivals = self._phrases.setdefault(words[0], [])
@@ -245,8 +231,11 @@ class Tokenizer:
                 self.add_phrase((a, b))
 
     def _prepare(self, text: str) -> str:
-        text = strip_markup(text)
-        return text if self._segment is None else self._segment(text)
+        text = strip_markup(marks.rejoin(text) if self._mend else text)
+        if self._segment is None or text.isascii():
+            return text
+        parts = self._kept.split(text) if self._kept else [text]
+        return " ".join(p if odd % 2 else self._segment(p) for odd, p in enumerate(parts))
 
     def _phrase_words(self, phrase: str) -> list[str]:
         words = self.words(phrase)
@@ -258,8 +247,12 @@ class Tokenizer:
     def _find_words(self, chunk: str) -> tuple[str, ...]:
         if chunk.isascii() and chunk.isalpha():
             return (intern(fold(chunk, self._turkish)),)
-        chunk = chunk.translate(_APOSTROPHES)
+        if self._kept and len(parts := self._kept.split(_unlinked(chunk))) > 1:
+            each = ((_tag(p),) if odd % 2 else self._find_words(p) for odd, p in enumerate(parts))
+            return tuple(chain.from_iterable(each))
+        chunk = (marks.unmark(chunk) if self._mend else chunk).translate(_APOSTROPHES)
         chunk = _ADDRESS.sub(".", chunk if chunk.isascii() else _IGNORED.sub("", chunk))
+        chunk = marks.BARE_LINK.sub(".", chunk) if self._mend and "." in chunk else chunk
         words = [fold(word, self._turkish) for word in _WORD.findall(chunk)]
         # Interning lets all the cached chunks that hold a word share one string.
         return tuple(intern(_ELISION.sub("", word) if "'" in word else word) for word in words)
@@ -268,6 +261,8 @@ class Tokenizer:
         """Give the word's token, or "" if it is dropped."""
         if word in self._keep:
             return word
+        if self._kept and self._kept.fullmatch(word):
+            return "" if self._stop_words & {word, fold(word)} else word
         if self._split is None:
             folded, token = word, word.replace("'", "")
             noise = _DIGIT.search(word)
@@ -277,7 +272,10 @@ class Tokenizer:
         # The list is consulted with the apostrophe in place: "we'll" is on it and "well" is not.
         stopped = not self._stop_words.isdisjoint((folded, _CLITIC.sub("", folded)))
         short = len(token) < self._min_length
-        if short and _SYLLABLE.search(token):
+        if short and self._segment is cut_unspaced:
+            width = len(token) + len(_WIDE.findall(token))
+            short = width < self._min_length and not _HANGUL.search(token)
+        elif short and _SYLLABLE.search(token):
             # A segmenter's one-character words are mostly particles and scraps of unknown words.
             short = self._segment is not None and 2 * len(token) < self._min_length
         return "" if noise or stopped or short else token

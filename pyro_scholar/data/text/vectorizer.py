@@ -1,87 +1,25 @@
 """From a corpus to a sparse matrix of counts over a fixed vocabulary."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from pyro_scholar.core.arguments import check_whole, is_whole
+from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.data import limits
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.text.blocks import document_counts
+from pyro_scholar.data.text.blocks import document_counts, word_counts
+from pyro_scholar.data.text.languages import stemmer
+from pyro_scholar.data.text.preprocessing import Preprocessing as Preprocessing
+from pyro_scholar.data.text.preprocessing import resolve
 from pyro_scholar.data.text.segmenters import SEGMENTERS
 from pyro_scholar.data.text.tally import Numbering, align
-from pyro_scholar.data.text.tokens import Splitter, Tokenizer, stop_list, unsegmented_share
-from pyro_scholar.errors import InputError, Message, Option, listing, must_be, warn
+from pyro_scholar.data.text.tokens import Splitter, Tokenizer
+from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 PHRASE_SAMPLE = 25_000  # Phrases are learned from at most this many documents.
-_OTHER_LANGUAGE = " For another language, pass your own function as ", Option("tokenizer"), "."
-
-
-@dataclass(frozen=True)
-class Preprocessing:
-    """How texts become counts. The defaults are the paper's.
-
-    Attributes:
-        stop_words: A language's name in English, your own words, or None.
-        extra_stop_words: Words to drop as well.
-        min_length: The fewest characters in a token. Chinese, Japanese and Korean are exempt,
-            but with a segmenter each of their characters counts as two.
-        min_df: The fewest documents a word must be in: a count, or a share as a float.
-        max_df: The most documents a word may be in: a count, or a share as a float.
-        max_words: The vocabulary's size. The words in the most documents are kept.
-        phrases: Phrases to count as one token, or True to learn two-word phrases.
-        tokenizer: A function from a text to its words, in place of the default splitting.
-        segmenter: "chinese", to find the words of text that has no spaces. If `stop_words` names
-            a language, as it does by default, the Chinese list is added to it.
-    """
-
-    stop_words: str | Sequence[str] | None = "english"
-    extra_stop_words: Sequence[str] = ()
-    min_length: int = 3
-    min_df: int | float = 2
-    max_df: int | float = 1.0
-    max_words: int | None = 5000
-    phrases: Sequence[str] | bool = ()
-    tokenizer: Callable[[str], Iterable[str]] | None = None
-    segmenter: str | None = None
-
-    def __post_init__(self) -> None:
-        if isinstance(self.stop_words, str):
-            stop_list(self.stop_words)
-        elif self.stop_words is not None:
-            self._freeze("stop_words")
-        self._freeze("extra_stop_words")
-        if not isinstance(self.phrases, bool):
-            self._freeze("phrases")
-        check_whole("min_length", self.min_length, 0)
-        if self.max_words is not None and not is_whole(self.max_words, 1):
-            raise must_be("max_words", "a whole number, 1 or more, or None", self.max_words)
-        for name in ("min_df", "max_df"):
-            value = getattr(self, name)
-            is_share = isinstance(value, Real) and not is_whole(value, bools=True)
-            if not (0 <= value <= 1 if is_share else is_whole(value, 0)):
-                raise must_be(
-                    name, "a whole number of documents, or a share from 0.0 to 1.0", value
-                )
-        if self.tokenizer is not None and not callable(self.tokenizer):
-            raise must_be("tokenizer", "a function from a text to a list of words", self.tokenizer)
-        if self.segmenter not in [None, *SEGMENTERS]:
-            refusal = must_be("segmenter", listing(SEGMENTERS), self.segmenter)
-            raise InputError(refusal, *_OTHER_LANGUAGE)
-        if self.segmenter is not None and self.tokenizer is not None:
-            problem = " both split texts into words. Keep one."
-            raise InputError(Option("segmenter"), " and ", Option("tokenizer"), problem)
-
-    def _freeze(self, name: str) -> None:
-        value = getattr(self, name)
-        words = tuple(value) if isinstance(value, Iterable) else None
-        if isinstance(value, str) or words is None or not all(isinstance(w, str) for w in words):
-            raise must_be(name, "a list of strings", value)
-        object.__setattr__(self, name, words)
 
 
 @dataclass
@@ -105,7 +43,7 @@ class Vectorizer:
     """A vocabulary, and the rules that turn new texts into its words.
 
     `source` is what it was fitted on: "texts", "tokens", "counts", or "matrix" for counts with
-    no word names. `rules` holds the resolved stop words, phrases and length limit.
+    no word names. `rules` is as `resolve` gives it, with the phrases.
     """
 
     vocabulary: list[str] = field(repr=False)
@@ -120,7 +58,7 @@ class Vectorizer:
             raise must_be("preprocessing", "a Preprocessing", preprocessing)
         if not len(corpus):
             raise InputError("The corpus has no documents.")
-        rules, empty = _resolve(preprocessing), None
+        rules, empty = resolve(preprocessing, corpus.texts), None
         if corpus.texts is not None:
             source = "texts"
             tokenizer = _fit_tokenizer(corpus.texts, preprocessing, rules)
@@ -137,6 +75,10 @@ class Vectorizer:
                 raise InputError("Every count is zero, so there is nothing to fit.")
         if source != "texts":
             _warn_of_unused(preprocessing, source)
+        if source in _AS_GIVEN:
+            rules["stem"] = None
+        elif rules["stem"]:
+            matrix, words = _merge_stems(matrix, words, rules["stem"])
         vocabulary = list(words) if source in _AS_GIVEN else _select(matrix, words, preprocessing)
         fitted = cls(vocabulary, source, rules, preprocessing.tokenizer)
         return fitted, fitted._align(matrix, words, empty)
@@ -162,12 +104,20 @@ class Vectorizer:
             return self._align(*_tally_tokens(corpus.tokens))
         return self._align(corpus.counts, corpus.vocabulary or [])
 
+    def spell(self, entry: str) -> str:
+        """The word of the vocabulary that something typed stands for, or else the entry itself."""
+        if entry in self.vocabulary or (self.rules["custom_tokenizer"] and not self.tokenizer):
+            return entry
+        tokens = self._stand_ins(self._build_tokenizer()(entry))
+        return tokens[0] if len(tokens) == 1 and tokens[0] in self.vocabulary else entry
+
     def to_json(self) -> dict[str, Any]:
         return {"vocabulary": list(self.vocabulary), "source": self.source, **self.rules}
 
     @classmethod
     def from_json(cls, state: dict[str, Any], tokenizer: Splitter | None = None) -> "Vectorizer":
-        rules = {key: state[key] for key in _RULES} | {"segmenter": state.get("segmenter")}
+        rules = {key: state[key] for key in _RULES}
+        rules |= {key: state.get(key, released) for key, released in _LATER_RULES.items()}
         if tokenizer is not None and state["source"] == "texts" and not rules["custom_tokenizer"]:
             problem = "The model was fitted with the default tokeniser: omit "
             raise InputError(problem, Option("tokenizer"), ".")
@@ -185,11 +135,19 @@ class Vectorizer:
             tokenizer.add_phrase(phrase)
         return tokenizer
 
+    def _stand_ins(self, words: list[str]) -> list[str]:
+        """Each word, or the one of the vocabulary that has its stem."""
+        if not self.rules["stem"]:
+            return words
+        stem = stemmer(self.rules["stem"])
+        shown = dict(zip(stem(self.vocabulary), self.vocabulary, strict=True))
+        return list(map(shown.get, stem(words), words))
+
     def _align(
         self, matrix: csr_matrix, words: list[str], empty: np.ndarray | None = None
     ) -> Counts:
         """Put counts whose columns are `words` in the vocabulary's terms."""
-        aligned, unknown_share = align(matrix, words, self.vocabulary)
+        aligned, unknown_share = align(matrix, self._stand_ins(words), self.vocabulary)
         # As objects, a status takes 8 bytes and not 56.
         status = np.array(["no_known_words", "ok"], object)[np.diff(aligned.indptr).clip(max=1)]
         status[np.diff(matrix.indptr) == 0 if empty is None else empty] = "empty"
@@ -198,21 +156,14 @@ class Vectorizer:
 
 _AS_GIVEN = ("counts", "matrix")
 _RULES = ("stop_words", "min_length", "phrases", "turkish", "custom_tokenizer")
-
-
-def _resolve(options: Preprocessing) -> dict[str, Any]:
-    named = options.stop_words
-    words = set(stop_list(named) if isinstance(named, str) else named or ())
-    if isinstance(named, str) and options.segmenter is not None:
-        words |= stop_list(options.segmenter)
-    return {
-        "stop_words": sorted({*words, *options.extra_stop_words}),
-        "min_length": int(options.min_length),
-        "phrases": [],
-        "turkish": isinstance(named, str) and named.lower() == "turkish",
-        "custom_tokenizer": options.tokenizer is not None,
-        "segmenter": options.segmenter,
-    }
+# With the values that a model saved before them keeps.
+_LATER_RULES: dict[str, Any] = {
+    "segmenter": None,
+    "entries": [],
+    "keep": [],
+    "stem": None,
+    "mend": False,
+}
 
 
 def _tokenizer(
@@ -223,24 +174,27 @@ def _tokenizer(
 ) -> Tokenizer:
     stop_words, min_length, turkish = rules["stop_words"], rules["min_length"], rules["turkish"]
     segment = SEGMENTERS[rules["segmenter"]]() if rules["segmenter"] else None
-    return Tokenizer(stop_words, min_length, phrases, turkish, split, keep, segment)
+    options = split, keep, segment, rules["keep"], rules["mend"]
+    tokenizer = Tokenizer(stop_words, min_length, phrases, turkish, *options)
+    for entry in rules["entries"]:
+        tokenizer.add_stop_entry(entry)
+    return tokenizer
+
+
+def _merge_stems(
+    matrix: csr_matrix, words: list[str], language: str
+) -> tuple[csr_matrix, list[str]]:
+    """One column for each stem, named by its commonest word."""
+    stems, shown = stemmer(language)(words), dict[str, str]()
+    for _, word, stem in sorted(zip((-word_counts(matrix)).tolist(), words, stems, strict=True)):
+        shown.setdefault(stem, word)
+    return align(matrix, [shown[stem] for stem in stems], names := list(shown.values()))[0], names
 
 
 def _fit_tokenizer(
     texts: Sequence[str], options: Preprocessing, rules: dict[str, Any]
 ) -> Tokenizer:
     """Give the tokeniser of the training texts, with the phrases listed or learned."""
-    by_spaces = options.tokenizer is None and options.segmenter is None
-    if by_spaces and (share := unsegmented_share(texts)) > 0.1:
-        problem = (
-            f"About {share:.0%} of the texts are unsegmented: like Chinese, Japanese or Thai, they "
-            "have no spaces between words, so whole clauses would be counted as words."
-        )
-        chinese = Option("segmenter", "chinese", 'Preprocessing(segmenter="chinese")')
-        message = Message(problem, " For Chinese, pass ", chinese, ".", *_OTHER_LANGUAGE)
-        if share > 0.5:
-            raise InputError(message)
-        warn(message)
     listed = () if isinstance(options.phrases, bool) else options.phrases
     tokenizer = _tokenizer(rules, options.tokenizer, listed)
     if options.phrases is True:
@@ -254,8 +208,8 @@ def _fit_tokenizer(
 
 
 def _warn_of_unused(options: Preprocessing, source: str) -> None:
-    names = ["stop_words", "extra_stop_words", "phrases"]
-    names += ["min_df", "max_df", "max_words"] if source in _AS_GIVEN else []
+    names = ["stop_words", "extra_stop_words", "phrases", "keep"]
+    names += ["min_df", "max_df", "max_words", "stem"] if source in _AS_GIVEN else []
     # The default, and any value that switches the option off, asks for nothing.
     default = Preprocessing()
     unused = [n for n in names if (value := getattr(options, n)) and value != getattr(default, n)]

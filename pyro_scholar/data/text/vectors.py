@@ -71,8 +71,8 @@ def load_vectors(source: Source, vocabulary: Sequence[str]) -> tuple[Vectors, ND
         raise InputError(f"Cannot read word vectors from {path}: {error.strerror}.") from None
 
 
-def embed_texts(name: str, texts: Sequence[str]) -> Vectors:
-    """One vector for each text, from a sentence-transformers model given by name or folder."""
+def load_encoder(name: str, **options: Any) -> Any:
+    """A sentence-transformers model, by name or folder."""
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
@@ -81,14 +81,18 @@ def embed_texts(name: str, texts: Sequence[str]) -> Vectors:
             f'pip install "pyro-scholar[embeddings]" ({error}).'
         ) from error
     try:
-        model = SentenceTransformer(name, trust_remote_code=False)
+        return SentenceTransformer(name, trust_remote_code=False, **options)
     except (OSError, ValueError) as error:
         raise InputError(
             f"{name!r} is neither a vector file nor a sentence-transformers model that could be "
             f"loaded: {error}"
         ) from error
+
+
+def embed_texts(name: str, texts: Sequence[str]) -> Vectors:
+    """One vector for each text, from as much of its start as the model reads."""
     # One text is always encoded, so that no texts give the shape [0, dim].
-    vectors = model.encode(list(texts) or [""], show_progress_bar=False)
+    vectors = load_encoder(name).encode(list(texts) or [""], show_progress_bar=False)
     return np.asarray(vectors, dtype=np.float32)[: len(texts)]
 
 

@@ -48,7 +48,7 @@ def test_shares_of_tokens_are_the_true_ones_and_so_is_an_effect(world):
     assert shares.index.equals(fit.transform().index) and list(shares) == fit.topic_names_
     assert abs(shares.to_numpy()[:, order] - truth).mean() < 0.025
     found, effect = fit.effects("side"), truth[side == 1].mean(0) - truth[side == 0].mean(0)
-    assert found.table["estimate"][order].to_numpy() == pytest.approx(effect, rel=0.1, abs=0.005)
+    assert found.table["estimate"][order].to_numpy() == pytest.approx(effect, abs=0.01)
     assert found.scale == "tokens" and "scale: tokens" in repr(found)
     assert fit.effects("side", scale="theta").table["estimate"][order[0]] < 0.8 * effect[0]
 

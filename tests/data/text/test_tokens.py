@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyro_scholar.data.text.tokens import Tokenizer, stop_list, unsegmented_share
+from pyro_scholar.data.text.languages import stop_list
+from pyro_scholar.data.text.tokens import Tokenizer
 from pyro_scholar.errors import InputError
 
 ENGLISH = Tokenizer(stop_list("english"))
@@ -21,11 +22,11 @@ ENGLISH = Tokenizer(stop_list("english"))
         ("'quoted' O'Brien rock`n`roll don´t", "quoted obrien rocknroll"),
         ("l'état d’urgence qu'elle aujourd'hui dell'arte", "état urgence elle aujourdhui arte"),
         ("café cafe\u0301 CAFE\u0301", "café café café"),
-        ("co\u00adoper\u200date one\u200btwo ﬁnal Ｗｉｄｅ", "cooperate one two final wide"),
+        ("co\u00adoper\u200date one\u200b two ﬁnal Ｗｉｄｅ", "cooperate one two final wide"),
         ("Windows™ footnote² love❤️you", "windows footnote love"),
         ("हिन्दी भाषा। सरकार", "हिन्दी भाषा सरकार"),
-        ("كَتَبَ الكـــتاب، می\u200cخواهم", "كَتَبَ الكتاب میخواهم"),
-        ('שָׁלוֹם צה"ל', unicodedata.normalize("NFC", "שָׁלוֹם צהל")),
+        ("كَتَبَ الكـــتاب، می\u200cخواهم", "كتب الكتاب میخواهم"),
+        ('שָׁלוֹם צה"ל', "שלום צהל"),
         ("İstanbul istanbul i\u0307stanbul I\u0307STANBUL", "istanbul " * 4),
         ("ΛΌΓΟΣ λόγος λόγοσ", "λόγος " * 3),
         ("한국 경제 " + unicodedata.normalize("NFD", "학교"), "한국 경제 학교"),
@@ -70,14 +71,6 @@ def test_a_custom_splitter_keeps_case_and_digits():
     assert tokenize("The B2B ox ... ， 好") == ["B2B", "好"]
     with pytest.raises(InputError, match="list of strings"):
         Tokenizer(split=str.lower)("text")
-
-
-def test_unsegmented_text_is_told_from_segmented():
-    assert unsegmented_share(["房间很干净，服务也不错", "ภาษาไทยไม่มีการเว้นวรรคระหว่างคำ"]) == 1
-    assert (
-        unsegmented_share(["房间 很 干净", "대한민국의 경제", "a note on 中华人民共和国 today", ""])
-        == 0
-    )
 
 
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)

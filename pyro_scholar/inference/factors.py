@@ -1,0 +1,75 @@
+"""Share documents out among K groups, from their words and perhaps their embeddings."""
+
+from __future__ import annotations
+
+import warnings
+
+import numpy as np
+from scipy import sparse
+from sklearn.decomposition import NMF, non_negative_factorization
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.preprocessing import normalize
+from sklearn.utils.extmath import randomized_svd
+
+ITERATIONS = 30
+GRAPHED = 5000  # documents, or a hundred for each group if that is more
+MOST_NEIGHBOURS = 150
+SPECIFIC = 0.7  # a further power of idf, for judging which documents are alike
+WORDS = 1.3  # the weight of a document's own words, beside that of its neighbours
+WORDS_BESIDE_VECTORS, LSA_BESIDE_VECTORS = 0.5, 0.7
+
+
+def by_words(weights: sparse.csr_matrix, rank: int) -> np.ndarray:
+    """Documents x groups, from the NMF of the rows."""
+    # NNDSVD is deterministic but for the rounding of its SVD, so the fit's seed has no part here.
+    nmf = NMF(rank, init="nndsvd", max_iter=ITERATIONS, random_state=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", RuntimeWarning)
+        loadings = nmf.fit_transform(weights) * np.linalg.norm(nmf.components_, axis=1)
+    return normalize(np.nan_to_num(loadings), norm="l1")
+
+
+def by_neighbours(
+    weights: sparse.csr_matrix, idf: np.ndarray, rank: int, vectors: np.ndarray | None
+) -> np.ndarray:
+    """The same, with each document described by its nearest neighbours as well as by its words.
+
+    NMF of words alone spends factors on small knots of documents that quote each other. Each
+    document has about a group's worth of neighbours, so these groups are of more even size.
+    """
+    size = weights.shape[0]
+    rows = np.sort(np.random.default_rng(0).permutation(size)[: max(GRAPHED, 100 * rank)])
+    specific = normalize(weights[rows] @ sparse.diags(idf**SPECIFIC))
+    left, values, _ = randomized_svd(specific, max(30, 5 * rank // 2), n_iter=4, random_state=0)
+    places, own = normalize(left * values), WORDS
+    if vectors is not None:
+        places = normalize(np.hstack([normalize(vectors[rows]), LSA_BESIDE_VECTORS * places]))
+        own = WORDS_BESIDE_VECTORS
+    graph = _neighbours(places, int(np.clip(len(rows) / max(rank, 8), 1, MOST_NEIGHBOURS)))
+    both = sparse.hstack([graph, own * weights[rows]], "csr", np.float32)
+    found = by_words(both, rank)
+    if len(rows) == size:
+        return found
+    groups = normalize(found.T @ weights[rows]).astype(weights.dtype)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        shares = non_negative_factorization(weights, H=groups, update_H=False, max_iter=10)[0]
+    shares = normalize(shares**2, norm="l1")  # about as sharp as those from the graph
+    shares[rows] = found
+    return shares
+
+
+def _neighbours(places: np.ndarray, count: int) -> sparse.csr_matrix:
+    """Rows of unit length. A document that is everyone's neighbour counts for less."""
+    places, size, count = places.astype(np.float32), len(places), min(count, len(places) - 1)
+    columns, values = np.empty((size, count), np.int32), np.empty((size, count), np.float32)
+    for start in range(0, size, 500):
+        rows = slice(start, start + 500)
+        likeness = places[rows] @ places.T
+        np.fill_diagonal(likeness[:, start:], -1)
+        columns[rows] = np.argpartition(likeness, -count)[:, -count:]
+        values[rows] = np.take_along_axis(likeness, columns[rows], 1).clip(min=0)
+    parts = values.ravel(), columns.ravel(), np.arange(size + 1) * count
+    graph = sparse.csr_matrix(parts, (size, size))
+    graph = (graph + graph.T).power(2)
+    return normalize(graph @ sparse.diags((graph.sum(axis=0).A1 + 1e-9) ** -0.5))
