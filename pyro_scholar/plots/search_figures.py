@@ -68,7 +68,7 @@ def search_effects(
     canvas.stripe(ax, len(names))
     ax.axvline(0, color=GREY, linewidth=0.9)
     scale = table.attrs.get("scale", "share")
-    canvas.describe(ax, term, f"Difference in {scale}, in points, in each run that found the topic")
+    canvas.describe(ax, term, f"Difference in {scale}, in points, by run")
     marks = [
         Line2D([], [], marker="o", linestyle="", markersize=4, color=BLUE, markerfacecolor=face)
         for face in (BLUE, "white")

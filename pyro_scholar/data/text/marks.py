@@ -1,5 +1,6 @@
 """Links, tags and marks that would cut a word into fragments, or give it a second spelling."""
 
+import re
 from collections.abc import Collection
 
 import regex
@@ -35,8 +36,8 @@ _INSIDE = regex.compile(
       | (?<=\p{Hebrew}\p{Mn}*) [\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]""",
     regex.VERBOSE,
 )
-# In ASCII text, each of `BARE_LINK` and `_INSIDE` needs one of these.
-SIGNS = regex.compile(r"\.(?:[a-z]{2,6}/|com|org|net|edu|gov|s\b)|[:*_/(]-?[iI]n")
+# In ASCII text, each of `BARE_LINK` and `_INSIDE` needs one of these, which is far quicker to find.
+SIGNS = re.compile(r"\.(?:[a-z]{2,6}/|com|org|net|edu|gov|s\b)|[:*_/(]-?[iI]n")
 
 
 def rejoin(text: str) -> str:

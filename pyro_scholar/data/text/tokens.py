@@ -250,9 +250,10 @@ class Tokenizer:
         if self._kept and len(parts := self._kept.split(_unlinked(chunk))) > 1:
             each = ((_tag(p),) if odd % 2 else self._find_words(p) for odd, p in enumerate(parts))
             return tuple(chain.from_iterable(each))
-        chunk = (marks.unmark(chunk) if self._mend else chunk).translate(_APOSTROPHES)
+        mend = self._mend and (not chunk.isascii() or marks.SIGNS.search(chunk))
+        chunk = (marks.unmark(chunk) if mend else chunk).translate(_APOSTROPHES)
         chunk = _ADDRESS.sub(".", chunk if chunk.isascii() else _IGNORED.sub("", chunk))
-        chunk = marks.BARE_LINK.sub(".", chunk) if self._mend and "." in chunk else chunk
+        chunk = marks.BARE_LINK.sub(".", chunk) if mend and "." in chunk else chunk
         words = [fold(word, self._turkish) for word in _WORD.findall(chunk)]
         # Interning lets all the cached chunks that hold a word share one string.
         return tuple(intern(_ELISION.sub("", word) if "'" in word else word) for word in words)
