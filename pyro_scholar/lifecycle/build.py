@@ -40,8 +40,13 @@ from pyro_scholar.parts.priors import start_values
 from pyro_scholar.parts.schema import Schema
 
 
-def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
-    """A state with every weight at its start, and the documents to train it on."""
+def build(
+    settings: Settings, corpus: Corpus, answers: dict[str, Any] | None = None
+) -> tuple[FitState, Dataset]:
+    """A state with every weight at its start, and the documents to train it on.
+
+    `answers` are what the schema is to remember, in place of what this corpus would give.
+    """
     check_settings(settings)
     classes = {kind: definitions.find(kind, getattr(settings, kind)) for kind in ("model", "guide")}
     seed = settings.random_state
@@ -51,10 +56,12 @@ def build(settings: Settings, corpus: Corpus) -> tuple[FitState, Dataset]:
     with isolated():
         recipe = as_recipe(settings.recipe)
         schema = _schema(settings, recipe, corpus, counts.matrix, kept, vectorizer)
+        schema.states |= answers or {}
         pair = build_pair(settings, schema, classes, seed)
         if not (usable := schema.usable_rows(corpus))[kept].all():
             # Levels, scales and the background must come from the rows that are trained on.
             schema = _schema(settings, recipe, corpus, counts.matrix, kept & usable, vectorizer)
+            schema.states |= answers or {}
             pair = build_pair(settings, schema, classes, seed)
         # Build it as `load` will, so that a model that could not be loaded fails before training.
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)

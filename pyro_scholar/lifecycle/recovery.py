@@ -24,11 +24,11 @@ from pyro_scholar.errors import (
     Option,
     ScholarWarning,
     TrainingError,
-    VerdictWarning,
     warn,
 )
 from pyro_scholar.lifecycle.build import build_for_prior
 from pyro_scholar.lifecycle.settings import as_dict
+from pyro_scholar.lifecycle.training import train
 from pyro_scholar.parts.labels import as_mapping
 
 DRAWS, FEWEST_DRAWS = 1000, 200
@@ -78,14 +78,14 @@ def recover(
     numbers, rows, failures = [], [], []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", ScholarWarning)
-        warnings.simplefilter("ignore", VerdictWarning)
         bar = tqdm(seeds, "Refits", unit="run", disable=not estimator.verbose)
         for run, (of_truth, of_corpus, of_fit) in enumerate(bar):
             chosen = _plant(source, values or {}, is_fitted, of_truth) if redraw else values
             options = {"n_documents": n_documents, "length": length, "random_state": of_corpus}
             truth = simulate(source, data, values=chosen, **options)
+            refit = type(estimator)(**settings | {"random_state": of_fit})
             try:
-                refit = type(estimator)(**settings | {"random_state": of_fit}).fit(truth.corpus)
+                refit.state_ = train(refit, truth.corpus, answers=_label_units(source))
             except (InputError, TrainingError) as error:
                 failures.append(error)
                 continue
@@ -101,7 +101,7 @@ def recover(
     table = pd.concat(numbers, ignore_index=True)
     table.insert(1, "run", table.pop("run"))
     done = pd.DataFrame(rows, columns=["run", "converged", "similarity"])
-    notes = _notes(source, symmetries, done, failures)
+    notes = _notes(done, failures)
     return Recovery(recovery.summarise(table, symmetries), table, done, level, notes)
 
 
@@ -110,6 +110,13 @@ def _settings(source: Fitted, settings: dict[str, Any]) -> dict[str, Any]:
     labels = as_mapping(settings["labels"]).items()
     families = {name: own or source.schema_.states.get(f"family {name}") for name, own in labels}
     return settings | {"labels": families or None, "preprocessing": None, "verbose": False}
+
+
+def _label_units(source: Fitted) -> dict[str, Any]:
+    """A refit that standardised numeric labels anew would have its latents in other units."""
+    schema, complete = source.schema_, {"known_share": 1.0, "doubt": ""}
+    keys = (outcome.key for outcome in schema.outcomes.values() if not outcome.levels)
+    return {key: schema.states[key] | complete for key in keys}
 
 
 def _plant(source: Fitted, values: Mapping[str, Any], is_fitted: bool, seed: int) -> dict[str, Any]:
@@ -134,7 +141,7 @@ def _plant(source: Fitted, values: Mapping[str, Any], is_fitted: bool, seed: int
 def _read(
     source: Fitted, truth: Simulation, refit: Any, symmetries: dict[str, Symmetry], level: float
 ) -> tuple[Arrays, Arrays]:
-    """The true and the found values of each site, with the same levels and the same units."""
+    """The true and the found values of each site, with the same levels."""
     true, found = dict[str, np.ndarray](), dict[str, np.ndarray]()
     before, after = global_sites(source)[0], global_sites(refit)[0]
     used = used_rows(source, truth)
@@ -155,9 +162,6 @@ def _read(
         if value.shape != draws.shape[1:] or not value.size:
             warn(f"{name!r} has another shape in a refit, which is left out. Name its axes.")
             continue
-        if own.times:
-            old, new = (fit.schema_.outcomes[own.times] for fit in (source, refit))
-            draws = (draws * new.sd + (new.mean - old.mean if own.plus else 0)) / old.sd
         true[name], found[name] = value, draws
     return true, found
 
@@ -183,9 +187,7 @@ def _places(before: Any, after: Any) -> np.ndarray:
     return np.arange(size) if size == len(after["value"]) else np.full(size, -1)
 
 
-def _notes(
-    source: Fitted, symmetries: dict[str, Symmetry], runs: pd.DataFrame, failures: list[Any]
-) -> list[str]:
+def _notes(runs: pd.DataFrame, failures: list[Any]) -> list[str]:
     notes = [f"{(~runs['converged']).sum()} of {len(runs)} refits had not converged."]
     if lost := (runs["similarity"] < SIMILAR).sum():
         notes.append(
@@ -194,13 +196,4 @@ def _notes(
         )
     if failures:
         notes.append(f"Refits that failed, and are left out: {len(failures)}. {failures[0]}")
-    minded = {own.times for own in symmetries.values()}
-    if set(symmetries) - {"topics", "theta"} and any(
-        outcome.kind == "real" and name not in minded
-        for name, outcome in source.schema_.outcomes.items()
-    ):
-        notes.append(
-            "Each refit standardises a real-valued label anew. A latent in that label's units, "
-            "if there is one, is off by that change."
-        )
     return notes

@@ -33,9 +33,14 @@ PROFILED = 50_000  # documents, at most, from which the topics' word rates are f
 LANGUAGE_SAMPLE = 1000
 
 
-def train(settings: Settings, corpus: Corpus, checkpoint: Any = None) -> FitState:
+def train(
+    settings: Settings,
+    corpus: Corpus,
+    checkpoint: Any = None,
+    answers: dict[str, Any] | None = None,
+) -> FitState:
     device = find_device(settings.device)
-    state, data = build(settings, corpus)
+    state, data = build(settings, corpus, answers)
     schema, seed = state.schema, state.origin.settings["random_state"]
     if settings.verbose:
         _announce(schema, len(data), state.origin.choice)

@@ -139,6 +139,5 @@ def _describe(own: Symmetry) -> str:
         "topics matched": own.topic_axes,
         f"centred over {' and '.join(own.centred.values())}": own.centred,
         f"sign{' and scale' * own.scaled} set with {own.partner}": own.partner,
-        f"in the true units of {own.times}": own.times,
     }
     return "; ".join(step for step, done in steps.items() if done) or "as it is"

@@ -42,7 +42,6 @@ class Symmetry:
         centred: The axes, with their names, along which a constant changes nothing.
         partner: A site that can change sign with this one.
         scaled: Whether the two can also trade their scale.
-        times, plus: The real-valued label whose unit it has, and whose origin.
         left_out: Why it cannot be compared.
     """
 
@@ -51,8 +50,6 @@ class Symmetry:
     centred: dict[int, str] = field(default_factory=dict)
     partner: str | None = None
     scaled: bool = False
-    times: str | None = None
-    plus: str | None = None
     left_out: str = ""
 
 
@@ -66,9 +63,6 @@ def find_symmetries(fit: Fitted, truth: Simulation) -> dict[str, Symmetry]:
         _find_topic_axes(probe, found)
         _find_shifts(probe, found)
         _find_products(probe, found)
-        for name, outcome in fit.schema_.outcomes.items():
-            if outcome.kind == "real":
-                _find_units(probe, found, name, outcome.key)
     return found
 
 
@@ -261,27 +255,3 @@ def _find_products(probe: _Probe, found: dict[str, Symmetry]) -> None:
                 if probe.is_hidden({first: c, second: d}):
                     for own in pair:
                         own.left_out = f"it can rotate with {own.partner}"
-
-
-def _find_units(probe: _Probe, found: dict[str, Symmetry], label: str, key: str) -> None:
-    """The latents that double when a label does, and the one that moves when it is shifted."""
-    site = probe.base[key]
-    fixed = {name: probe.values[name] for name in probe.latents}
-
-    def follows(changes: Values, times: float, plus: float) -> bool:
-        sites = probe.run(changes | {key: site["value"] * times + plus})
-        return _same(_density(sites[key]) + np.log(times), _density(site))
-
-    def is_own(name: str) -> bool:
-        sites = probe.run({name: 2 * fixed[name]})
-        moves_label = not _same(_density(sites[key]), _density(site))
-        return moves_label and _same(_observable(sites)[0], probe.seen[0])
-
-    free = (constraints.real, constraints.positive, constraints.nonnegative)
-    own = [n for n in probe.shared if _support(probe.base[n]) in free and is_own(n)]
-    scaled = next((s for s in _subsets(own) if follows({n: 2 * fixed[n] for n in s}, 2, 0)), ())
-    origin = next((name for name in scaled if follows({name: fixed[name] + 1}, 1, 1)), None)
-    if origin:
-        found[origin].plus = label
-        for name in scaled:
-            found[name].times = label
