@@ -43,7 +43,7 @@ def main() -> None:
     shared = {"preprocessing": ps.Preprocessing(max_words=2000), "verbose": False}
     for name, settings in FITS.items():
         fits = (
-            ps.Scholar(20, recipe="fast", random_state=s, **shared, **settings)
+            ps.Scholar(20, recipe=ps.Recipe(start="nmf"), random_state=s, **shared, **settings)
             for s in range(args.seeds)
         )
         results = [fit.fit(train).evaluate(test) for fit in fits]
