@@ -31,7 +31,7 @@ _INSIDE = regex.compile(
       | (?<=\p{Ll}) [·‧⋅] (?=\p{Ll})                                 # étudiant·e·s
       | (?<=\p{Ll}[•.](?:e|ne|le|t?rice|euse)) [•.] (?=s\b)
       | (?<=[\p{Latin}\p{Cyrillic}\p{Greek}]) \u200b++ (?=\p{Ll})    # a zero-width space
-      | (?<=\p{Cyrillic}) \u0301                                     # stress
+      | (?<=(?i:[аеиоуыэюяіїє])) \u0301                               # stress
       | (?<=\p{Arabic}\p{Mn}*) [\u064b-\u0652]                       # optional vowels
       | (?<=\p{Hebrew}\p{Mn}*) [\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]""",
     regex.VERBOSE,

@@ -40,7 +40,7 @@ def tokens(text, **options):
         ("immi-\ngration immi\xad\ngration immi\u200bgration", "immigration " * 3),
         ("<b>Im</b>migration immi<wbr>gration tax<br>cut", "immigration immigration tax cut"),
         ("short-\nand long-term", "short long term"),
-        ("за́мок замок", "замок замок"),
+        ("за́мок замок \u045cерка к\u0301ерка", "замок замок \u045cерка \u045cерка"),
         ("كَتَبَ كتب", "كتب كتب"),
         ("#MeToo @JoeBiden 🔥 vote", "metoo joebiden vote"),
         (
