@@ -52,10 +52,10 @@ def columns_read(fit: Fitted, site: str) -> dict[str, list[str]]:
     Each key of a batch's columns that does so comes with the metadata columns that are to blame.
     """
     schema, found = fit.schema_, dict[str, list[str]]()
-    counts = np.random.default_rng(0).integers(1, 4, (PROBES, schema.n_words))
-    data = schema.blank(sparse.csr_matrix(counts))
     if not (covariates := [c for c in schema.columns.values() if isinstance(c, Covariates)]):
         return found
+    counts = np.random.default_rng(0).integers(1, 4, (PROBES, schema.n_words))
+    data = schema.blank(sparse.csr_matrix(counts))
     sites = Scorer(data.batch(), fit.state_.pair).centre()
 
     def density(changes: dict[str, Any]) -> Tensor:

@@ -90,12 +90,11 @@ def _chances(comparison: Comparison, probability: Any, known: np.ndarray) -> np.
 
 def _check_sampling(comparison: Comparison, regression: Regression, excess: np.ndarray) -> None:
     """R / p has a mean of 1 along every column of the design, if p is right."""
-    coefficients = regression.solve(excess[:, None])
     scores = regression.design * (regression.weights * excess)[:, None]
     scores = np.column_stack([np.bincount(regression.clusters, each) for each in scores.T])
     # The score test, by the regression of a constant on the clusters' scores.
     statistic = (scores @ np.linalg.lstsq(scores, np.ones(len(scores)))[0]).sum()
-    if stats.chi2.sf(statistic, len(coefficients)) < 1e-4:
+    if stats.chi2.sf(statistic, scores.shape[1]) < 1e-4:
         comparison.note(
             "Which documents are coded does not agree with their probabilities of being coded, so "
             "the estimates may be biased. Give each document's own in ",

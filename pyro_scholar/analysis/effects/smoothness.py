@@ -27,11 +27,10 @@ def widen_splines(regressors: Regressors, shares: np.ndarray, clusters: np.ndarr
             regressors.matrix.shape,
         )
         most = min(distinct / 2, n_clusters / 5, size / 20, MAX_CELLS / size - others + DEFAULT_DF)
+        if most < WIDTHS[0]:
+            continue
         tried = [regressors, *(regressors.widened(spline, w) for w in WIDTHS if w <= most)]
-        losses = [
-            _losses(each, shares, clusters, folds)
-            for each in tried[: len(tried) * (most >= WIDTHS[0])]
-        ]
+        losses = [_losses(each, shares, clusters, folds) for each in tried]
         for place, loss in enumerate(losses):
             if not any(_beats(wider, loss) for wider in losses[place + 1 :]):
                 regressors = tried[place]
