@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from pyro_scholar.data.text.vectorizer import Preprocessing
     from pyro_scholar.errors import InputError, ScholarWarning, TrainingError
     from pyro_scholar.estimator import Scholar, load, search
-    from pyro_scholar.report.export import to_csv, to_latex
+    from pyro_scholar.report.export import to_csv
+    from pyro_scholar.report.typeset import to_docx, to_latex
+    from pyro_scholar.validation.scores import score_tasks
 
 __all__ = [
     "Corpus",
@@ -27,8 +29,10 @@ __all__ = [
     "families",
     "load",
     "plots",
+    "score_tasks",
     "search",
     "to_csv",
+    "to_docx",
     "to_latex",
 ]
 
@@ -42,9 +46,11 @@ _HOMES = {
     "ScholarWarning": "errors",
     "TrainingError": "errors",
     "load": "estimator",
+    "score_tasks": "validation.scores",
     "search": "estimator",
     "to_csv": "report.export",
-    "to_latex": "report.export",
+    "to_docx": "report.typeset",
+    "to_latex": "report.typeset",
 }
 _MODULES = ("datasets", "families", "plots")
 

@@ -4,6 +4,7 @@ import inspect
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import takewhile
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,12 @@ class Message(Exception):
 
 class InputError(Message, ValueError):
     """A mistake in the caller's data or settings. The message names the cause."""
+
+    def without_advice(self) -> "InputError":
+        """Up to the sentence that names an option, for a caller who does not have that option."""
+        before = list(map(str, takewhile(lambda part: isinstance(part, str), self.parts)))
+        cause = "".join(before).rpartition(". ")[0]
+        return InputError(cause, ".") if cause and len(before) < len(self.parts) else self
 
 
 class NoColumnError(InputError):

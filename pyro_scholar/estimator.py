@@ -30,7 +30,8 @@ from pyro_scholar.lifecycle.search import run_search
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.lifecycle.training import train
 from pyro_scholar.parts.labels import family_names
-from pyro_scholar.report import page
+from pyro_scholar.report import page, paper
+from pyro_scholar.validation import folder as tasks
 
 
 class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -136,6 +137,8 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     log_likelihood = likelihood.log_likelihood
 
     report = page.report
+    publish = paper.publish
+    make_tasks = tasks.make_tasks
     save = storage.save
 
     @wraps(simulation.simulate)

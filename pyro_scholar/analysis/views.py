@@ -16,8 +16,6 @@ from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.metadata.columns import Levels
 from pyro_scholar.errors import InputError, listing
 
-OWN_WORDS = 80  # of a topic, among which its two sides are compared
-
 
 def shorten(text: object, width: int) -> str:
     """One line of at most `width` characters."""
@@ -72,6 +70,29 @@ def choose_term(table: pd.DataFrame, term: str | None) -> str:
     return terms[0] if term is None else term
 
 
+def directions(term: str) -> tuple[str, str]:
+    """What a negative and a positive estimate of a comparison mean."""
+    if " × " in term:
+        first, second = (_sides_of(part) for part in term.split(" × ", 1))
+        if first and second and term.count(" × ") == 1:
+            effect = term.split(" × ")[0].partition(": ")[0]
+            return f"{effect} adds more {second[0]}", f"{effect} adds more {second[1]}"
+    elif sides := _sides_of(term):
+        return f"more {sides[0]}", f"more {sides[1]}"
+    return "negative", "positive"
+
+
+def _sides_of(term: str) -> tuple[str, str] | None:
+    """None where a name's own colon or "vs" leaves the term in doubt."""
+    column, _, change = term.partition(", at ")[0].partition(": ")
+    if term.count(": ") == 1 and change.count(" vs ") == 1:
+        a, b = (level_name(column, level) for level in change.split(" vs "))
+        return f"with {b}", f"with {a}"
+    if term.count(": ") == 1 and change.startswith("per "):
+        return f"with lower {column}", f"with higher {column}"
+    return None
+
+
 def level_name(column: str, level: Any) -> str:
     """A bare 0 or 1 tells a reader nothing, so a number is shown with its column."""
     text = f"{level:g}" if isinstance(level, float) else str(level)
@@ -110,8 +131,7 @@ def sides(fit: Fitted, term: str | None, a: Any, b: Any, n_words: int) -> Sides:
     if first == second:
         raise InputError(f"Name two different levels, from {listing(levels, 20)}.")
     vocabulary = np.array(fit.schema_.vocabulary, object)
-    own = topics.top_indices(topics.word_scores(fit, "frex"), min(OWN_WORDS, len(vocabulary) // 2))
-    words = []
+    own, words = topics.own_words(fit), []
     for rows, lean in zip(own, weights[first] - weights[second], strict=True):
         order = rows[np.argsort(-lean[rows], kind="stable")]
         ends = order[lean[order] > 0], order[lean[order] < 0][::-1]

@@ -14,8 +14,8 @@ from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import InputError, TrainingError
 
 COMMANDS = (
-    *("demo", "fit", "apply", "evaluate", "effects", "report", "search"),
-    *("new", "recover", "legacy"),
+    *("demo", "fit", "apply", "evaluate", "effects", "wording", "report", "publish"),
+    *("tasks", "score", "search", "new", "recover", "legacy"),
 )
 
 

@@ -10,7 +10,6 @@ is adjusted across topics. An estimate of 0.02 is two percentage points.
 import sys
 from argparse import ArgumentParser, Namespace
 
-import pyro_scholar as ps
 from pyro_scholar.cli import inputs, outputs, values
 from pyro_scholar.errors import InputError
 
@@ -25,8 +24,7 @@ def configure(parser: ArgumentParser) -> None:
     inputs.add_weights(parser)
     inputs.add_scale(parser)
     add("--level", metavar="P", type=float, help="the coverage of the intervals (default: 0.95)")
-    add("--coded", metavar="COL", help="categories coded for a random sample, to estimate instead")
-    add("--probability", metavar="COL", help="with --coded: each row's probability of being coded")
+    inputs.add_coded(parser)
     instead("--contrast", nargs=3, metavar=("COL", "A", "B"), help="the share at A minus that at B")
     add(
         "--at",
@@ -40,7 +38,7 @@ def configure(parser: ArgumentParser) -> None:
     add("--by", metavar="COL", help="with --curve: one curve for each level of this column")
     instead("--test", action="store_true", help="a joint test of each term")
     instead("--outcome", metavar="COL", help="regress this on the topics, net of any --formula")
-    outputs.add_output(parser, "OUT", "a .csv or .tex file to write instead", optional=True)
+    outputs.add_output(parser, "OUT", "a .csv, .tex or .docx file to write instead", optional=True)
     inputs.add_model_and_file(parser)
 
 
@@ -53,10 +51,10 @@ def run(args: Namespace) -> None:
     if args.outcome and args.coded:
         raise InputError("Give --outcome or --coded, not both.")
     if args.output:
-        outputs.check_file(args, ".csv", ".tex")
+        outputs.check_file(args, *outputs.TABLE_FORMS)
     fit = inputs.load(args)
     corpus = inputs.read_for(fit, args.file, args)
-    options = values.given(args, ["cluster", "weights", "level", "scale", "coded", "probability"])
+    options = inputs.estimate_options(args, corpus, "level")
     if args.outcome:
         table = fit.outcome_effects(args.outcome, args.formula, corpus, **options)
     else:
@@ -70,8 +68,4 @@ def run(args: Namespace) -> None:
     if table.empty:
         raise InputError("A spline has no rows in the table. Add --curve or --contrast, or --test.")
     print(f"Scale: {table.attrs['scale']}.", file=sys.stderr)
-    if not args.output:
-        outputs.show(table)
-        return
-    (ps.to_csv if args.output.suffix.lower() == ".csv" else ps.to_latex)(table, args.output)
-    outputs.announce(f"Wrote {len(table):,} rows to {args.output}.", args)
+    outputs.give_table(table, args)

@@ -45,6 +45,30 @@ def add_weights(parser: ArgumentParser) -> None:
     parser.add_argument("--weights", metavar="COL", help="the column of survey weights")
 
 
+def add_coded(parser: ArgumentParser) -> None:
+    meaning = "categories coded for a random sample: a column, or the coded.csv that `score` wrote"
+    parser.add_argument("--coded", metavar="COL", help=meaning)
+    meaning = "with --coded: each row's probability of being coded"
+    parser.add_argument("--probability", metavar="COL", help=meaning)
+
+
+def estimate_options(args: Namespace, corpus: ps.Corpus, *more: str) -> dict[str, Any]:
+    """What every command that estimates effects passes on."""
+    from pyro_scholar.data.files.tables import read_sheet
+    from pyro_scholar.data.metadata.columns import find_column, has_column
+
+    check_columns(corpus, args.cluster, args.weights, args.probability)
+    options = values.given(args, ["cluster", "weights", "scale", "coded", "probability", *more])
+    if args.coded and not has_column(corpus.metadata, args.coded):
+        if not values.path(args.coded).is_file():
+            check_columns(corpus, args.coded)
+        table = read_sheet(args.coded, "code")
+        options["coded"] = find_column(table, "code").set_axis(
+            find_column(table, "id").rename("id")
+        )
+    return options
+
+
 def add_scale(parser: ArgumentParser, default: str = "tokens") -> None:
     meaning = f"what a topic's share measures (default: {default})"
     parser.add_argument("--scale", choices=["tokens", "main", "theta"], help=meaning)
@@ -83,6 +107,8 @@ def add_scoring(parser: ArgumentParser) -> None:
 
 def add_model_and_file(parser: ArgumentParser, optional: bool = False) -> None:
     parser.add_argument("folder", metavar="DIR/model", type=values.path, help="a saved model")
+    meaning = "topics' names and merges: the report's file, or one with the columns topic and name"
+    parser.add_argument("--names", metavar="FILE", type=values.path, help=meaning)
     add_file(parser, text_default="the one that was fitted", optional=optional)
     add_scoring(parser)
     add = parser.add_argument_group(
@@ -101,6 +127,8 @@ def load(args: Namespace) -> ps.Scholar:
         tokenizer=args.tokenizer and values.code(args.tokenizer),
         **values.given(args, ["model", "guide", "device"]),
     )
+    if args.names:
+        fit.name_topics(args.names)
     changes = values.given(args, ["missing_covariates", "unseen_levels", "refine_steps"])
     return fit.set_params(**changes)
 

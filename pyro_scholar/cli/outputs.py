@@ -18,6 +18,7 @@ from pyro_scholar.errors import InputError, VerdictWarning
 if TYPE_CHECKING:
     import pandas as pd
 
+TABLE_FORMS = {".csv": "to_csv", ".tex": "to_latex", ".docx": "to_docx"}
 _COVARIATE_TABLES = ("covariate_words", "interaction_words", "covariate_embeddings")
 _TABLES = ("topics", "documents", *_COVARIATE_TABLES, "history")
 _RESULTS = (*(f"{name}.csv" for name in _TABLES), "report.html")
@@ -50,10 +51,11 @@ def check_files(paths: Iterable[Path], args: Namespace) -> None:
     for folder in dict.fromkeys(path.parent for path in paths):
         check_writable(folder)
     earlier = [path for path in paths if path.exists()]
+    given = [*values.given(args, ["file", "names"]).values(), *getattr(args, "answers", ())]
     for path in earlier:
         if not path.is_file():
             raise InputError(f"{str(path)!r} is in the way, and is not a file. Choose another -o.")
-        if getattr(args, "file", None) and args.file.exists() and path.samefile(args.file):
+        if any(file.exists() and path.samefile(file) for file in given):
             raise InputError(
                 f"The result would replace the input {str(path)!r}. Choose another -o."
             )
@@ -77,6 +79,7 @@ def fit_and_write(
     fit: ps.Scholar, corpus: ps.Corpus, args: Namespace, checkpoint: Path | None = None
 ) -> None:
     """Train, save the model, and only then touch the tables. End by printing the topics."""
+    from pyro_scholar.analysis.topics.words import OWN_WORDS
     from pyro_scholar.report.export import to_csv
 
     # The verdict is printed under the topics, where it will be seen.
@@ -94,9 +97,10 @@ def fit_and_write(
         (folder / name).unlink(missing_ok=True)
     to_csv(topics := fit.topics(by=args.ranking), folder / "topics.csv")
     to_csv(fit.documents(), folder / "documents.csv")
+    own = {"interaction_words": {"among": None if args.ranking == "weight" else OWN_WORDS}}
     for name in _COVARIATE_TABLES:
         with suppress(InputError):  # the model has no such term
-            to_csv(getattr(fit, name)(), folder / f"{name}.csv")
+            to_csv(getattr(fit, name)(**own.get(name, {})), folder / f"{name}.csv")
     to_csv(fit.history_, folder / "history.csv")
     written = ", ".join(name for name in _RESULTS if (folder / name).exists())
     announce(f"Wrote {written} beside it.\n", args)
@@ -121,6 +125,14 @@ def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
         return 1
     announce(f"\nOpen {folder / 'report.html'} in a browser.", args)
     return 0
+
+
+def give_table(table: pd.DataFrame, args: Namespace) -> None:
+    """Print it, or write it in the form that -o names."""
+    if not args.output:
+        return show(table)
+    getattr(ps, TABLE_FORMS[args.output.suffix.lower()])(table, args.output)
+    announce(f"Wrote {len(table):,} rows to {args.output}.", args)
 
 
 def show(table: pd.DataFrame) -> None:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.processed import is_processed, read_processed
 from pyro_scholar.data.files.tables import read_table
@@ -35,6 +36,7 @@ class Corpus:
             file are a read-only sequence that stays out of memory; `list(texts)` loads them.
         vocabulary: The words of the columns of `counts`, if they are named.
         text_column, id_column: The columns' names, as found.
+        frame_index: The index of the table that the rows came from, by which a Series is matched.
     """
 
     ids: pd.Index
@@ -45,6 +47,8 @@ class Corpus:
     vocabulary: list[str] | None = None
     text_column: str | None = None
     id_column: str | None = None
+    frame_index: pd.Index | None = None
+    is_frame: bool = field(default=False, init=False)  # the caller passed a DataFrame, not this
 
     @classmethod
     def read(
@@ -79,7 +83,9 @@ class Corpus:
         table, id = read_table(path, text, id, sep, encoding, sheet, header, decimal, missing)
         ids = table.metadata.index if id is None else pd.Index(table.metadata[id])
         names: dict[str, Any] = {"text_column": table.text_column, "id_column": id}
-        return cls(ids, table.metadata, **table.documents, **names)
+        return cls(
+            ids, table.metadata, **table.documents, **names, frame_index=table.metadata.index
+        )
 
     @classmethod
     def from_frame(cls, df: pd.DataFrame, text: str = "text", id: str | None = None) -> "Corpus":
@@ -93,6 +99,7 @@ class Corpus:
             **as_documents(df[text].tolist(), f"Column {text!r}"),
             text_column=text,
             id_column=id,
+            frame_index=df.index,
         )
 
     @classmethod
@@ -124,23 +131,21 @@ class Corpus:
     ) -> "Corpus":
         indexed = source.index if isinstance(source, pd.Series | pd.DataFrame) else None
         ids = pd.RangeIndex(size) if indexed is None else indexed
-        corpus = cls(ids, pd.DataFrame(index=pd.RangeIndex(size)), **documents)
-        if metadata is None:
-            return corpus
-        corpus = corpus.with_metadata(metadata)
-        other = metadata.index if isinstance(metadata, pd.Series | pd.DataFrame) else ids
-        if indexed is not None and not ids.equals(other) and set(ids) == set(other):
-            warn(
-                "The documents and the metadata have the same index in different orders. They "
-                "are matched by position; to match by index, pass metadata.loc[documents.index]."
-            )
-        return corpus
+        if indexed is None and isinstance(metadata, pd.Series | pd.DataFrame):
+            indexed = metadata.index if len(metadata) == size else None
+        rows = pd.DataFrame(index=pd.RangeIndex(size))
+        corpus = cls(ids, rows, **documents, frame_index=indexed)
+        return corpus if metadata is None else corpus.with_metadata(metadata)
 
     def with_metadata(self, frame: pd.DataFrame) -> "Corpus":
-        """Give the same documents with other metadata, matched by position."""
-        if isinstance(frame, Mapping | pd.Series):
-            frame = pd.DataFrame(frame)
-        _check_frame(frame)
+        """Give the same documents with other metadata, matched by index or else by position."""
+        if isinstance(frame, Mapping):
+            frame = pd.DataFrame(
+                {k: _values(in_order(self, v, "metadata")) for k, v in frame.items()}
+            )
+        else:
+            _check_frame(frame := frame.to_frame() if isinstance(frame, pd.Series) else frame)
+            frame = in_order(self, frame, "metadata")
         if len(frame) != len(self):
             raise InputError(
                 f"There are {len(self):,} documents but {len(frame):,} rows of metadata."
@@ -151,7 +156,7 @@ class Corpus:
 
     def with_embeddings(self, vectors: Any, column: str = "embedding") -> "Corpus":
         """Add a documents x dimensions array as a metadata column, for the contextual guide."""
-        vectors = np.asarray(vectors)
+        vectors = np.asarray(in_order(self, vectors, "vectors"))
         if vectors.ndim != 2 or len(vectors) != len(self):
             raise InputError(
                 f"Embeddings need one row for each of the {len(self):,} documents, but their "
@@ -161,8 +166,10 @@ class Corpus:
 
     def take(self, rows: Any) -> "Corpus":
         """Give the rows at some positions, in a slice or under a boolean mask."""
-        if isinstance(rows, pd.Series) and rows.dtype.kind == "b" and rows.nunique() == 1:
-            _warn_of_numbers_as_text(self.metadata, rows.name)
+        if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
+            rows = in_order(self, rows, "rows")
+            if rows.nunique() == 1:
+                _warn_of_numbers_as_text(self.metadata, rows.name)
         if not isinstance(rows, slice):
             rows = np.atleast_1d(rows)
             if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
@@ -174,6 +181,7 @@ class Corpus:
         return replace(
             self,
             ids=self.ids[chosen],
+            frame_index=None if self.frame_index is None else self.frame_index[chosen],
             metadata=self.metadata.iloc[chosen].reset_index(drop=True),
             texts=_take(self.texts, chosen),
             tokens=_take(self.tokens, chosen),
@@ -205,7 +213,9 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
     if isinstance(data, Corpus):
         return data
     if isinstance(data, pd.DataFrame):
-        return Corpus.from_frame(data, text, id)
+        corpus = Corpus.from_frame(data, text, id)
+        corpus.is_frame = True
+        return corpus
     if sparse.issparse(data):
         return Corpus.from_counts(data, None)
     if isinstance(data, np.ndarray) and data.ndim == 2:
@@ -215,6 +225,10 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
             raise InputError(f"An array of texts must have one column, not {data.shape[1]}.")
         data = data[:, 0]
     return Corpus.from_texts(data)
+
+
+def _values(column: Any) -> Any:
+    return column.array if isinstance(column, pd.Series) else column
 
 
 def _take(documents: Sequence[Any] | None, rows: np.ndarray) -> Any:

@@ -20,6 +20,7 @@ from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.version import __version__
+from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.metadata.columns import has_column
@@ -124,10 +125,10 @@ def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
     names = list(as_mapping(labels))
     if y is None or len(names) != 1 or has_column(corpus.metadata, names[0]):
         return corpus
-    if len(y) != len(corpus):
+    if len(y := in_order(corpus, y, "y")) != len(corpus):
         raise InputError(f"There are {len(corpus):,} documents but {len(y):,} values in y.")
     values = y.array if isinstance(y, pd.Series) else list(y)
-    return corpus.with_metadata(corpus.metadata.assign(**{names[0]: values}))
+    return replace(corpus, metadata=corpus.metadata.assign(**{names[0]: values}))
 
 
 def fingerprint(data: Dataset) -> str:

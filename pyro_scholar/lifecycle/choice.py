@@ -56,6 +56,16 @@ def choose(model: Any, sites: Sites) -> Choice:
     terms += [term for part in labels if part.covariates for term in part.covariates.design.terms]
     if pooled := [term.name for term in terms if term.kind in ("group", "walk")]:
         return Choice("exact", f"the model learns how much to pool in {listing(pooled, 3)}")
+    factors = {n for n, s in sites.items() if s["is_observed"] and s["infer"].get("is_auxiliary")}
+    latents = added_latents(model, sites)
+    if added := [name for name in sites if name in factors or name in latents]:
+        return Choice("exact", f"the model adds {listing(added, 3)} to the stock story")
+    return Choice("fast", "the model has only the stock latents")
+
+
+def added_latents(model: Any, sites: Sites) -> list[str]:
+    """Those that are not the stock story's: a model's own, and the spreads of pooled terms."""
+    labels = (part for part in model.modules() if isinstance(part, Label))
     keys = tuple(f"{part.outcome.key}." for part in labels if part.regression)
     stock = {
         "topics",
@@ -69,7 +79,4 @@ def choose(model: Any, sites: Sites) -> Choice:
             stock |= {part.site, f"{part.site}.embedding", f"{part.site}.local_scale"}
         elif isinstance(part, Deviations) and part.site == "topics":
             stock.add("topics.local_scale")
-    factors = {n for n, s in sites.items() if s["is_observed"] and s["infer"].get("is_auxiliary")}
-    if added := [n for n, s in sites.items() if n in factors or (is_latent(s) and n not in stock)]:
-        return Choice("exact", f"the model adds {listing(added, 3)} to the stock story")
-    return Choice("fast", "the model has only the stock latents")
+    return [name for name, site in sites.items() if is_latent(site) and name not in stock]

@@ -16,6 +16,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.views import captions, shorten
 from pyro_scholar.errors import InputError
+from pyro_scholar.plots.fonts import add_fonts
 
 INK, GREY, RULE, WASH = "#1f2933", "#5f6b76", "#dfe3e7", "#f3f5f7"
 # Dark and light by turns, so that neighbours differ in greyscale and to the colour-blind.
@@ -37,6 +38,10 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x$ st
 
 class _Figure(Figure):
     """A figure that pyplot does not hold on to, and that a notebook still shows."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        add_fonts(self)
+        super().savefig(*arguments, **options)
 
     def _repr_png_(self) -> bytes:
         self.savefig(image := io.BytesIO(), format="png")
@@ -116,9 +121,12 @@ def stripe(ax: Axes, count: int) -> None:
 
 
 def topic_ticks(fit: Fitted, ranking: str | None, n_words: int = 3, width: int = 38) -> list[str]:
-    return [
-        f"{shorten(text, width)} ({k})" for k, text in enumerate(captions(fit, ranking, n_words))
-    ]
+    texts = captions(fit, ranking, n_words)
+    return [shorten(text, width) + number_of(fit, k) for k, text in enumerate(texts)]
+
+
+def number_of(fit: Fitted, topic: int) -> str:
+    return f" ({topic}, unused)" if topic in fit.verdict_.dead_topics else f" ({topic})"
 
 
 def percent(scale: Any) -> None:

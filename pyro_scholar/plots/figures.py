@@ -36,9 +36,16 @@ def topics(
 
     `ranking`, or `by`, is one of those of `fit.topics`, and `scale` one of those of `fit.shares`.
     """
-    words, scale = views.top_words(fit, n_words, ranking or by), choose_scale(fit, scale)
+    scale = choose_scale(fit, scale)
     each = read_shares(fit, prepare(fit, data).with_words().data, scale)
     shares = pd.Series(np.nanmean(each, axis=0, dtype=float), list(shown_topics(fit)))
+    return draw_topics(fit, shares, n_words, ranking or by, scale, ax)
+
+
+def draw_topics(
+    fit: Fitted, shares: pd.Series, n_words: int, ranking: str | None, scale: str, ax: Axes | None
+) -> Figure:
+    words = views.top_words(fit, n_words, ranking)
     order, names = shares.sort_values(ascending=False, kind="stable").index, views.given_names(fit)
     ticks = [f"{views.shorten(names[k], 30)} ({k})" if names[k] else f"Topic {k}" for k in order]
     ax = canvas.axis(ax, 7.4 + 0.07 * max(map(len, ticks)), 1 + ROW * len(order), grid=None)
@@ -94,7 +101,10 @@ def effects(
     _forest(ax, numbers, found, np.where(found, BLUE, GREY))
     coverage = f"{result.level * 100:g}% " if isinstance(result, Effects) else ""
     what = f"the outcome, by {scale}" if outcome else f"{scale}, in points"
-    canvas.describe(ax, term, f"Difference in {what}, with {coverage}intervals")
+    canvas.describe(ax, term)
+    below, above = (views.shorten(side, 44) for side in views.directions(term))
+    ways = "" if outcome else f"← {below}     {above} →\n"
+    ax.set_xlabel(f"{ways}Difference in {what}, with {coverage}intervals")
     _key(ax, BLUE)
     return canvas.figure_of(ax)
 
@@ -110,7 +120,15 @@ def wording(
     **options: Any,
 ) -> Figure:
     """The words that separate two levels, with intervals. `options` are those of `fit.wording`."""
-    table = wording_table(fit, column, a, b, **options).sort_values("estimate", ascending=False)
+    table, within = wording_table(fit, column, a, b, **options), ""
+    if (topic := options.get("topic")) is not None:
+        ticks = canvas.topic_ticks(fit, ranking, width=22)
+        within = f", in {ticks[topic_numbers(fit, topic, merged=True)[0]]}"
+    return draw_wording(table, [views.level_name(column, level) for level in (a, b)], within, ax)
+
+
+def draw_wording(table: pd.DataFrame, levels: list[str], within: str, ax: Axes | None) -> Figure:
+    table = table.sort_values("estimate", ascending=False)
     ax = canvas.axis(ax, 7, 1.6 + 0.2 * len(table))
     counts = zip(table["word"], table["count_a"], table["count_b"], strict=True)
     canvas.name_rows(ax, [f"{views.shorten(w, 24)} ({m:,} : {n:,})" for w, m, n in counts])
@@ -122,12 +140,10 @@ def wording(
     ax.set_xlim(-reach, reach)
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, symmetric=True))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{2 ** abs(x):,.4g}×"))
-    first, second = (views.shorten(views.level_name(column, level), 22) for level in (a, b))
-    title = f"{first} : {second}"
-    if (topic := options.get("topic")) is not None:
-        ticks = canvas.topic_ticks(fit, ranking, width=22)
-        title += f", in {ticks[topic_numbers(fit, topic, merged=True)[0]]}"
-    canvas.describe(ax, title)
+    first, second = (views.shorten(level, 22) for level in levels)
+    canvas.describe(
+        ax, f"{first} : {second}{within}", y=f"Word (uses with {first} : with {second})"
+    )
     ax.set_xlabel(f"← more in {second}     Ratio of rates     more in {first} →")
     _key(ax, INK)
     return canvas.figure_of(ax)

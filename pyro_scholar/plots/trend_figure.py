@@ -67,7 +67,7 @@ def trends(
         else:  # a band from few clusters may reach 100%, which would flatten the curve itself
             peaks = (2 * pd.concat(parts)["estimate"].max(), 1.06 * pd.concat(seen)["mean"].max())
             panel.set_ylim(0, min(1.06 * panel.get_ylim()[1], max(*peaks, 1e-3), 1))
-        title = views.shorten(caption, 26 if several else 50) + number
+        title = views.shorten(caption, (31 if several else 55) - len(number)) + number
         canvas.describe(panel, title, small=several)
     figure = canvas.figure_of(found[0])
     names = [views.level_name(str(by), level) for level in levels]
@@ -125,7 +125,7 @@ def _titles(
     if gone := [topic for topic in chosen if topic not in change.index]:
         raise InputError(f"Topic {gone[0]} is merged or set aside, so it has no curve of its own.")
     captions = views.captions(fit, ranking)
-    return {topic: (captions[topic], f" ({topic})") for topic in chosen}
+    return {topic: (captions[topic], canvas.number_of(fit, topic)) for topic in chosen}
 
 
 def _curves(

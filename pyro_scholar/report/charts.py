@@ -40,32 +40,34 @@ def percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
-def line(x: Any, y: Any, lower: Any = None, upper: Any = None, means: Any = None) -> dict[str, Any]:
-    """A curve of shares with its band and a table of observed means, or else of any numbers."""
+def line(x: Any, y: Any) -> dict[str, Any]:
+    """A curve of any numbers."""
     x, y = np.asarray(x), np.asarray(y, float)
-    across, x_ticks = _horizontal(x)
-    if lower is None:
-        margin = 0.08 * np.ptp(y)
-        up, band, dots = Scale(y.min() - margin, y.max() + margin), "", list[Any]()
-    else:
-        lower, upper = np.asarray(lower, float), np.asarray(upper, float)
-        known = np.isfinite(lower + upper)
-        # A band from few clusters may reach 100%, which would flatten the curve itself.
-        top = min(1.08 * upper[known].max(initial=y.max()), 2 * y.max())
-        at, seen = (means.iloc[:, column].to_numpy() for column in (0, 1))
-        up = Scale(0, min(max(top, 1.08 * seen.max(), 1e-3), 1), percent)
-        places = np.interp(at.astype(x.dtype).astype(float), x.astype(float), across)
-        dots = list(zip(places.round(1), (100 - up(seen)).round(1), strict=True))
-        band = _points(
-            np.r_[across[known], across[known][::-1]], up(np.r_[upper[known], lower[known][::-1]])
+    (across, ticks), margin = _horizontal(x), 0.08 * np.ptp(y)
+    up = Scale(y.min() - margin, y.max() + margin)
+    return {"curves": [{"line": _points(across(x), up(y))}], "x": ticks, "y": up.ticks(4)}
+
+
+def bands(curves: list[pd.DataFrame], means: list[pd.DataFrame], along: str) -> dict[str, Any]:
+    """Curves of shares on one pair of axes, each with its band and its observed means."""
+    whole, seen = pd.concat(curves), pd.concat(means)["mean"]
+    across, ticks = _horizontal(whole[along].to_numpy())
+    # A band from few clusters may reach 100%, which would flatten the curve itself.
+    peak = whole["estimate"].max()
+    top = min(1.08 * whole["upper"].fillna(peak).max(), 2 * peak)
+    up, drawn = Scale(0, min(max(top, 1.08 * seen.max(), 1e-3), 1), percent), []
+    for curve, dots in zip(curves, means, strict=True):
+        known = curve.dropna(subset=["lower", "upper"])
+        edge, ends = across(known[along].to_numpy()), np.r_[known["upper"], known["lower"][::-1]]
+        heights = (100 - up(dots["mean"])).round(1)
+        drawn.append(
+            {
+                "line": _points(across(curve[along].to_numpy()), up(curve["estimate"])),
+                "band": _points(np.r_[edge, edge[::-1]], up(ends)),
+                "dots": list(zip(across(dots[along].to_numpy()), heights, strict=True)),
+            }
         )
-    return {
-        "line": _points(across, up(y)),
-        "band": band,
-        "dots": dots,
-        "x": x_ticks,
-        "y": up.ticks(4),
-    }
+    return {"curves": drawn, "x": ticks, "y": up.ticks(4)}
 
 
 def forest(table: pd.DataFrame, scale: Scale) -> list[dict[str, Any]]:
@@ -79,14 +81,19 @@ def _points(x: np.ndarray, y: np.ndarray) -> str:
     return " ".join(f"{a:g},{100 - b:.4g}" for a, b in zip(x, y, strict=True))
 
 
-def _horizontal(x: np.ndarray) -> tuple[np.ndarray, list[tuple[float, str]]]:
+def _horizontal(x: np.ndarray) -> tuple[Callable[[np.ndarray], Any], list[tuple[float, str]]]:
+    """What places numbers or dates across the range of these, and its ticks."""
     if x.dtype.kind != "M":
         scale = Scale(x.min(), x.max(), "{:.10g}".format)
-        return scale(x), scale.ticks()
-    years = 1970 + (x - np.datetime64(0, "s")) / np.timedelta64(1, "D") / 365.2425
-    scale = Scale(years.min(), years.max())
-    if np.ptp(years) > 4:
-        return scale(years), scale.ticks(4)
-    marks = [len(x) // 5, len(x) - 1 - len(x) // 5]
-    unit: Any = "D" if np.ptp(years) > 3 / 365 else "m"
-    return scale(years), [(scale(years[i]), str(np.datetime_as_string(x[i], unit))) for i in marks]
+        return scale, scale.ticks()
+    scale = Scale(*_years(np.array([x.min(), x.max()])))
+    ticks, span = scale.ticks(4), scale.high - scale.low
+    if span <= 4:
+        unit: Any = "D" if span > 3 / 365 else "m"
+        marks = (x.min() + (x.max() - x.min()) * part for part in (0.2, 0.8))
+        ticks = [(scale(_years(mark)), str(np.datetime_as_string(mark, unit))) for mark in marks]
+    return lambda dates: scale(_years(dates)), ticks
+
+
+def _years(dates: Any) -> Any:
+    return 1970 + (dates - np.datetime64(0, "s")) / np.timedelta64(1, "D") / 365.2425

@@ -26,24 +26,26 @@ class Evidence:
     """At most `MAX_DOCUMENTS` documents, read once.
 
     Attributes:
-        total, rows: The size of the whole corpus, and the positions in it that were sampled.
+        whole, rows: The corpus, and the positions in it that were sampled.
         documents: The sample, of which `documents.rows` have words and can be scored.
         counted: The same sample, in the form that is quickest for an analysis to read again.
         shares: Those of `documents.rows` in the topics that are shown, on the report's scale.
+        theta: The same on the scale "theta", by which documents are ranked.
         is_training: Whether these are known to be the training documents.
     """
 
-    total: int
+    whole: Corpus
     rows: np.ndarray
     documents: Documents
     counted: Corpus
     shares: np.ndarray
+    theta: np.ndarray
     is_training: bool
 
     @classmethod
-    def of(cls, fit: Fitted, data: Any, scale: str) -> Evidence:
+    def of(cls, fit: Fitted, data: Any, scale: str, sampled: bool = True) -> Evidence:
         whole, schema = read_corpus(fit, data), fit.schema_
-        rows, corpus = sample_rows(len(whole), MAX_DOCUMENTS), whole
+        rows, corpus = sample_rows(len(whole), MAX_DOCUMENTS if sampled else len(whole)), whole
         if len(rows) < len(whole):
             corpus = whole[rows]
         if whole is fit.corpus_:
@@ -59,7 +61,12 @@ class Evidence:
             counted = replace(corpus, texts=None, tokens=None, **words)
         is_training = whole is fit.corpus_ or _has_training_words(fit, documents.data.matrix)
         shares = read_shares(fit, documents.data, scale)
-        return cls(len(whole), rows, documents, counted, shares, is_training)
+        theta = shares if scale == "theta" else read_shares(fit, documents.data, "theta")
+        return cls(whole, rows, documents, counted, shares, theta, is_training)
+
+    @property
+    def total(self) -> int:
+        return len(self.whole)
 
 
 def sample_rows(size: int, limit: int) -> np.ndarray:

@@ -1,40 +1,22 @@
-"""Tables as CSV and LaTeX, in which text stays text."""
+"""Tables as CSV, in which text stays text."""
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from pyro_scholar.core.files import replacing, write_atomically
+from pyro_scholar.core.files import replacing
 from pyro_scholar.errors import InputError
 
 _CELLS_AT_ONCE = 200_000
 # Spreadsheets skip leading blanks, and some take the full-width signs for the plain ones.
 _FORMULA = re.compile(r"[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]\s*\S")
 _NUMBER = re.compile(r" *[+-](\d+[.,]?\d*|\.\d+)([eE][+-]?\d+)?%? *", re.ASCII)
-# Brackets and stars are hidden, since at the start of a row they would belong to the \\ before.
-_LATEX = str.maketrans(
-    {sign: "\\" + sign for sign in "&%$#_{}"}
-    | {sign: "{" + sign + "}" for sign in "[]*"}
-    | {chr(code): " " for code in (*range(32), *range(127, 160), 0x2028, 0x2029)}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "`": r"\textasciigrave{}",
-        '"': r"\texttt{\char34}",
-    }
-)
 
 
 def to_csv(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> None:
@@ -57,23 +39,10 @@ def to_csv(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> Non
             file.write(text.encode(errors="backslashreplace"))
 
 
-def to_latex(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str] | None = None) -> str:
-    """Give a table as a LaTeX `tabular`, and write it to `path` if there is one.
-
-    The document needs the `booktabs` package. All text is escaped. Fractions have three decimals,
-    or a power of ten where that would show them as 0.
-    """
+def as_columns(table: Any) -> tuple[list[str], list[pd.Series]]:
+    """A small table's headers and columns, with those of its index if that holds data."""
     frame = _as_frame(table)
-    alignment, rows = "", [list(map(_latex, _headers(frame)))]
-    for columns in _chunks(frame):
-        alignment = "".join("r" if column.dtype.kind in "iuf" else "l" for column in columns)
-        rows += (list(map(_latex, row)) for row in zip(*columns, strict=True))
-    head, *body = (" & ".join(row) + r" \\" for row in rows)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", head, r"\midrule", *body]
-    text = "\n".join([*lines, r"\bottomrule", r"\end{tabular}", ""])
-    if path is not None:
-        write_atomically(Path(path).expanduser(), text.encode(errors="replace"))
-    return text
+    return _headers(frame), [pd.concat(parts) for parts in zip(*_chunks(frame), strict=True)]
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
@@ -130,17 +99,6 @@ def _inert(text: str) -> str:
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _latex(cell: Any) -> str:
-    if pd.api.types.is_scalar(cell) and pd.isna(cell):
-        return ""
-    if isinstance(cell, int | np.integer) and not isinstance(cell, bool):
-        return str(cell).replace("-", "$-$")
-    if not isinstance(cell, float | np.floating):
-        # An empty group keeps two hyphens from joining into a dash.
-        return re.sub("-(?=-)", "-{}", str(cell).translate(_LATEX))
-    if math.isinf(cell):
-        return r"$\infty$" if cell > 0 else r"$-\infty$"
-    if 0 < math.fabs(cell) < 0.001:
-        digits, power = f"{cell:.1e}".split("e")
-        return rf"${digits} \times 10^{{{int(power)}}}$"
-    return f"{cell + 0.0:.3f}".replace("-", "$-$")
+def printable(text: str) -> str:
+    """Without the characters that XML, and so a workbook or a document, cannot hold."""
+    return re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)

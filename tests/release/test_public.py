@@ -18,6 +18,7 @@ from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.lifecycle import definitions
+from pyro_scholar.validation.scores import Scores
 
 LISTED = Path(__file__).with_name("public.txt")
 # What the library's own layers call, and the API page names as internal.
@@ -29,7 +30,7 @@ INTERNAL = {
     "parts.Prevalence": ["draw", "start_of"],
 }
 # Users are handed these, and never build one.
-RESULTS = (Effects, Search, Verdict)
+RESULTS = (Effects, Search, Verdict, Scores)
 
 
 def call(name, function, is_method=False):

@@ -7,7 +7,8 @@ import pytest
 
 from pyro_scholar.errors import InputError
 from pyro_scholar.report import export
-from pyro_scholar.report.export import to_csv, to_latex
+from pyro_scholar.report.export import to_csv
+from pyro_scholar.report.typeset import to_latex
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\r=1", "＝1+1", "-1e5+A1"]
 HARMLESS = ["007", "-3", "+1.5", "-1e-5", "-3,5", "-", "a=b", "NA", 'say "a, b"', "a\r=1", "a\nb"]

@@ -2,13 +2,13 @@
 
 import html
 import re
-import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
-from browser import chromium
+from browser import launch
 from planted import plant, quick
+from shown import read
 
 import pyro_scholar as ps
 from pyro_scholar.report import evidence
@@ -67,9 +67,7 @@ def page(fit, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def running(tmp_path_factory):
-    if not (program := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    with chromium(program, tmp_path_factory.mktemp("profile")) as browser:
+    with launch("chromium", tmp_path_factory.mktemp("browser")) as browser:
         yield browser
 
 
@@ -78,23 +76,6 @@ def browser(running, page):
     running.open(page)
     yield running
     assert running.complaints() == []
-
-
-def read(path, section=None):
-    """The page's words, or one section's."""
-    source = path.read_text(encoding="utf-8").split("<body>")[1]
-    if section:
-        source = re.search(f'<section id="{section}".*?</section>', source, re.S)[0]
-    return " ".join(html.unescape(re.sub("<[^>]*>", "", source.replace("</td>", " "))).split())
-
-
-def choose(browser, control, value):
-    browser.run(
-        f"{{ const c = document.getElementById({control!r}); c.value = {value!r};"
-        "for (const kind of ['input', 'change']) c.dispatchEvent(new Event(kind)); }"
-    )
-    visible = "[...document.querySelectorAll('.topic')].filter(t => t.offsetHeight)"
-    return browser.run(f"{visible}.map(t => +t.dataset.number)")
 
 
 def test_default_effects_are_those_of_prevalence_clustered_by_its_group(fit, page):
@@ -118,7 +99,7 @@ def test_the_page_has_wording_labels_diagnostics_and_methods(fit, page):
     assert f"{fit.evaluate()['npmi']:.3f}" in diagnostics
     assert str(fit.verdict_) in diagnostics and "1 of 400 documents are empty" in diagnostics
     methods = read(page, "methods")
-    for fact in (fit.state_.origin.data_sha256, "seed 0", ps.__version__, fit.prevalence):
+    for fact in (fit.state_.origin.data_sha256, "from the seed 0", ps.__version__, fit.prevalence):
         assert fact in methods
     assert [path.name for path in page.parent.iterdir()] == ["report.html"]
 
@@ -214,41 +195,16 @@ def test_the_policy_stops_any_other_script(running, page):
     assert "Content Security Policy" in str(running.complaints())
 
 
-def test_topics_can_be_sorted(browser, fit):
-    assert choose(browser, "sort", "number") == [0, 1, 2, 3]
-    assert choose(browser, "sort", "name") == [0, 2, 3, 1]
-    shares = fit.shares().mean().to_numpy()
-    assert choose(browser, "sort", "share") == np.argsort(-shares).tolist()
-
-
-def test_topics_can_be_searched_by_name_word_and_document(browser, fit):
-    assert choose(browser, "search", "zEBRA") == [1]
-    assert browser.run("document.getElementById('count').textContent") == "1 of 4 topics"
-    owner = fit.topics(12).set_index("word")["topic"]
-    assert choose(browser, "search", "w040")[0] == owner["w040"]
-    assert owner["w040"] in choose(browser, "search", "cafe3")
-    assert choose(browser, "search", "zebra apple") == choose(browser, "search", ".*(") == []
-    browser.run("document.querySelector('#effects a[href=\"#topic-2\"]').click()")
-    assert browser.run("document.querySelector('#topic-2[open]').offsetHeight") > 0
-
-
-def test_the_ranking_changes_and_excerpts_expand(browser, fit):
-    for by in ("frex", "probability"):
-        choose(browser, "ranking", by)
-        table = fit.topics(8, by=by)
-        shown = browser.run("document.querySelector('#topic-3 .title').innerText")
-        assert shown.strip().split(", ") == table["word"][table["topic"] == 3].tolist()
-    browser.run("document.getElementById('open').click()")
-    shown = "document.querySelector('.text').innerText"
-    assert "Café" not in browser.run(shown)
-    browser.run("document.querySelector('.more').click()")
-    assert "Café" in browser.run(shown)
-
-
 def test_the_page_fits_a_phone_and_follows_the_colour_scheme(browser, page):
     browser.open(page, width=360)
     browser.run("document.querySelectorAll('details').forEach(d => d.open = true)")
     assert browser.run("document.documentElement.scrollWidth") <= 360
+    cells = "all(':is(#effects, #wording, #labels) :is(td:not(.on-paper), th.n, .ref span)')"
+    cut = "e => !e.offsetWidth || e.scrollWidth > e.offsetWidth + 1 && e.offsetWidth > 99"
+    assert browser.run(f"{cells}.filter({cut}).map(e => e.outerHTML)") == []
+    assert browser.run(f"Math.max(...{cells}.map(e => e.getBoundingClientRect().right))") <= 360
+    browser.run("document.querySelector('.side tbody tr:nth-child(4)').scrollIntoView()")
+    assert 0 < browser.run("document.querySelector('.side thead').getBoundingClientRect().top") < 60
 
     def brightness(scheme, media):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
@@ -257,3 +213,46 @@ def test_the_page_fits_a_phone_and_follows_the_colour_scheme(browser, page):
 
     assert brightness("dark", "screen") < 60
     assert min(brightness("dark", "print"), brightness("light", "screen")) > 240
+
+
+def test_print_opens_the_documents_and_repeats_headings(browser):
+    browser.call("Emulation.setEmulatedMedia", media="print")
+    browser.run("dispatchEvent(new Event('beforeprint'))")
+    assert browser.run("all('.document, .forest').every(e => e.checkVisibility())")
+    assert "side: plain vs" in browser.run("document.querySelector('#effects thead').innerText")
+    assert browser.run("getComputedStyle(all('thead')[0]).display") == "table-header-group"
+    browser.run("dispatchEvent(new Event('afterprint'))")
+    browser.call("Emulation.setEmulatedMedia", media="")
+    assert browser.run("all('.topic[open]').length") == 0
+
+
+def test_the_sides_of_a_topic_are_the_words_of_the_table(fit, page):
+    table, text = fit.interaction_words(6, among=80).query("weight > 0"), read(page, "wording")
+    rows = table.groupby(["topic", "level"], sort=False)["word"].agg(", ".join)
+    assert len(rows) == 8 and all(words in text for words in rows)
+    own = fit.topics(30, "frex")
+    assert len(table.merge(own, on=["topic", "word"])) == len(table)
+
+
+def test_a_topic_has_its_own_effects_and_wording(fit, page):
+    card = re.search(
+        r'id="topic-0".*?(?=<details class="topic"|</section>)', page.read_text(), re.S
+    )
+    text = " ".join(html.unescape(re.sub("<[^>]*>", "", card[0].replace("</td>", " "))).split())
+    row = fit.effects("side + s(`the year`)", cluster="speaker").table.iloc[0]
+    assert f"{100 * row.estimate:+.2f}".replace("-", "−") in text
+    assert "share of tokens by the year" in text
+    word = fit.wording("side", "plain", MARKUP, topic=0, cluster="speaker").iloc[0]
+    assert f"{word.word} {word.count_a} {word.count_b}" in text
+
+
+def test_measures_and_axes_are_put_in_words(page):
+    text = read(page)
+    for words in ("Root mean squared error", "Coverage of 90% intervals", "more with plain →"):
+        assert words in text
+    assert "words in the vocabulary" in text and "Uses with plain" in text
+
+
+def test_a_models_own_latents_have_their_intervals(fit, page):
+    row = fit.posterior_summary(sites="prevalence.(1|speaker)").iloc[0]
+    assert f"{row.lower:.3g} to {row.upper:.3g}".replace("-", "−") in read(page, "latents")

@@ -196,7 +196,9 @@ def _frame(fit: Fitted, data: Any, size: Any, length: Any, seed: int) -> tuple[C
     if isinstance(data, pd.DataFrame) and not any(has_column(data, name) for name in texts):
         typical = np.full(len(data), round(schema.mean_length))
         matrix = _of_lengths(typical, schema.n_words)
-        corpus = replace(Corpus.from_counts(matrix, None), ids=data.index).with_metadata(data)
+        corpus = replace(
+            Corpus.from_counts(matrix, None), ids=data.index, frame_index=data.index
+        ).with_metadata(data)
         counts = Counts(matrix, np.full(len(data), "ok"), 0.0)
     else:
         corpus = read_corpus(fit, data)

@@ -20,6 +20,7 @@ from pyro_scholar.analysis.effects.comparison import Comparison, numbers_of
 from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.fitted import Fitted, unmerged
+from pyro_scholar.data.alignment import by_id, in_order
 from pyro_scholar.data.metadata.columns import Levels, find_column, name_rows
 from pyro_scholar.errors import InputError, Option, listing, must_be
 
@@ -37,11 +38,9 @@ class Coded(NamedTuple):
 
 
 def correct(
-    fit: Fitted, comparison: Comparison, regression: Regression, column: str, probability: Any
+    fit: Fitted, comparison: Comparison, regression: Regression, coded: Any, probability: Any
 ) -> Coded:
-    if not isinstance(column, str):
-        raise must_be("coded", "a column's name", column)
-    levels = Levels.fit(series := find_column(comparison.frame, column))
+    levels = Levels.fit(series := _codes(comparison, coded))
     known = (codes := levels.codes(series)) >= 0
     truth = (codes[:, None] == np.arange(len(levels.names))).astype(float)
     _check_codes(comparison, series, levels.names, truth.sum(axis=0))
@@ -60,6 +59,16 @@ def correct(
     predicted = _cross_fit(_features(fit, comparison), codes, truth, regression.clusters)
     outcomes = predicted + (known / chance)[:, None] * (truth - predicted)
     return Coded(levels.values, outcomes, sample)
+
+
+def _codes(comparison: Comparison, coded: Any) -> pd.Series:
+    if isinstance(coded, str):
+        return find_column(comparison.frame, coded)
+    if not isinstance(coded, pd.Series):
+        raise must_be("coded", "a column's name, or a Series of codes by id", coded)
+    corpus = comparison.corpus
+    coded = (in_order if len(coded) == len(corpus) else by_id)(corpus, coded, "coded")
+    return coded.set_axis(corpus.ids).iloc[comparison.rows].rename(coded.name or "code")
 
 
 def _check_codes(comparison: Comparison, series: pd.Series, names: list[str], sizes: Any) -> None:

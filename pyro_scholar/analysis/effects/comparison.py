@@ -15,6 +15,7 @@ from scipy import sparse
 from pyro_scholar.analysis.effects.copies import join_copies
 from pyro_scholar.analysis.fitted import Fitted, count, read_corpus, text_alone
 from pyro_scholar.analysis.topics.shares import for_tokens, read_shares
+from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import (
     Levels,
@@ -168,7 +169,7 @@ def numbers_of(corpus: Corpus, given: Any, option: str) -> tuple[pd.Series, np.n
     """An argument that is a column's name, or a number for each document."""
     if isinstance(given, str):
         series = find_column(corpus.metadata.set_axis(corpus.ids), given)
-    elif np.shape(given) == (len(corpus),):
+    elif np.shape(given := in_order(corpus, given, option)) == (len(corpus),):
         series = pd.Series(np.asarray(given), corpus.ids, name=option)
     else:
         each = f"one number for each of the {len(corpus):,} documents"

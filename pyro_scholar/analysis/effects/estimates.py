@@ -32,7 +32,7 @@ def effects(
     weights: Any = None,
     level: float = 0.95,
     scale: str | None = None,
-    coded: str | None = None,
+    coded: Any = None,
     probability: Any = None,
 ) -> Effects:
     """Regress each topic's share on metadata.
@@ -53,8 +53,9 @@ def effects(
         level: The coverage of the intervals.
         scale: As in `shares`. The default is "tokens", or for a model that the first release
             saved, "theta".
-        coded: A column that holds a category for a random sample, and is blank elsewhere. The
-            effects are then on those categories, and are unbiased however poor the topics are.
+        coded: A column that holds a category for a random sample, and is blank elsewhere, or
+            the `coded` of `score_tasks`. The effects are then on those categories, and are
+            unbiased however poor the topics are.
         probability: Each document's probability of being coded, as a column's name or numbers.
             The default is that all had the same.
     """
@@ -63,7 +64,7 @@ def effects(
         raise InputError(Option("probability"), " is that of being coded: give ", Option("coded"))
     comparison = Comparison.of(fit, data, cluster, weights, wordless=coded is not None)
     found = study(fit, formula, comparison, level, scale, coded, probability)
-    return Effects(fit, found, formula, "coded" if coded else scale)
+    return Effects(fit, found, formula, scale if coded is None else "coded")
 
 
 class Effects:

@@ -39,7 +39,7 @@ def study(
     comparison: Comparison,
     level: float,
     scale: str,
-    coded: str | None,
+    coded: Any,
     probability: Any,
 ) -> Study:
     check_terms(formula)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -51,41 +52,61 @@ def wording(
     level = check_level(level)
     if n_words is not None:
         check_whole("n_words", n_words, 1, bools=True)
-    comparison = Comparison.of(fit, data, cluster)
-    comparison = comparison.without(comparison.counts.getnnz(axis=1) == 0, "have no known word")
-    name, sides = _sides(comparison.frame, column, a, b)
-    comparison, is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0
-    if topic is not None:
-        number = topic_numbers(fit, [topic], merged=True)[0]
-        seen = guard_labels(fit, comparison, {name: is_a[:, None].astype(float)})
-        comparison = comparison.without(seen, "repeat documents that the label supervised")
-        shares = comparison.shares(unmerged(fit), "theta")
-        leading = np.isin(shares.argmax(axis=1), shown_topics(fit).get(number, number))
-        comparison, is_a, shares = comparison.take(leading), is_a[~seen][leading], shares[leading]
-    where = "" if topic is None else f" whose largest topic is {topic!r}"
-    if min(is_a.sum(), (~is_a).sum()) < 2:
-        raise InputError(
-            f"Each level needs two documents or more{where}, but {a!r} has {is_a.sum():,} and "
-            f"{b!r} has {(~is_a).sum():,}."
-        )
-    clusters = comparison.clusters([is_a])
-    if min(len(np.unique(clusters[side])) for side in (is_a, ~is_a)) < 2:
-        raise InputError(
-            f"The documents{where} of {a!r} or of {b!r} all lie in one cluster of {cluster!r}, so "
-            "that level's wording cannot be told from the cluster's."
-        )
-    comparison.note_groupings({name: is_a.astype(int)}, clusters)
-    lengths = comparison.counts.sum(axis=1).A1.astype(float)
-    balance = np.ones(len(comparison)) if topic is None else _balance(shares, is_a, lengths)
-    tested = np.flatnonzero(comparison.counts.getnnz(axis=0) >= MIN_DOCUMENTS)
-    if not len(tested):
-        raise InputError(f"No word occurs in {MIN_DOCUMENTS} of the documents{where}.")
-    table = _compare(comparison.counts[:, tested], lengths, is_a, balance, clusters, level)
-    table.insert(0, "word", np.array(fit.schema_.vocabulary, object)[tested])
-    table = table.sort_values("score", ascending=False, kind="stable")
-    score = table.pop("score")
-    sides_shown = table[score > 0].iloc[:n_words], table[score <= 0].iloc[::-1][:n_words][::-1]
-    return pd.concat(sides_shown, ignore_index=True)
+    return TwoLevels(fit, column, a, b, data, cluster).compare(topic, n_words, level)
+
+
+class TwoLevels:
+    """The documents of two levels, read once for any number of comparisons."""
+
+    def __init__(
+        self, fit: Fitted, column: str, a: Any, b: Any, data: Any, cluster: str | None
+    ) -> None:
+        comparison = Comparison.of(fit, data, cluster)
+        comparison = comparison.without(comparison.counts.getnnz(axis=1) == 0, "have no known word")
+        self.name, sides = _sides(comparison.frame, column, a, b)
+        self.comparison, self.is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0
+        self.fit, self.levels = fit, (a, b)
+
+    @cached_property
+    def scored(self) -> tuple[Comparison, np.ndarray, np.ndarray]:
+        """The documents that may be compared within a topic, their levels and their theta."""
+        tested = {self.name: self.is_a[:, None].astype(float)}
+        seen = guard_labels(self.fit, self.comparison, tested)
+        comparison = self.comparison.without(seen, "repeat documents that the label supervised")
+        return comparison, self.is_a[~seen], comparison.shares(unmerged(self.fit), "theta")
+
+    def compare(self, topic: Any, n_words: int | None, level: float = 0.95) -> pd.DataFrame:
+        fit, comparison, is_a, (a, b) = self.fit, self.comparison, self.is_a, self.levels
+        if topic is not None:
+            number = topic_numbers(fit, [topic], merged=True)[0]
+            comparison, is_a, shares = self.scored
+            leading = np.isin(shares.argmax(axis=1), shown_topics(fit).get(number, number))
+            comparison, is_a, shares = comparison.take(leading), is_a[leading], shares[leading]
+        cluster, name = comparison.cluster, self.name
+        where = "" if topic is None else f" whose largest topic is {topic!r}"
+        if min(is_a.sum(), (~is_a).sum()) < 2:
+            raise InputError(
+                f"Each level needs two documents or more{where}, but {a!r} has {is_a.sum():,} and "
+                f"{b!r} has {(~is_a).sum():,}."
+            )
+        clusters = comparison.clusters([is_a])
+        if min(len(np.unique(clusters[side])) for side in (is_a, ~is_a)) < 2:
+            raise InputError(
+                f"The documents{where} of {a!r} or of {b!r} all lie in one cluster of {cluster!r}, "
+                "so that level's wording cannot be told from the cluster's."
+            )
+        comparison.note_groupings({name: is_a.astype(int)}, clusters)
+        lengths = comparison.counts.sum(axis=1).A1.astype(float)
+        balance = np.ones(len(comparison)) if topic is None else _balance(shares, is_a, lengths)
+        tested = np.flatnonzero(comparison.counts.getnnz(axis=0) >= MIN_DOCUMENTS)
+        if not len(tested):
+            raise InputError(f"No word occurs in {MIN_DOCUMENTS} of the documents{where}.")
+        table = _compare(comparison.counts[:, tested], lengths, is_a, balance, clusters, level)
+        table.insert(0, "word", np.array(fit.schema_.vocabulary, object)[tested])
+        table = table.sort_values("score", ascending=False, kind="stable")
+        score = table.pop("score")
+        sides_shown = table[score > 0].iloc[:n_words], table[score <= 0].iloc[::-1][:n_words][::-1]
+        return pd.concat(sides_shown, ignore_index=True)
 
 
 def _sides(frame: pd.DataFrame, column: str, a: Any, b: Any) -> tuple[str, np.ndarray]:

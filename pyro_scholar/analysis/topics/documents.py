@@ -18,6 +18,7 @@ from pyro_scholar.analysis.fitted import (
 from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, shown_names
 from pyro_scholar.analysis.topics.words import top_indices, topic_numbers
 from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.batch import Dataset, row_hashes
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import UNSEEN, Levels, find_column
@@ -133,13 +134,10 @@ def _mask(corpus: Corpus, where: Any) -> np.ndarray:
         for column, values in where.items():
             mask &= _matches(find_column(frame, column), values)
         return mask
+    where = in_order(corpus, where, "where")
     if np.shape(where) != (len(corpus),) or pd.api.types.infer_dtype(where) != "boolean":
         each = f"one True or False for each of the {len(corpus):,} documents"
         raise must_be("where", f'a dict such as {{"party": "Whig"}}, or {each}', where)
-    index = where.index if isinstance(where, pd.Series) else corpus.ids
-    in_order = index.equals(corpus.ids) or index.equals(pd.RangeIndex(len(corpus)))
-    if not in_order and set(index) == set(corpus.ids):
-        raise InputError("The mask has the ids in another order. Pass mask.loc[corpus.ids].")
     return pd.array(where, "boolean").to_numpy(bool, na_value=False)
 
 

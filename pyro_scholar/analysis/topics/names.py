@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,17 +14,24 @@ import pandas as pd
 from pyro_scholar.analysis.fitted import (
     Fitted,
     default_names,
+    unmerged,
 )
+from pyro_scholar.analysis.topics.name_files import Curation, read_names
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.errors import InputError, listing, must_be
 
 
-def name_topics(fit: Fitted, names: Mapping[Any, str | None] | Sequence[str | None]) -> None:
+def name_topics(fit: Fitted, names: Any) -> None:
     """Name topics, as in {0: "war", 3: "trade"}, or with a list of one name for each.
 
     A key is a topic's number or its present name, and the name None restores the default. Names
     become the columns of `transform`, appear in tables, figures and the report, and are saved.
+
+    `names` may also be a file or a table with the columns `topic` and `name`. If it has
+    `merged_as` and `set_aside`, as the report's file does, they take the place of `merge_topics`.
     """
+    if isinstance(names, str | os.PathLike | pd.DataFrame):
+        return _curate(fit, read_names(fit, names))
     defaults, result = default_names(fit.schema_.n_topics), list(fit.topic_names_)
     if isinstance(names, Mapping | pd.Series):
         changes = [(topic_numbers(fit, [topic])[0], name) for topic, name in names.items()]
@@ -31,7 +39,8 @@ def name_topics(fit: Fitted, names: Mapping[Any, str | None] | Sequence[str | No
         changes = list(enumerate(names))
     else:
         raise InputError(
-            f'Give a dict such as {{0: "war"}} or a list of {len(result)} names, not {names!r:.60}.'
+            f'Give a dict such as {{0: "war"}}, a list of {len(result)} names or a file, '
+            f"not {names!r:.60}."
         )
     if len(dict(changes)) < len(changes):
         raise InputError("A topic is named twice: by its number and by its present name.")
@@ -69,23 +78,35 @@ def merge_topics(fit: Fitted, merged: Mapping[str, Any] | None = None, junk: Any
     fit.state_ = replace(fit.state_, merged=dict(zip(names, groups, strict=True)), junk=aside)
 
 
+def _curate(fit: Fitted, wanted: Curation) -> None:
+    """All of it or, after an error, none."""
+    trial, size, state = unmerged(fit), fit.schema_.n_topics, fit.state_
+    name_topics(trial, {k: name for k, name in wanted.names.items() if k < size})
+    renamed = [wanted.names.get(k) or name for k, name in enumerate(state.merged, size)]
+    _check_distinct(fit, renamed, len(state.topic_names))
+    merged = dict(zip(renamed, state.merged.values(), strict=True))
+    merged = merged if wanted.merged is None else wanted.merged
+    merge_topics(trial, merged, state.junk if wanted.junk is None else wanted.junk)
+    fit.state_ = trial.state_
+
+
 def _clean(name: Any) -> str:
     if not (isinstance(name, str) and name.strip()):
         raise InputError(f"A name must be text that is not blank, not {name!r:.60}.")
     return " ".join(name.split())
 
 
-def _check_distinct(fit: Fitted, names: list[str]) -> None:
-    reserved = {_fold(column) for column in _other_columns(fit)}
+def _check_distinct(fit: Fitted, names: list[str], start: int = 0) -> None:
+    reserved = {_fold(column) for column in other_columns(fit)}
     owners = {name: topic for topic, name in enumerate(default_names(fit.schema_.n_topics))}
-    for topic, name in enumerate(names):
+    for topic, name in enumerate(names, start):
         if _fold(name) in reserved:
             raise InputError(f"{name!r} is another column of `documents()`. Choose another name.")
         if (owner := owners.setdefault(_fold(name), topic)) != topic:
             raise InputError(f"The name {name!r} would stand for both topic {owner} and {topic}.")
 
 
-def _other_columns(fit: Fitted) -> Iterator[str]:
+def other_columns(fit: Fitted) -> Iterator[str]:
     yield from ("id", "status")
     for name, outcome in fit.schema_.outcomes.items():
         yield from (f"{prefix}_{name}" for prefix in ("predicted", "lower", "upper"))

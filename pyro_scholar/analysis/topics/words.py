@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -18,6 +18,7 @@ from pyro_scholar.core.sites import unwrap
 from pyro_scholar.errors import InputError, listing, must_be, warn
 
 RANKINGS = ("typical", "weight", "probability", "frex", "lift")
+OWN_WORDS = 80  # of a topic, among which the report compares levels
 
 
 def components(fit: Fitted) -> np.ndarray:
@@ -52,16 +53,39 @@ def covariate_words(fit: Fitted, n_words: int = 10) -> pd.DataFrame:
     The columns are `term`, `level`, `rank`, `word` and `weight`. A number's weights are for one
     standard deviation more of it.
     """
-    return _term_words(fit, "content", n_words, 0.0)
+    return _term_words(fit, "content", n_words, lambda weights: weights)
 
 
-def interaction_words(fit: Fitted, n_words: int = 10, total: bool = False) -> pd.DataFrame:
+def interaction_words(
+    fit: Fitted, n_words: int = 10, total: bool = False, among: int | None = None
+) -> pd.DataFrame:
     """The words that each level favours within each topic.
 
     The columns are `term`, `level`, `topic`, `rank`, `word` and `weight`. The weight is the
     level's deviation from the topic or, with `total`, the topic's own weight plus that deviation.
+
+    Args:
+        among: Rank only this many of each topic's own words, by FREX, and measure a level's
+            deviation from the mean of the levels. The report does so with 80, since over the whole
+            vocabulary the largest deviations are often of words that the topic hardly uses.
     """
-    return _term_words(fit, "interactions", n_words, components(fit) if total else 0.0)
+    base = components(fit) if total else 0.0
+    if among is None:
+        return _term_words(fit, "interactions", n_words, lambda weights: weights + base)
+    check_whole("among", among, 1)
+    outside = np.full((fit.schema_.n_topics, fit.schema_.n_words), -np.inf)
+    np.put_along_axis(outside, own_words(fit, among), 0.0, 1)
+
+    def contrasts(weights: np.ndarray) -> np.ndarray:
+        return weights - weights.mean(axis=0) * (len(weights) > 1) + base + outside
+
+    table = _term_words(fit, "interactions", n_words, contrasts)
+    return table[np.isfinite(table["weight"])].reset_index(drop=True)
+
+
+def own_words(fit: Fitted, size: int = OWN_WORDS) -> np.ndarray:
+    """For each topic, the words among which levels are compared."""
+    return top_indices(word_scores(fit, "frex"), min(size, fit.schema_.n_words // 2))
 
 
 def covariate_embeddings(fit: Fitted) -> pd.DataFrame:
@@ -186,9 +210,11 @@ def word_scores(fit: Fitted, by: str) -> np.ndarray:
     return probability / fit.schema_.frequencies.cpu().numpy() if by == "lift" else probability
 
 
-def _term_words(fit: Fitted, role: str, n_words: int, base: Any) -> pd.DataFrame:
+def _term_words(
+    fit: Fitted, role: str, n_words: int, score: Callable[[np.ndarray], np.ndarray]
+) -> pd.DataFrame:
     tables = []
     for term, (axes, weights) in term_weights(fit, role).items():
-        tables.append(word_table(fit, weights + base, axes, n_words))
+        tables.append(word_table(fit, score(weights), axes, n_words))
         tables[-1].insert(0, "term", term)
     return pd.concat(tables, ignore_index=True)

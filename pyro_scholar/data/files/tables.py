@@ -91,6 +91,25 @@ def read_table(
     return table, id
 
 
+def read_sheet(source: str | os.PathLike[str] | pd.DataFrame, column: str) -> pd.DataFrame:
+    """A small table that has this column, such as one of names, with every cell as trimmed text.
+
+    The apostrophe that keeps a spreadsheet from running a cell as a formula is taken off.
+    """
+    if isinstance(source, pd.DataFrame):
+        frame = source.reset_index() if source.index.name not in (None, *source) else source
+        if column_name(frame, column) is None:
+            raise InputError(f"The table has no column {column!r}. It has {listing(frame)}.")
+    else:
+        try:
+            table = read_table(source, column, None, None, None, None, None, ".", ())[0]
+        except InputError as error:
+            raise error.without_advice() from None
+        frame = table.metadata.assign(**{table.text_column: list(table.documents["texts"])})
+    cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip())
+    return cells.replace(r"^'(?='*[=+\-@＝＋－＠])", "", regex=True).reset_index(drop=True)
+
+
 def _format(path: Path, where: str) -> str:
     if path.is_dir():
         return "folder"

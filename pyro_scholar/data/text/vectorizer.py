@@ -1,7 +1,8 @@
 """From a corpus to a sparse matrix of counts over a fixed vocabulary."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -111,6 +112,11 @@ class Vectorizer:
         tokens = self._stand_ins(self._build_tokenizer()(entry))
         return tokens[0] if len(tokens) == 1 and tokens[0] in self.vocabulary else entry
 
+    def splitter(self) -> Callable[[str], list[str]]:
+        """A function from a text to all of its words, stop words too, in the vocabulary's forms."""
+        words = self._build_tokenizer().words
+        return lambda text: self._stand_ins([word for word in words(text) if word])
+
     def to_json(self) -> dict[str, Any]:
         return {"vocabulary": list(self.vocabulary), "source": self.source, **self.rules}
 
@@ -139,9 +145,11 @@ class Vectorizer:
         """Each word, or the one of the vocabulary that has its stem."""
         if not self.rules["stem"]:
             return words
-        stem = stemmer(self.rules["stem"])
-        shown = dict(zip(stem(self.vocabulary), self.vocabulary, strict=True))
-        return list(map(shown.get, stem(words), words))
+        return list(map(self._by_stem.get, stemmer(self.rules["stem"])(words), words))
+
+    @cached_property
+    def _by_stem(self) -> dict[str, str]:
+        return dict(zip(stemmer(self.rules["stem"])(self.vocabulary), self.vocabulary, strict=True))
 
     def _align(
         self, matrix: csr_matrix, words: list[str], empty: np.ndarray | None = None

@@ -1,52 +1,29 @@
-"use strict";
-// The page is whole without this script. It adds search and order, and never writes HTML.
-const byId = (id) => document.getElementById(id);
-const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-const textOf = (card, parts) =>
-  fold([...card.querySelectorAll(parts)].map((part) => part.textContent).join(" "));
-
-const cards = [...document.querySelectorAll(".topic")].map((element) => ({
-  element,
-  words: textOf(element, ".name, .words"),
-  documents: textOf(element, ".text, .about bdi"),
-}));
-
-function search() {
-  const terms = fold(byId("search").value).split(/\s+/).filter(Boolean);
-  for (const card of cards) {
-    const { element, words, documents } = card;
-    const inWords = (term) => words.includes(term) || term === element.dataset.number;
-    element.hidden = !terms.every((term) => inWords(term) || documents.includes(term));
-    card.onlyInDocuments = !terms.every(inWords);
-    element.querySelector(".found").hidden = !card.onlyInDocuments;
-  }
-  const shown = cards.filter(({ element }) => !element.hidden).length;
-  byId("count").textContent = `${terms.length ? `${shown} of ` : ""}${cards.length} topics`;
-  sort();
-}
-
-function sort() {
-  const key = byId("sort").value;
-  const compare = (a, b) => {
-    if (key === "name") return a.name.localeCompare(b.name);
-    return key === "number" ? a.number - b.number : b[key] - a[key];
-  };
-  cards.sort(
-    (a, b) => a.onlyInDocuments - b.onlyInDocuments || compare(a.element.dataset, b.element.dataset),
-  );
-  byId("cards").append(...cards.map(({ element }) => element));
-}
-
+// Links, excerpts and print. The page can be read without any of its script.
 function reveal(hash) {
-  const card = cards.find(({ element }) => `#${element.id}` === hash)?.element;
-  if (!card) return;
-  if (card.hidden) {
-    byId("search").value = "";
-    search();
-  }
-  card.open = true;
-  card.scrollIntoView();
+  const target = hash && byId(hash.slice(1));
+  if (!target) return;
+  if (target.closest(".topic")?.hidden) searchFor("");
+  for (let part = target; part; part = part.parentElement) if (part.open === false) part.open = true;
+  target.scrollIntoView();
 }
+
+// Following a link unfolds things above it, so Back goes by the link's place and not by pixels.
+const links = all("a[href^='#']");
+function follow(link) {
+  const { top } = link.getBoundingClientRect();
+  history.scrollRestoration = "manual";
+  const place = { link: links.indexOf(link), top, scrolled: scrollY };
+  history.replaceState({ ...place, search: byId("search").value }, "");
+  reveal(link.hash);
+}
+addEventListener("popstate", ({ state }) => {
+  if (!state) return reveal(location.hash);
+  searchFor(state.search);
+  const link = links[state.link];
+  link.focus({ preventScroll: true });
+  if (link.closest("nav")) scrollTo(0, state.scrolled);
+  else scrollBy(0, link.getBoundingClientRect().top - state.top);
+});
 
 function expand(button, open) {
   button.parentElement.classList.toggle("whole", open);
@@ -58,32 +35,31 @@ function rank() {
   byId("topics").dataset.ranking = byId("ranking").value;
 }
 
-byId("search").addEventListener("input", search);
-byId("sort").addEventListener("change", sort);
 byId("ranking").addEventListener("change", rank);
 byId("open").addEventListener("click", ({ target }) => {
   const open = target.textContent === "Open all";
-  for (const { element } of cards) element.open = open;
+  for (const card of cards) card.open = open;
   target.textContent = open ? "Close all" : "Open all";
 });
 document.addEventListener("click", ({ target }) => {
   if (target.matches(".more")) expand(target, target.getAttribute("aria-expanded") === "false");
-  reveal(target.closest("a")?.getAttribute("href"));
+  if (links.includes(target.closest("a"))) follow(target.closest("a"));
 });
 
-// Paper cannot be clicked, so folded tables are opened for it. Topics print as the reader has them.
-let folded = [];
+// Paper cannot be clicked, so all that is folded is opened for it.
+let closed = [];
 addEventListener("beforeprint", () => {
-  folded = [...document.querySelectorAll(".panel:not([open])")];
-  for (const panel of folded) panel.open = true;
+  closed = all(":is(.panel, .topic):not([open])");
+  for (const part of closed) part.open = true;
 });
 addEventListener("afterprint", () => {
-  for (const panel of folded) panel.open = false;
+  for (const part of closed) part.open = false;
 });
 
-for (const button of document.querySelectorAll(".more")) expand(button, false);
+for (const button of all(".more")) expand(button, false);
 document.documentElement.classList.add("scripted");
 document.querySelector(".tools").hidden = false;
 rank();
+showNames();
 search();
 reveal(location.hash);

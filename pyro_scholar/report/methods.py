@@ -1,0 +1,193 @@
+"""How a fit was made: as a paragraph for a paper, and as the call that repeats it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+
+from pyro_scholar.analysis.fitted import Fitted, all_names
+from pyro_scholar.analysis.topics.shares import SCALES
+from pyro_scholar.core.arguments import is_whole
+from pyro_scholar.core.version import __version__
+from pyro_scholar.data.text.preprocessing import Preprocessing
+from pyro_scholar.families import BY_NAME
+from pyro_scholar.lifecycle.choice import NAMED
+from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.parts.labels import as_family, as_mapping, family_names
+
+CITATION = (
+    "Dallas Card, Chenhao Tan and Noah A. Smith. 2018. Neural Models for Documents with Metadata. "
+    "In Proceedings of the 56th Annual Meeting of the Association for Computational Linguistics "
+    "(Volume 1: Long Papers), pages 2031–2040. Association for Computational Linguistics. "
+    "doi:10.18653/v1/P18-1189."
+)
+ROLES = {
+    "prevalence": "Topic prevalence varied with",
+    "content": "Wording varied with",
+    "interactions": "Wording within topics varied with",
+    "label_covariates": "Labels also depended on",
+}
+LISTED = 30  # words that the paragraph spells out. The call has all of them.
+
+
+def paragraph(fit: Fitted, scale: str | None) -> str:
+    """`scale` is that of the shares that are reported, if any are."""
+    origin, schema = fit.state_.origin, fit.schema_
+    settings, (recipe, changes) = origin.settings, _recipe(fit)
+    versions = {"pyro-scholar": __version__} | origin.versions
+    libraries = [f"{name} {version}" for name, version in versions.items()]
+    sentences = [
+        f"We fitted a SCHOLAR topic model (Card, Tan and Smith 2018) with {schema.n_topics} topics "
+        f"to {schema.n_documents:,} documents, using {libraries[0]} ({', '.join(libraries[1:])}).",
+        *_preprocessing(fit),
+        *(f"{role} {_formula(settings[key])}." for key, role in ROLES.items() if settings[key]),
+        *(f"The label {name} had the family {text}." for name, text in _families(fit).items()),
+    ]
+    told = ("n_topics", "labels", "model", "guide", "recipe", "preprocessing", "random_state")
+    if others := {k: v for k, v in _arguments(fit).items() if k not in (*ROLES, *told)}:
+        sentences.append(f"Other settings were {_assignments(others)}.")
+    sentences.append(
+        f"The model was {_definition(origin.model)}, with the guide {_definition(origin.guide)}. "
+        f"It was fitted by stochastic variational inference under the {recipe} recipe"
+        f"{f' (with {_assignments(changes)})' * bool(changes)}, for {len(fit.history_):,} steps "
+        f"from the seed {settings['random_state']}."
+    )
+    for name, members in fit.state_.merged.items():
+        sentences.append(f"Topics {_joined(members)} were merged as “{name}”.")
+    if junk := fit.state_.junk:
+        aside = _joined([f"{k} ({all_names(fit)[k]})".replace(f" (topic_{k})", "") for k in junk])
+        sentences.append(f"We set aside topic{'s' * (len(junk) > 1)} {aside}.")
+    if scale is not None:
+        sentences.append(f"Shares are on the scale “{scale}”: {SCALES[scale][1]}.")
+    return " ".join(sentences)
+
+
+def call(fit: Fitted) -> str:
+    """Python that gives the same fit. Every value is a literal, or the name of the user's code."""
+    origin = fit.state_.origin
+    columns = {"text": origin.text_column, "id": origin.id_column}
+    read = "".join(f", {name}={column!r}" for name, column in columns.items() if column)
+    source = f"corpus = ps.Corpus.read(FILE{read})\n" if origin.text_column else ""
+    lines = "".join(f"    {name}={text},\n" for name, text in _arguments(fit).items())
+    return f"import pyro_scholar as ps\n\n{source}fit = ps.Scholar(\n{lines}).fit(corpus)"
+
+
+def _arguments(fit: Fitted) -> dict[str, str]:
+    """Those that differ from the defaults, as they would be typed."""
+    origin, (recipe, changes) = fit.state_.origin, _recipe(fit)
+    settings = origin.settings | {"refine_steps": fit.refine_steps, "verbose": True}
+    settings |= {
+        kind: getattr(origin, kind).get("name", settings[kind]) for kind in ("model", "guide")
+    }
+    typed = {name: _literal(settings[name]) for name in ("n_topics", "random_state")}
+    typed |= _changed(settings | {"labels": None, "preprocessing": None}, Settings())
+    maker = "ps.Recipe" + f".{recipe}" * (recipe != "fast")
+    typed["recipe"] = f"{maker}({_assignments(changes)})" if changes else repr(recipe)
+    if families := _families(fit, "ps.families."):
+        typed["labels"] = "{" + ", ".join(f"{k!r}: {text}" for k, text in families.items()) + "}"
+    if options := _changed(vars(settings["preprocessing"] or Preprocessing()), Preprocessing()):
+        typed["preprocessing"] = f"ps.Preprocessing({_assignments(options)})"
+    return typed
+
+
+def _recipe(fit: Fitted) -> tuple[str, dict[str, str]]:
+    """The nearest named recipe, and the settings in which the fit's own differs."""
+    changes = {name: _changed(vars(fit.schema_.recipe), make()) for name, make in NAMED.items()}
+    nearest = min(changes, key=lambda name: len(changes[name]))
+    return nearest, changes[nearest]
+
+
+def _families(fit: Fitted, prefix: str = "") -> dict[str, str]:
+    given, written = as_mapping(fit.state_.origin.settings["labels"]), {}
+    found = {name.strip().casefold(): each for name, each in family_names(fit.model_).items()}
+    for name, family in given.items():
+        if (family := family or found.get(name.strip().casefold())) is None:
+            written[name] = "None"
+            continue
+        kind, options = type(family := as_family(family)), vars(family)
+        typed = {key: _literal(value) for key, value in options.items() if value is not None}
+        start = prefix * (kind in BY_NAME.values()) + kind.__name__
+        written[name] = f"{start}({_assignments(typed)})" if typed or prefix else start
+    return written
+
+
+def _preprocessing(fit: Fitted) -> list[str]:
+    vectorizer, size = fit.state_.vectorizer, fit.schema_.n_words
+    options = fit.state_.origin.settings["preprocessing"] or Preprocessing()
+    if vectorizer.source not in ("texts", "tokens"):
+        return [f"Documents were given as counts of {size:,} words."]
+    low, high = (
+        f"{limit:,} document{'s' * (limit != 1)}"
+        if is_whole(limit)
+        else f"{100 * limit:g}% of the documents"
+        for limit in (options.min_df, options.max_df)
+    )
+    limits = f"at least {low}" + f" and at most {high}" * (not high.startswith("100%"))
+    cap = f", up to the {options.max_words or 0:,} in most documents" * bool(options.max_words)
+    kept = f"We kept the words in {limits}{cap}, which gave a vocabulary of {size:,} words."
+    stems = [f"Words were reduced to their {options.stem} Snowball stems."] * bool(options.stem)
+    if vectorizer.source == "tokens":
+        return ["Documents were given as lists of tokens.", *stems, kept]
+    split = "lower-cased and split into words, without markup, links, or words with digits"
+    if options.tokenizer:
+        split = f"split into words by the function {_literal(options.tokenizer)}"
+    stop: Any = options.stop_words
+    removed = [f"words of under {options.min_length} characters"] * (options.min_length > 1)
+    if isinstance(stop, str):
+        removed.append(f"the {stop.title()} stop list")
+    if words := [*(() if isinstance(stop, str) else stop or ()), *options.extra_stop_words]:
+        removed.append(f"the stop word{'s' * (len(words) > 1)} {_quoted(words)}")
+    sentences = [f"Texts were {split}."]
+    sentences += [f"We removed {_joined(removed)}."] * bool(removed)
+    sentences += [f"The segmenter was “{options.segmenter}”."] * bool(options.segmenter)
+    sentences += [f"We kept {_joined(options.keep)} as tokens."] * bool(options.keep)
+    if phrases := [" ".join(phrase) for phrase in vectorizer.rules["phrases"]]:
+        which = f"{len(phrases):,} learned phrases" if options.phrases is True else _quoted(phrases)
+        sentences.append(f"We counted {which} as single words.")
+    return [*sentences, *stems, kept]
+
+
+def _changed(values: Mapping[str, Any], defaults: Any) -> dict[str, str]:
+    typed = {field.name: _literal(values[field.name]) for field in fields(defaults)}
+    return {name: text for name, text in typed.items() if text != _literal(getattr(defaults, name))}
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, Mapping) and len(value) <= 1000:
+        return "{" + ", ".join(f"{_literal(k)}: {_literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list | tuple | range):
+        return "[" + ", ".join(map(_literal, value)) + "]"
+    if isinstance(value, os.PathLike | np.generic):
+        value = value.item() if isinstance(value, np.generic) else os.fspath(value)
+    if isinstance(value, str | int | float | None):
+        return repr(value)
+    name = getattr(value, "__name__", "")
+    return name if name.isidentifier() else f"YOUR_{type(value).__name__.upper()}"
+
+
+def _definition(found: Mapping[str, Any]) -> str:
+    if "name" in found:
+        return f"“{found['name']}”"
+    return f"our own {found['class']} (its source’s SHA-256 starts {found['sha256'][:12]})"
+
+
+def _formula(formula: Any) -> str:
+    return f"“{formula if isinstance(formula, str) else ' + '.join(formula)}”"
+
+
+def _assignments(typed: Mapping[str, str]) -> str:
+    return ", ".join(f"{name}={text}" for name, text in typed.items())
+
+
+def _quoted(words: list[str]) -> str:
+    more = [f"{len(words) - LISTED:,} more"] * (len(words) > LISTED)
+    return _joined([*(f"“{word}”" for word in words[:LISTED]), *more])
+
+
+def _joined(items: Any) -> str:
+    *others, last = [*map(str, items)] or [""]
+    return f"{', '.join(others)} and {last}" if others else last

@@ -1,0 +1,221 @@
+"""A folder for a paper: tables for LaTeX and a word processor, and figures with their data."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.analysis import views
+from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.fitted import Fitted, shown_topics
+from pyro_scholar.analysis.topics.shares import SCALES
+from pyro_scholar.analysis.topics.words import choose_ranking
+from pyro_scholar.core.files import check_writable, write_atomically
+from pyro_scholar.errors import InputError, Option, warn
+from pyro_scholar.report import methods
+from pyro_scholar.report.evidence import Evidence
+from pyro_scholar.report.export import to_csv
+from pyro_scholar.report.findings import Contrast, Findings, find
+from pyro_scholar.report.rendering import number, p_value, ratio
+from pyro_scholar.report.request import Request
+from pyro_scholar.report.typeset import to_docx, to_latex
+
+N_WORDS, PANELS = 8, 12
+LIST = "files.txt"  # what a call wrote, which is all that the next may remove
+
+
+def publish(
+    fit: Fitted,
+    folder: str | os.PathLike[str],
+    data: Any = None,
+    effects: Any = None,
+    *,
+    cluster: str | None = None,
+    weights: Any = None,
+    scale: str | None = None,
+    ranking: str | None = None,
+    coded: Any = None,
+    probability: Any = None,
+    overwrite: bool = False,
+) -> Path:
+    """Write the report's findings as files for a paper, and give the folder.
+
+    Tables of topics, effects and wording come as .tex and .docx, and figures as .pdf and .png.
+    Each has its numbers in a .csv of the same name. `methods.txt` has the paragraph on methods and
+    every warning. The arguments are those of `report`, but all of the documents are read.
+
+    Args:
+        overwrite: Whether to replace what an earlier call wrote there. No other file is touched.
+    """
+    check_writable(folder := Path(folder).expanduser())
+    earlier = (folder / LIST).read_text("utf-8").split() if (folder / LIST).is_file() else []
+    if earlier and not overwrite:
+        option = Option("overwrite", python="overwrite=True")
+        raise InputError(
+            f"{str(folder)!r} has earlier tables. Choose another, or add ", option, "."
+        )
+    request, ranking = (
+        Request.of(fit, effects, cluster, weights, scale),
+        choose_ranking(fit, ranking),
+    )
+    evidence = Evidence.of(fit, data, request.scale, sampled=False)
+    found = find(fit, evidence, request, coded, probability)
+    items = list(_items(fit, evidence, found, ranking))
+    names = [f"{stem}.{kind}" for stem, _, forms in items for kind in ("csv", *forms)]
+    names += ["methods.txt"]
+    if taken := [name for name in names if name not in earlier and (folder / name).exists()]:
+        raise InputError(f"{str(folder / taken[0])!r} is in the way. Choose another folder.")
+    write_atomically(folder / LIST, "\n".join(dict.fromkeys([*names, *earlier])).encode())
+    for stem, table, forms in items:
+        to_csv(table, folder / f"{stem}.csv")
+        for kind, write in forms.items():
+            write(folder / f"{stem}.{kind}")
+    text = [methods.paragraph(fit, request.scale), methods.CITATION, methods.call(fit)]
+    for note in _notes(fit, found):
+        warn(note)
+        text.append(f"Note: {note}")
+    write_atomically(folder / "methods.txt", "\n\n".join([*text, ""]).encode(errors="replace"))
+    for stale in set(earlier) - set(names):
+        if re.fullmatch(r"(topics|effects|trends|wording)[\w-]*\.(csv|tex|docx|pdf|png)", stale):
+            (folder / stale).unlink(missing_ok=True)
+    write_atomically(folder / LIST, "\n".join([*names, ""]).encode())
+    return folder
+
+
+def _items(
+    fit: Fitted, evidence: Evidence, found: Findings, ranking: str
+) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
+    """A file's name, its numbers, and the function that writes each of its other forms."""
+    from pyro_scholar import plots
+    from pyro_scholar.plots.figures import draw_topics, draw_wording
+
+    scale, shown = found.request.scale, list(shown_topics(fit))
+    shares = pd.Series(np.nanmean(evidence.shares, axis=0, dtype=float), shown)
+    names, words = views.given_names(fit), views.top_words(fit, N_WORDS, ranking)
+    table = pd.DataFrame(
+        [(k, names[k], shares[k], ", ".join(words[k])) for k in shown],
+        columns=["topic", "name", "share", "words"],
+    ).sort_values("share", ascending=False, kind="stable")
+    typeset = table.assign(share=(100 * table["share"]).map("{:.1f}".format)).dropna(
+        axis=1, how="all"
+    )
+    typeset = typeset.rename(columns=str.capitalize).rename(columns={"Share": "Share (%)"})
+    caption = f"Topics, with their mean {SCALES[scale][0]} and top words (ranking: {ranking})."
+    figure = _figure(lambda: draw_topics(fit, shares, N_WORDS, ranking, scale, None))
+    yield "topics", table, _tables(typeset, caption) | figure
+
+    for result in (each for each in found.results if len(each.table)):
+        stem = "effects" + "-coded" * (result.scale == "coded")
+        yield stem, result.table, _effects(fit, result, ranking)
+        for place, (term, rows) in enumerate(result.table.groupby("term", sort=False), 1):
+            draw = partial(plots.effects, fit, result, str(term), ranking=ranking)
+            yield f"{stem}-{place}-{_slug(term)}", rows, _figure(draw)
+    for place, trend in enumerate(found.trends, 1):
+        topics = list(trend.curve["topic"].unique())
+        both = pd.concat([trend.curve.assign(part="curve"), trend.observed.assign(part="observed")])
+        for page, start in enumerate(range(0, len(topics), PANELS), 1):
+            some = topics[start : start + PANELS]
+            arguments = fit, trend.result, trend.column, trend.by
+            draw = partial(plots.trends, *arguments, topics=some, ranking=ranking)
+            stem = f"trends-{place}-{_slug(trend.column)}" + f"-{page}" * (len(topics) > PANELS)
+            yield stem, both[both["topic"].isin(some)], _figure(draw)
+    for place, each in enumerate(found.contrasts, 1):
+        figure = _figure(partial(draw_wording, each.table, each.names, "", None))
+        yield f"wording-{place}-{_slug(each.column)}", each.table, _wording(each) | figure
+
+
+def _effects(fit: Fitted, result: Effects, ranking: str) -> dict[str, Any]:
+    table, is_coded = result.table, result.scale == "coded"
+    table = table.iloc[pd.factorize(table["term"])[0].argsort(kind="stable")]
+    captions, points = views.captions(fit, ranking), 100 * table[["estimate", "std_error"]]
+    typeset = {
+        "Comparison": table["term"].mask(table["term"].duplicated(), ""),
+        "Category" if is_coded else "Topic": table["topic"].map(
+            str if is_coded else lambda k: f"{captions[k]} ({k})"
+        ),
+        "Points": [number(value, ".2f") for value in points["estimate"]],
+        "SE": [number(value, ".2f") for value in points["std_error"]],
+        "Interval": _intervals(100 * table[["lower", "upper"]], partial(number, spec=".2f")),
+        "Adj. p": table["p_adjusted"].map(p_value),
+    }
+    errors = (
+        "" if result.cluster is None else f" in {result.n_clusters:,} clusters of {result.cluster}"
+    )
+    caption = (
+        f"Differences in {table.attrs['scale']}, in percentage points, with "
+        f"{100 * result.level:g}% intervals. "
+        f"The formula is {result.formula}, on {result.n_documents:,} documents{errors}"
+        f"{', with survey weights' * bool(np.ptp(result._comparison.weights))}. "
+        "P-values are adjusted within each comparison by Holm’s method."
+    )
+    return _tables(pd.DataFrame(typeset), caption)
+
+
+def _wording(contrast: Contrast) -> dict[str, Any]:
+    table, (a, b) = contrast.table, contrast.names
+    ratios, cluster = (
+        np.exp(table[["estimate", "lower", "upper"]]),
+        contrast.documents.comparison.cluster,
+    )
+    typeset = {
+        "Word": table["word"],
+        f"Uses with {a}": table["count_a"],
+        f"Uses with {b}": table["count_b"],
+        "Ratio of rates": ratios["estimate"].map(_ratio),
+        "Interval": _intervals(ratios[["lower", "upper"]], _ratio),
+        "Adj. p": table["p_adjusted"].map(p_value),
+    }
+    caption = (
+        f"Words that differ by {contrast.column}: the rate per token with {a} over that with {b}, "
+        f"with 95% intervals{f' clustered by {cluster}' * (cluster is not None)}. P-values are "
+        "adjusted across all words by Benjamini and Hochberg’s method."
+    )
+    return _tables(pd.DataFrame(typeset), caption)
+
+
+def _ratio(value: float) -> str:
+    return ratio(value) if value >= 1 else "<0.001" if value < 0.001 else f"{value:.2g}"
+
+
+def _intervals(ends: Any, write: Any) -> list[str]:
+    return [
+        "" if np.isnan(low) else f"{write(low)} to {write(high)}" for low, high in ends.to_numpy()
+    ]
+
+
+def _tables(table: pd.DataFrame, caption: str) -> dict[str, Any]:
+    return {
+        "tex": partial(to_latex, table, caption=caption),
+        "docx": partial(to_docx, table, caption=caption),
+    }
+
+
+def _figure(draw: Any) -> dict[str, Any]:
+    drawn = cache(draw)
+
+    def write(path: Path) -> None:
+        drawn().savefig(image := io.BytesIO(), format=path.suffix[1:], dpi=200)
+        write_atomically(path, image.getvalue())
+        if path.suffix == ".png":
+            drawn.cache_clear()
+
+    return {"pdf": write, "png": write}
+
+
+def _notes(fit: Fitted, found: Findings) -> list[str]:
+    notes = [note for each in found.notes.values() for note in each]
+    notes += [note for result in found.results for note in result.notes]
+    notes += [note for trend in found.trends for note in trend.notes]
+    return list(dict.fromkeys([str(fit.verdict_)] * (not fit.verdict_.ok) + notes))
+
+
+def _slug(text: object) -> str:
+    return "-".join(re.findall("[a-z0-9]+", str(text).lower()))[:40].strip("-") or "column"

@@ -1,0 +1,30 @@
+"use strict";
+// What the report and the tasks share. Users' text is only ever set as text, never as HTML.
+const byId = (id) => document.getElementById(id);
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const DATA = JSON.parse(byId("data").dataset.json);
+
+function make(tag, ...children) {
+  const element = document.createElement(tag);
+  element.append(...children);
+  return element;
+}
+
+// A browser may refuse storage to a file, and the reader must then be told.
+function withStorage(action) {
+  try {
+    return action();
+  } catch {
+    byId("unkept").hidden = false;
+  }
+}
+const recall = () => withStorage(() => JSON.parse(localStorage.getItem(DATA.store)));
+const keep = (work) => withStorage(() => localStorage.setItem(DATA.store, JSON.stringify(work)));
+
+function saveTable(name, rows) {
+  // An apostrophe keeps a spreadsheet from running a cell. The library takes it off again.
+  const inert = (cell) => String(cell).replace(/^(?='*[=+\-@＝＋－＠])/, "'");
+  const lines = rows.map((row) => row.map((cell) => `"${inert(cell).replaceAll('"', '""')}"`));
+  const file = new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" });
+  Object.assign(make("a"), { href: URL.createObjectURL(file), download: name }).click();
+}

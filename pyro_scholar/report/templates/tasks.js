@@ -1,0 +1,22 @@
+// Keeps a coder's answers through a reload, and saves them as a table. It knows no right answer.
+const form = byId("tasks");
+const answers = () => Object.fromEntries([...new FormData(form)].filter(([, text]) => text.trim()));
+
+function showProgress() {
+  const { coder, ...done } = answers();
+  byId("count").textContent = `${Object.keys(done).length} of ${all("fieldset").length} answered`;
+}
+
+for (const [name, value] of Object.entries(recall() ?? {})) form.elements[name].value = value;
+form.addEventListener("input", () => {
+  keep(answers());
+  showProgress();
+});
+form.addEventListener("submit", (event) => event.preventDefault());
+byId("save").addEventListener("click", () => {
+  if (!form.reportValidity()) return;
+  const { coder, ...done } = answers();
+  const rows = Object.entries(done).map(([task, answer]) => [task, answer.trim(), coder.trim()]);
+  saveTable(`answers-${coder.trim()}.csv`, [["task", "answer", "coder"], ...rows]);
+});
+showProgress();

@@ -1,0 +1,1 @@
+"""Blind tasks for people, and the scores of their answers."""

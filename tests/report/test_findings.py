@@ -1,0 +1,222 @@
+"""What the page and a paper's files say of a fit: products, caveats, documents and methods."""
+
+import re
+from copy import copy
+from dataclasses import replace
+
+import docx
+import numpy as np
+import pandas as pd
+import pytest
+from planted import quick
+from shown import order_of, read, survey
+
+import pyro_scholar as ps
+from pyro_scholar import cli
+from pyro_scholar.analysis.topics.boilerplate import find_boilerplate
+from pyro_scholar.analysis.views import directions
+from pyro_scholar.report import methods
+from pyro_scholar.report.evidence import Evidence
+from pyro_scholar.report.sections import effects
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
+FRAME, TRUTH, WORDS = survey()
+FRAME = pd.DataFrame({f"extra{n}": n for n in range(8)}, FRAME.index).join(FRAME)
+FRAME["town"] = [f"town {row % 15}" for row in range(300)]
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return quick(prevalence="treated * age").fit(FRAME)
+
+
+@pytest.fixture(scope="module")
+def page(fit, tmp_path_factory):
+    return fit.report(tmp_path_factory.mktemp("page") / "report.html")
+
+
+def test_a_product_of_the_prevalence_is_tested_and_has_a_curve_for_each_level(fit, page):
+    for row in fit.effects("treated * age").table.itertuples():
+        assert row.term in (text := read(page, "effects"))
+        assert f"{100 * row.lower:.2f} to {100 * row.upper:.2f}".replace("-", "−") in text
+    assert "by age and treated" in (text := read(page, "trends")) and text.count("treated = 1") == 4
+    assert 'id="latents"' not in page.read_text(encoding="utf-8")
+
+
+def test_a_product_that_cannot_be_estimated_is_dropped_with_a_note(fit, tmp_path):
+    data = FRAME.assign(age=FRAME["age"] * FRAME["treated"])
+    text = read(fit.report(tmp_path / "r.html", data), "effects")
+    assert "The report has no interactions" in text and "treated: 1 vs 0" in text
+
+
+def test_a_document_shows_the_columns_that_were_used_and_counts_the_rest(page):
+    about = re.search(r"Top documents (.*?) (\d+) more columns", read(page, "topics"))
+    assert re.search(r"treated \d age \d\d", about[1]) and about[2] == "7"
+
+
+def test_every_comparison_is_shown_or_named(fit, tmp_path, monkeypatch):
+    terms = fit.effects("town").table["term"].unique()
+    path = fit.report(tmp_path / "r.html", effects="town")
+    assert path.read_text(encoding="utf-8").count('id="effect-0-') == len(terms) == 14
+    monkeypatch.setattr(effects, "MAX_ROWS", 0)
+    text = read(fit.report(path, effects="town + treated"), "effects")
+    shown, named = text.split("no room for 7 comparisons")
+    assert "treated: 1 vs 0" in shown and "pyro-scholar effects" in named
+    assert all((term in shown) != (term in named) for term in terms)
+
+
+def test_a_curve_has_its_caveats_beside_it(fit, tmp_path, monkeypatch):
+    doubted, of = copy(fit), Evidence.of
+    doubted.verdict_ = replace(fit.verdict_, dead_topics=[2])
+    data = FRAME.assign(lean=TRUTH.theta[:, 0], group=np.arange(300) % 4)
+
+    def figures():
+        path = doubted.report(tmp_path / "r.html", data, "lean", cluster="group")
+        trends = path.read_text(encoding="utf-8").split('id="trends"')[1].split("</section>")[0]
+        return dict(re.findall(r"<figure>.*?#topic-(\d)(.*?)</figure>", trends, re.S))
+
+    found = figures()
+    assert [k for k, figure in found.items() if "Unused" in figure] == ["2"]
+    assert all("only 4 clusters" in each and "other way" not in each for each in found.values())
+    monkeypatch.setattr(Evidence, "of", lambda *given: replace(e := of(*given), theta=1 - e.theta))
+    assert "moves the other way" in figures()[str(order_of(fit, WORDS)[0])]
+
+
+@pytest.mark.parametrize(
+    ("term", "expected"),
+    [
+        ("party: Whig vs Tory", ("more with Tory", "more with Whig")),
+        ("party: Whig vs Tory, at year = 3", ("more with Tory", "more with Whig")),
+        ("age: per 10", ("more with lower age", "more with higher age")),
+        ("case: Roe vs Wade vs other", ("negative", "positive")),
+    ],
+)
+def test_an_axis_says_which_way_is_which(term, expected):
+    assert directions(term) == expected
+
+
+def test_boilerplate_is_pointed_out_only_where_it_fills_a_topic(page, tmp_path):
+    footer = " contact senator smith press office washington telephone newsletter"
+    assert "Boilerplate" not in read(page)
+    texts = FRAME["text"].where(FRAME.index % 5 > 0, FRAME["text"].str[:40] + footer * 3)
+    fit = quick(5).fit(FRAME.assign(text=texts))
+    text = read(fit.report(tmp_path / "r.html"), "topics")
+    assert text.count("Boilerplate") == 1 and footer.strip() in text and "--extra-stop" in text
+    assert find_boilerplate([t + footer for t in FRAME["text"]], WORDS[:10], str.split) is None
+
+
+def test_the_methods_say_all_that_repeats_the_fit(tmp_path):
+    frame = FRAME.assign(mood=np.resize(["low", "mid", "high"], 300))
+    frame.to_csv(file := tmp_path / "data.csv", index=False)
+    options = ps.Preprocessing(min_df=10, max_df=0.6, max_words=80, extra_stop_words=["aid"])
+    labels = {"mood": ps.families.Ordinal(["low", "mid", "high"]), "treated": None}
+    settings = {"preprocessing": options, "sparsity": {"topics": "laplace"}, "random_state": 3}
+    fit = quick(steps=5, labels=labels, prevalence=["age"], **settings).fit(ps.Corpus.read(file))
+    fit.save(tmp_path)
+    text = methods.paragraph(loaded := ps.load(tmp_path), "tokens")
+    for fact in [
+        *("at least 10 documents and at most 60% of the documents, up to the 80", "“aid”"),
+        *("English stop list", f"pyro-scholar {ps.__version__}", "“age”", "family Binary"),
+        *("Ordinal(order=['low', 'mid', 'high'])", "laplace", "for 5 steps from the seed 3"),
+    ]:
+        assert fact in text
+    assert "None" not in text + methods.call(loaded)
+    exec(methods.call(loaded), scope := {"FILE": file})
+    np.testing.assert_array_equal(scope["fit"].components_, fit.components_)
+
+
+def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
+    (named := copy(fit)).name_topics({0: "=50% & $more_"})
+    (tmp_path / "topics-mine.csv").write_text("mine")
+    folder = named.publish(tmp_path, effects="treated + age", weights="age")
+    expected = named.effects("treated + age", weights="age")
+    table = pd.read_csv(folder / "effects.csv")
+    np.testing.assert_allclose(table[["estimate", "upper"]], expected.table[["estimate", "upper"]])
+    shares = pd.read_csv(folder / "topics.csv", index_col="topic")["share"].sort_index()
+    np.testing.assert_allclose(shares, fit.shares().mean(), rtol=1e-5)
+    curve = pd.read_csv(folder / "trends-1-age.csv").query("part == 'curve'")
+    np.testing.assert_allclose(curve["estimate"], expected.curve("age")["estimate"])
+    words = pd.read_csv(folder / "wording-1-treated.csv")
+    assert words["word"].tolist() == fit.wording("treated", 0, 1, n_words=12)["word"].tolist()
+    points = f"{100 * expected.table['estimate'][0]:.2f}".replace("-", "−")
+    cells = [cell.text for cell in docx.Document(folder / "effects.docx").tables[0].rows[1].cells]
+    assert cells[:3] == ["treated: 1 vs 0", "=50% & $more_ (0)", points]
+    latex = (folder / "effects.tex").read_text(encoding="utf-8")
+    assert rf"=50\% \& \$more\_ (0) & {points.replace('−', '$-$')}" in latex
+    assert "survey weights" in latex and r"\endhead" in latex
+    for figure in folder.glob("*.pdf"):
+        assert figure.with_suffix(".csv").exists() and figure.with_suffix(".png").exists()
+    with pytest.raises(ps.InputError, match="overwrite=True"):
+        fit.publish(folder)
+    fit.publish(folder, effects="treated", overwrite=True)
+    assert not list(folder.glob("trends*")) and (folder / "topics-mine.csv").read_text() == "mine"
+
+
+def test_publishing_refuses_to_replace_another_file(fit, tmp_path):
+    (tmp_path / "topics.csv").write_text("mine")
+    with pytest.raises(ps.InputError, match="in the way"):
+        fit.publish(tmp_path, overwrite=True)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "topic,name\n0,war\n1,\n2,007\n",
+        "My names\n\nTopic; Name ;notes\n2;007;\n;;\ntopic_0; war ;x\n",
+    ],
+)
+def test_a_file_of_names_is_read_as_people_type_it(fit, tmp_path, content):
+    (tmp_path / "names.csv").write_text(content)
+    (named := copy(fit)).merge_topics({"both": [1, 3]})
+    named.name_topics(tmp_path / "names.csv")
+    assert list(named.shares().columns) == ["war", "007", "both"]
+    named.name_topics(pd.DataFrame({"topic": [4, 0], "name": ["pair", None]}))
+    assert list(named.shares().columns) == ["topic_0", "007", "pair"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("topic,name\n0,a\n4,b\n", "from 0 to 3"),
+        ("topic,name\n0,a\n0,b\n", "two rows"),
+        ("topic,name\n0,a\n1,A\n", "both topic"),
+        ("topic,label\n0,a\n", r"no column 'name'.*'label'\.$"),
+        ("topic,name,merged_as\n0,a,b\n", "two topics or more"),
+        ("topic,name,set_aside\n0,a,perhaps\n", "true or false"),
+        ("topic,name,fit\n0,a,fit-00000000\n", "another fit"),
+    ],
+)
+def test_a_faulty_file_of_names_changes_nothing(fit, tmp_path, content, message):
+    (tmp_path / "names.csv").write_text(content)
+    with pytest.raises(ps.InputError, match=message):
+        fit.name_topics(tmp_path / "names.csv")
+    assert fit.topic_names_[0] == "topic_0"
+
+
+def test_the_commands_carry_names_and_codes_to_a_page_and_a_table(fit, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fit.save("model")
+    FRAME.to_csv("data.csv", index=False)
+    (tmp_path / "names.csv").write_text("topic,name\n1,Zebra\n")
+
+    def run(line):
+        command, _, rest = line.partition(" ")
+        given = "" if command == "score" else "model data.csv --names names.csv"
+        assert cli.main(f"{command} {given} {rest}".split()) == 0
+
+    run("tasks --n-documents 80 --categories yes,no -o tasks")
+    sheet = pd.read_excel("tasks/for_coders/codes.xlsx", header=1, engine="openpyxl")
+    sheet.assign(answer=np.where(sheet["text"].str.contains("aid"), "yes", "no")).to_csv("a.csv")
+    run("score tasks a.csv -o scores")
+    run("report --formula treated --coded scores/coded.csv -o r.html")
+    found = fit.effects("treated", coded=ps.score_tasks("tasks", "a.csv").coded).table
+    text = read(tmp_path / "r.html", "effects")
+    assert "Zebra" in text and f"yes {100 * found['estimate'][1]:+.2f}" in text
+    run("wording --contrast treated 1 0 --topic Zebra -o w.csv")
+    expected = fit.wording("treated", 1, 0, topic=1)["estimate"]
+    np.testing.assert_allclose(pd.read_csv("w.csv")["estimate"], expected)
+    run("effects --formula treated -o e.docx")
+    assert docx.Document("e.docx").tables[0].cell(2, 1).text == "Zebra"
+    run("publish --formula treated -o paper")
+    assert "Zebra" in (tmp_path / "paper/topics.tex").read_text(encoding="utf-8")
