@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from pyro_scholar.analysis import likelihood, metrics, scoring
@@ -23,9 +24,9 @@ from pyro_scholar.analysis.topics import documents as topic_documents
 from pyro_scholar.analysis.topics import names, shares
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
-from pyro_scholar.errors import InputError, VerdictWarning, warn
-from pyro_scholar.lifecycle import recovery, storage
-from pyro_scholar.lifecycle.build import attach_target, build_for_prior
+from pyro_scholar.errors import InputError, VerdictWarning, must_be, warn
+from pyro_scholar.lifecycle import recovery, scikit, storage
+from pyro_scholar.lifecycle.build import build_for_prior
 from pyro_scholar.lifecycle.search import run_search
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.lifecycle.training import train
@@ -70,6 +71,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         recipe_: The `name` of the recipe that was used, and the `reason`.
         objective_: What training minimised, term by term, with each weight.
         verdict_: Whether the fit converged, and any dead or duplicate topics.
+        classes_: The levels of the one label, as `predict_proba` has them.
         families_: The name of each label's family.
         word_vector_coverage_: The share of the vocabulary that had a vector, or None.
         topic_names_: The topics' names, which are the columns of `transform`.
@@ -83,26 +85,29 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         """Fit to a `Corpus`, a DataFrame, texts, token lists or a matrix of counts.
 
         `y` gives the values of the one column in `labels`, if the data lacks it. Otherwise it is
-        ignored, so that the estimator can be a step of a pipeline.
+        ignored, so that the estimator can be a step of a pipeline. With `y`, `predict_proba` has
+        the levels in sorted order, as scikit-learn's measures need.
 
         `checkpoint` is a file that training writes now and then, and on Ctrl-C. If it exists,
         training goes on from it, and ends with the same model as an unbroken run.
         """
-        self.state_ = train(self, attach_target(as_corpus(data), self.labels, y), checkpoint)
+        corpus = scikit.attach_target(as_corpus(data), self.labels, y)
+        self.state_ = train(self, corpus, checkpoint)
+        if y is not None and len(self.schema_.outcomes) == 1:
+            self.schema_.states[scikit.SORTED] = True
         if not self.verdict_.ok:
             warn(self.verdict_, kind=VerdictWarning)
         return self
 
     # Documents
     shares = shares.shares
-    transform = scoring.transform
     documents = scoring.documents
     predict_words = scoring.predict_words
     top_documents = topic_documents.top_documents
 
     # Labels
     predict = predictions.predict
-    predict_proba = predictions.predict_proba
+    classes_ = property(scikit.classes)
     predict_interval = predictions.predict_interval
     topic_labels = explanations.topic_labels
     explain = explanations.explain
@@ -141,6 +146,15 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     make_tasks = tasks.make_tasks
     save = storage.save
 
+    @wraps(scoring.transform)
+    def transform(self, data: Any = None) -> pd.DataFrame:
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return scikit.as_output(scoring.transform(self, data), data, wanted)
+
+    @wraps(predictions.predict_proba)
+    def predict_proba(self, data: Any = None, label: str | None = None) -> pd.DataFrame:
+        return scikit.as_probabilities(self, predictions.predict_proba(self, data, label))
+
     @wraps(simulation.simulate)
     def simulate(self, data: Any = None, **options: Any) -> simulation.Simulation:
         if hasattr(self, "state_"):
@@ -151,6 +165,12 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     @property
     def recipe_(self) -> Choice:
         return self.state_.origin.choice
+
+    @property
+    def n_features_in_(self) -> int:
+        if self.state_.vectorizer.source != "matrix":
+            raise AttributeError("Only a fit to a bare matrix has n_features_in_.")
+        return self.schema_.n_words
 
     @property
     def vocabulary_(self) -> list[str]:
@@ -169,8 +189,15 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self.schema_.states.get("word_vectors", {}).get("coverage")
 
     def set_output(self, *, transform: str | None = None) -> Self:
-        """For pipelines. `transform` always gives a pandas DataFrame."""
+        """With "pandas", `transform` has its input's index in place of the ids. Or "polars"."""
+        if transform not in (None, "default", "pandas", "polars"):
+            raise must_be("transform", '"default", "pandas" or "polars"', transform)
+        if transform is not None:
+            self._sklearn_output_config = {"transform": transform}  # which `clone` keeps
         return self
+
+    def __sklearn_tags__(self) -> Any:
+        return scikit.describe(super().__sklearn_tags__(), self)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         return np.array(self.topic_names_, object)

@@ -18,6 +18,7 @@ from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.sites import Sites, is_per_document
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
+from pyro_scholar.data.frames import as_frame, is_frame
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.data.metadata.outcomes import Outcome
@@ -72,7 +73,10 @@ class Fitted:
         vars(self).update({name: state.origin.settings[name] for name in (*SCORING, "device")})
 
     def __getattr__(self, name: str) -> Any:
-        if name == "state_" or isinstance(getattr(type(self), name, 0), property | _OfState):
+        kind = getattr(type(self), name, None)
+        if isinstance(kind, property) and "state_" in vars(self):
+            return kind.__get__(self)  # for its own error
+        if name == "state_" or isinstance(kind, property | _OfState):
             raise NotFittedError("This Scholar is not fitted yet. Call fit first.")
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
@@ -132,7 +136,8 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
             raise InputError("A saved model holds no documents, so pass the data.")
         return fit.corpus_
     text, id = fit.state_.origin.text_column or "text", fit.state_.origin.id_column
-    if isinstance(data, pd.DataFrame):
+    if is_frame(data):
+        data = as_frame(data)
         text = text if has_column(data, text) or not has_column(data, "text") else "text"
         id = id if id is not None and has_column(data, id) else None
     return as_corpus(data, text, id)

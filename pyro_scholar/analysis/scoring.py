@@ -39,7 +39,7 @@ def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
     results = pd.concat([shares, prediction_columns(fit, scored)], axis=1)
     results = results.where(pd.Series(scored.status == "ok"), axis=0)
     results.insert(0, "status", scored.status)
-    results.insert(0, "id", scored.corpus.ids.to_flat_index())
+    results.insert(0, "id", scored.corpus.ids)
     return results
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from pyro_scholar.cli import console
+from pyro_scholar.cli import console, outputs
 from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import InputError, TrainingError
 
@@ -24,7 +24,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     with console.forgiving_streams():
         args = _parser().parse_args(argv)
         try:
-            with console.plain_warnings(vars(args)):
+            with console.plain_warnings(vars(args)), outputs.claim(args):
                 return args.run(args) or 0
         except (InputError, TrainingError) as error:
             problem = console.with_flags(error, vars(args))

@@ -9,9 +9,13 @@ DIR/report.html, which quotes documents.
   pyro-scholar fit reviews.xlsx --text review --label stars:ordinal -o results
 """
 
-from argparse import ArgumentParser, Namespace
+from __future__ import annotations
 
-from pyro_scholar.cli import inputs, outputs, settings, values
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+import pyro_scholar as ps
+from pyro_scholar.cli import console, inputs, outputs, settings, values
 from pyro_scholar.errors import InputError, warn
 
 
@@ -31,24 +35,56 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     checkpoint = args.output / "checkpoint.safetensors"
-    outputs.check_folder(args)
-    if checkpoint.exists() and not (args.resume or args.overwrite):
-        raise InputError(
-            f"{str(args.output)!r} holds a fit that was stopped. Add --resume to go on with it, "
-            "or --overwrite to start again."
-        )
-    if args.resume and not checkpoint.exists():
-        warn(f"{str(args.output)!r} holds no checkpoint, so the fit starts from the beginning.")
+    is_saved = args.resume and not args.overwrite and (args.output / "model/model.json").is_file()
+    if not is_saved:
+        outputs.check_folder(args)
+    _check_checkpoint(checkpoint, args, is_saved)
     corpus = inputs.read(args)
     inputs.check_columns(corpus, args.cluster)
     fit = settings.estimator(args, corpus)
     fit.set_params(**values.given(args, ["n_topics", "random_state"]))
+    if is_saved:
+        return _finish(fit, corpus, args)
     if not args.resume:
         checkpoint.unlink(missing_ok=True)
     try:
         outputs.fit_and_write(fit, corpus, args, checkpoint)
+        return outputs.write_report(fit, args, cluster=args.cluster)
     except KeyboardInterrupt:
-        if checkpoint.exists():
+        if checkpoint.exists() or (args.output / "model/model.json").exists():
             raise KeyboardInterrupt("To go on, run the same command with --resume.") from None
         raise
+
+
+def _check_checkpoint(checkpoint: Path, args: Namespace, is_saved: bool) -> None:
+    from pyro_scholar.inference.checkpoint import is_checkpoint
+
+    if not checkpoint.exists():
+        if args.resume and not is_saved:
+            warn(f"{str(args.output)!r} holds no checkpoint, so the fit starts from the beginning.")
+    elif not is_checkpoint(checkpoint):
+        raise InputError(
+            f"{str(checkpoint)!r} is in the way, and is not a checkpoint of pyro-scholar's, or is "
+            "damaged. Move it, or choose another -o."
+        )
+    elif not (args.resume or args.overwrite):
+        raise InputError(
+            f"{str(args.output)!r} holds a fit that was stopped. Add --resume to go on with it, "
+            "or --overwrite to start again."
+        )
+
+
+def _finish(fit: ps.Scholar, corpus: ps.Corpus, args: Namespace) -> int:
+    """Write what a run that was stopped after saving its model had not reached."""
+    from pyro_scholar.lifecycle.training import recall
+
+    if (state := recall(fit, corpus, args.output / "model")) is None:
+        raise InputError(
+            f"{str(args.output)!r} holds a finished model of other data or settings. For its "
+            "report, use `pyro-scholar report`. To replace it with this fit, add --overwrite."
+        )
+    if console.is_leader():
+        fit.state_ = state
+        outputs.announce(f"The model in {args.output / 'model'} is finished already.", args)
+        outputs.write_tables(fit, args)
     return outputs.write_report(fit, args, cluster=args.cluster)

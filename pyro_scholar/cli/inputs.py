@@ -19,15 +19,17 @@ def add_file(parser: ArgumentParser, text_default: str = "text", optional: bool 
         nargs="?" if optional else None,
         metavar="FILE",
         type=values.path,
-        help="CSV, TSV, JSON Lines, Parquet or Excel, gzipped or not, or a folder of .txt files",
+        help="CSV, JSON, Parquet, Excel, ODS, Stata or SPSS, zipped or not, or a folder",
     )
     add = parser.add_argument_group("reading the file").add_argument
     add("--text", metavar="COL", help=f"the column of texts (default: {text_default})")
     add("--id", metavar="COL", help="the column of ids (with none, rows are numbered from 0)")
     add("--sep", metavar="CHAR", type=_separator, help="the separator, such as ';' or tab")
-    add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8, or UTF-16 by its mark)")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
-    add("--header", metavar="LINE", type=int, help="the header's line number, from 1")
+    add(
+        "--header", metavar="LINE", type=int, help="the header's line, or 0 for one document a line"
+    )
     add("--decimal", metavar="MARK", help="',' if numbers have decimal commas, '.' if none does")
     add("--missing", metavar="TEXT", action="append", help="a cell that means missing (repeatable)")
 

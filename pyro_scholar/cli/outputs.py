@@ -6,13 +6,13 @@ import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, values
-from pyro_scholar.core.files import check_writable
+from pyro_scholar.core.files import check_writable, claimed
 from pyro_scholar.errors import InputError, VerdictWarning
 
 if TYPE_CHECKING:
@@ -41,8 +41,16 @@ def add_output(
         required=not (default or optional),
         help=meaning,
     )
+    parser.set_defaults(is_folder=metavar == "DIR")
     add("--overwrite", action="store_true", help="replace an earlier result")
     add("-q", "--quiet", action="store_true", help="show only results, notes and errors")
+
+
+def claim(args: Namespace) -> AbstractContextManager[None]:
+    """Keep any other command from the same -o, from before the checks until the end."""
+    if getattr(args, "output", None) is None or not console.is_leader():
+        return nullcontext()
+    return claimed(args.output, getattr(args, "is_folder", True))
 
 
 def check_files(paths: Iterable[Path], args: Namespace) -> None:
@@ -72,16 +80,16 @@ def check_file(args: Namespace, *suffixes: str) -> None:
 
 
 def check_folder(args: Namespace) -> None:
+    from pyro_scholar.lifecycle.storage import check_place
+
+    check_place(args.output / "model")
     check_files((args.output / name for name in ("model/model.json", *_RESULTS)), args)
 
 
 def fit_and_write(
     fit: ps.Scholar, corpus: ps.Corpus, args: Namespace, checkpoint: Path | None = None
 ) -> None:
-    """Train, save the model, and only then touch the tables. End by printing the topics."""
-    from pyro_scholar.analysis.topics.words import OWN_WORDS
-    from pyro_scholar.report.export import to_csv
-
+    """Train, save the model, and only then touch the tables."""
     # The verdict is printed under the topics, where it will be seen.
     warnings.simplefilter("ignore", VerdictWarning)
     fit.set_params(verbose=not args.quiet and console.is_leader())
@@ -95,13 +103,20 @@ def fit_and_write(
     announce(f"Saved the model in {folder / 'model'}.", args)
     for name in _RESULTS:  # so that a fault from here on cannot leave the tables of two fits
         (folder / name).unlink(missing_ok=True)
-    to_csv(topics := fit.topics(by=args.ranking), folder / "topics.csv")
-    to_csv(fit.documents(), folder / "documents.csv")
+    write_tables(fit, args)
+
+
+def write_tables(fit: ps.Scholar, args: Namespace) -> None:
+    """Those that the folder lacks. End by printing the topics."""
+    from pyro_scholar.analysis.topics.words import OWN_WORDS
+
+    folder, topics = args.output, fit.topics(by=args.ranking)
     own = {"interaction_words": {"among": None if args.ranking == "weight" else OWN_WORDS}}
-    for name in _COVARIATE_TABLES:
-        with suppress(InputError):  # the model has no such term
-            to_csv(getattr(fit, name)(**own.get(name, {})), folder / f"{name}.csv")
-    to_csv(fit.history_, folder / "history.csv")
+    tables = {"topics": lambda: topics, "history": lambda: fit.history_}
+    for name in (name for name in _TABLES if not (folder / f"{name}.csv").exists()):
+        with suppress(InputError) if name in _COVARIATE_TABLES else nullcontext():  # no such term
+            table = (tables.get(name) or getattr(fit, name))(**own.get(name, {}))
+            ps.to_csv(table, folder / f"{name}.csv")
     written = ", ".join(name for name in _RESULTS if (folder / name).exists())
     announce(f"Wrote {written} beside it.\n", args)
     _print_topics(fit, topics, args.scale or "tokens")
@@ -110,9 +125,9 @@ def fit_and_write(
 
 def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
     """The last step of a fit. Give the exit status."""
-    if not console.is_leader():
-        return 0
     folder: Path = args.output
+    if not console.is_leader() or (folder / "report.html").exists():
+        return 0
     try:
         fit.report(folder / "report.html", scale=args.scale, ranking=args.ranking, **options)
     except Exception as error:  # Whatever it is, the user must hear that the fit is not lost.

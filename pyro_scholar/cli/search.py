@@ -40,18 +40,20 @@ def configure(parser: ArgumentParser) -> None:
     inputs.add_scale(parser)
     inputs.add_file(parser)
     settings.add_settings(parser)
-    # The tables are made anew from the runs, and runs of another search are refused.
-    parser.set_defaults(overwrite=True)
 
 
 def run(args: Namespace) -> None:
     if (args.contrast or args.weights) and not args.formula:
         raise InputError("--contrast and --weights need --formula.")
     runs, found, picture, effects = paths = [args.output / name for name in _RESULTS]
+    # The tables are made anew from the runs, and runs of another search are refused.
+    args.overwrite = any(args.output.glob("k*-seed*/model.json"))
+    if taken := [path for path in paths if path.exists() and not args.overwrite]:
+        raise InputError(f"{str(taken[0])!r} is in the way, and is no search's. Choose another -o.")
     outputs.check_files(paths, args)
     from pyro_scholar.core.files import replacing
     from pyro_scholar.estimator import as_estimator
-    from pyro_scholar.lifecycle.search import restore_like
+    from pyro_scholar.lifecycle.storage import restore_like
 
     corpus = inputs.read(args)
     estimator = settings.estimator(args, corpus).set_params(verbose=not args.quiet)

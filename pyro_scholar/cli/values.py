@@ -55,7 +55,8 @@ def words(text: str) -> list[str]:
     if not (text.endswith(".txt") or "/" in text or ("," not in text and path(text).is_file())):
         return [word.strip() for word in text.split(",") if word.strip()]
     try:
-        lines = path(text).read_text(encoding="utf-8-sig").splitlines()
+        content = path(text).read_bytes()
+        lines = content.decode(json.detect_encoding(content)).splitlines()
     except UnicodeError:
         raise InputError(f"{text!r} is not UTF-8 text. Save it as that.") from None
     return [line.strip() for line in lines if line.strip()]

@@ -80,5 +80,5 @@ def _agreement(corpus: Corpus, given: Any) -> int:
     frame, score = pd.DataFrame(given).reset_index(drop=True), 0
     for name in frame.columns.intersection(corpus.metadata.columns):
         own, other = frame[name].map(repr), corpus.metadata[name].map(repr)
-        score += own.equals(other) + (own.groupby(other).nunique().max() == 1)
+        score += own.equals(other) + int(own.groupby(other).nunique().max() == 1)
     return score

@@ -12,7 +12,10 @@ from scipy import sparse
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.processed import is_processed, read_processed
+from pyro_scholar.data.files.stray_rows import count_headings, warn_of_totals
 from pyro_scholar.data.files.tables import read_table
+from pyro_scholar.data.frames import as_frame, is_frame
+from pyro_scholar.data.metadata.disguises import typed
 from pyro_scholar.data.split import split
 from pyro_scholar.data.text.documents import (
     as_count_matrix,
@@ -64,7 +67,7 @@ class Corpus:
         decimal: str | None = None,
         missing: Sequence[str] = (),
     ) -> "Corpus":
-        """Read CSV, TSV, JSON Lines, Parquet or Excel (gzipped too), or a folder of .txt files.
+        """Read CSV, JSON, Parquet, Excel, ODS, Stata or SPSS, zipped or not, or a folder.
 
         A folder from the authors' scripts gives its training split, and its PREFIX.npz another.
 
@@ -72,9 +75,10 @@ class Corpus:
             text: The column of texts.
             id: The column of ids. By default "id" if there is one, else row numbers from 0.
             sep: The separator. By default the one that the header uses.
-            encoding: The text encoding. By default UTF-8.
+            encoding: The text encoding. By default UTF-8, or UTF-16 if a byte-order mark says so.
             sheet: A workbook's sheet, by name or by position from 0.
             header: The header's line number, from 1. By default the line that names `text`.
+                With 0 there is none, and each line of a text file is one document.
             decimal: "," to rewrite decimal commas in metadata, or "." never to.
             missing: Spellings that mean a missing value in metadata.
         """
@@ -90,17 +94,24 @@ class Corpus:
     @classmethod
     def from_frame(cls, df: pd.DataFrame, text: str = "text", id: str | None = None) -> "Corpus":
         """Take texts from one column. Ids default to an "id" column, else the frame's index."""
-        _check_frame(df)
+        df = as_frame(df)
         text = require_column(df.columns, text, "text", "the data")
         id = require_column(df.columns, id, "id", "the data") if id is not None else _id_column(df)
-        return cls(
-            df.index if id is None else pd.Index(df[id]),
+        corpus = cls(
+            df.index.to_flat_index() if id is None else pd.Index(df[id]),
             df.drop(columns=[text]).reset_index(drop=True),
             **as_documents(df[text].tolist(), f"Column {text!r}"),
             text_column=text,
             id_column=id,
             frame_index=df.index,
         )
+        if count := count_headings(df.columns, df.iloc[:2].to_numpy(object).tolist()):
+            warn(
+                f"The data starts with {count} row{'s' * (count > 1)} of a survey's headings. Pass "
+                f"data[{count}:], or read the file with Corpus.read, which leaves them out."
+            )
+        warn_of_totals(corpus.texts or corpus.tokens or (), corpus.metadata, "the data")
+        return corpus
 
     @classmethod
     def from_texts(cls, texts: Iterable[str], metadata: pd.DataFrame | None = None) -> "Corpus":
@@ -130,7 +141,7 @@ class Corpus:
         cls, source: object, size: int, metadata: pd.DataFrame | None, **documents: Any
     ) -> "Corpus":
         indexed = source.index if isinstance(source, pd.Series | pd.DataFrame) else None
-        ids = pd.RangeIndex(size) if indexed is None else indexed
+        ids = pd.RangeIndex(size) if indexed is None else indexed.to_flat_index()
         if indexed is None and isinstance(metadata, pd.Series | pd.DataFrame):
             indexed = metadata.index if len(metadata) == size else None
         rows = pd.DataFrame(index=pd.RangeIndex(size))
@@ -144,7 +155,7 @@ class Corpus:
                 {k: _values(in_order(self, v, "metadata")) for k, v in frame.items()}
             )
         else:
-            _check_frame(frame := frame.to_frame() if isinstance(frame, pd.Series) else frame)
+            frame = as_frame(frame.to_frame() if isinstance(frame, pd.Series) else frame)
             frame = in_order(self, frame, "metadata")
         if len(frame) != len(self):
             raise InputError(
@@ -153,6 +164,12 @@ class Corpus:
         name = _id_column(frame) if self.id_column is None else self.id_column
         ids = pd.Index(frame[name]) if name is not None and name in frame else self.ids
         return replace(self, ids=ids, metadata=frame.reset_index(drop=True), id_column=name)
+
+    def typed_metadata(self) -> pd.DataFrame:
+        """The metadata with numbers and dates as formulas read them. Ids stay as typed."""
+        frame = self.metadata.set_axis(self.ids)
+        columns = {n: c if n == self.id_column else typed(c) for n, c in frame.items()}
+        return pd.DataFrame({n: c.array for n, c in columns.items()}, self.metadata.index)
 
     def with_embeddings(self, vectors: Any, column: str = "embedding") -> "Corpus":
         """Add a documents x dimensions array as a metadata column, for the contextual guide."""
@@ -212,14 +229,16 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
     """Accept documents in any of the forms that the estimator takes."""
     if isinstance(data, Corpus):
         return data
-    if isinstance(data, pd.DataFrame):
+    if is_frame(data) or hasattr(type(data), "collect"):
         corpus = Corpus.from_frame(data, text, id)
         corpus.is_frame = True
         return corpus
     if sparse.issparse(data):
         return Corpus.from_counts(data, None)
+    if hasattr(data, "__array__") and not hasattr(data, "__iter__"):
+        data = np.asarray(data)
     if isinstance(data, np.ndarray) and data.ndim == 2:
-        if data.dtype.kind in "biufc":
+        if data.dtype.kind in "biufc" or (data[:, 1:].size and not isinstance(data[0, 0], str)):
             return Corpus.from_counts(data, None)
         if data.shape[1] != 1:
             raise InputError(f"An array of texts must have one column, not {data.shape[1]}.")
@@ -245,16 +264,8 @@ def _warn_of_numbers_as_text(metadata: pd.DataFrame, name: Any) -> None:
         warn(
             f"The mask is the same for every document. Column {name!r} holds numbers as text, such "
             f"as {cells.iloc[0]!r}, so if you compared it with a number, convert it first: "
-            f"pd.to_numeric(corpus.metadata[{name!r}])."
+            f"corpus.typed_metadata()[{name!r}]."
         )
-
-
-def _check_frame(frame: object) -> None:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError(f"Expected a pandas DataFrame, not {type(frame).__name__}.")
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()].unique()
-        raise InputError(f"These column names are repeated: {listing(repeated)}.")
 
 
 def _id_column(frame: pd.DataFrame) -> str | None:

@@ -9,11 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-import psutil
 import torch
 from scipy import sparse
 from torch import Tensor
 
+from pyro_scholar.core.memory import free_memory
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
@@ -180,7 +180,7 @@ class CorpusSchema:
     def reserve(self, name: str, n_weights: int, advice: str | Message) -> None:
         """Refuse, before they are made, weights that could not be trained in this memory."""
         self.reserved += n_weights * BYTES_PER_WEIGHT
-        available = psutil.virtual_memory().available
+        available = free_memory()
         if self.training is not None and self.reserved > available:
             raise InputError(
                 f"With the {n_weights:,} weights of {name}, training needs about "

@@ -17,11 +17,17 @@ import torch
 from safetensors import SafetensorError, safe_open
 
 from pyro_scholar.core.files import write_atomically
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, warn
 
 SECONDS = 10.0  # between checkpoints, unless they are so slow to write that they must be rarer
 
 History = list[dict[str, float]]
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether a file is one of these, even if cut short, and not a user's own of that name."""
+    with path.open("rb") as file:
+        return b'"identity"' in file.read(2**16)
 
 
 @dataclass
@@ -44,7 +50,9 @@ class Checkpoint:
             return []
         try:
             with safe_open(self.path, "pt") as file:
-                notes, tensors = file.metadata() or {}, {k: file.get_tensor(k) for k in file.keys()}  # noqa: SIM118
+                notes = file.metadata() or {}
+            # From a copy: tensors that kept the file mapped would stop Windows from replacing it.
+            tensors = safetensors.torch.load(self.path.read_bytes())
         except SafetensorError as error:
             raise InputError(
                 f"The checkpoint {self.path} is damaged ({error}). Remove it."
@@ -73,7 +81,13 @@ class Checkpoint:
         tensors["history"] = torch.tensor([list(h.values()) for h in history], dtype=torch.float64)
         notes = {"identity": self.identity, "terms": json.dumps(list(history[0]))}
         copies = {name: tensor.cpu().contiguous().clone() for name, tensor in tensors.items()}
-        write_atomically(self.path, safetensors.torch.save(copies, notes))
+        try:
+            write_atomically(self.path, safetensors.torch.save(copies, notes))
+        except OSError as error:  # the fit is worth more than its checkpoint
+            warn(
+                f"Cannot write the checkpoint {str(self.path)!r}: {error.strerror or error}. If "
+                "training stops, it cannot go on from here."
+            )
         self._due = time.monotonic() + max(SECONDS, 30 * (time.monotonic() - began))
 
     @property

@@ -54,8 +54,10 @@ class Team:
 
 def join_team(device: torch.device) -> Team:
     """The team that `torchrun` started, or this process alone."""
-    if not distributed.is_torchelastic_launched() or int(os.environ["WORLD_SIZE"]) == 1:
+    if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
         return Team()
+    if not distributed.is_available():
+        raise InputError("This build of torch cannot run several processes. Leave torchrun out.")
     if not distributed.is_initialized():
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
         atexit.register(distributed.destroy_process_group)

@@ -20,10 +20,8 @@ from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.version import __version__
-from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
-from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.covariates import Covariates, Embedder
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
@@ -36,7 +34,6 @@ from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.choice import as_recipe, choose, is_open, name_of, with_changes
 from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_settings
 from pyro_scholar.parts.gaps import FillGaps
-from pyro_scholar.parts.labels import as_mapping
 from pyro_scholar.parts.priors import start_values
 from pyro_scholar.parts.schema import Schema
 
@@ -118,17 +115,6 @@ def build_pair(settings: Settings, schema: Schema, classes: dict[str, type], see
         options = settings.guide_options or {}
         guide = definitions.build(classes["guide"], model, schema, options=options)
     return Pair(model.eval(), guide.eval())
-
-
-def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
-    """scikit-learn's `y` is the label, if one is named and the data has no such column."""
-    names = list(as_mapping(labels))
-    if y is None or len(names) != 1 or has_column(corpus.metadata, names[0]):
-        return corpus
-    if len(y := in_order(corpus, y, "y")) != len(corpus):
-        raise InputError(f"There are {len(corpus):,} documents but {len(y):,} values in y.")
-    values = y.array if isinstance(y, pd.Series) else list(y)
-    return replace(corpus, metadata=corpus.metadata.assign(**{names[0]: values}))
 
 
 def fingerprint(data: Dataset) -> str:

@@ -65,7 +65,7 @@ def contents(value: Any, depth: int = 12) -> Any:
         return [value.__name__, inner([value.__defaults__, closed, value.__code__.co_names])]
     if depth and getattr(value, "__dict__", None) and not inspect.ismodule(value):
         return [inner(type(value)), inner(vars(value))]
-    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
 
 
 def behaviour(state: FitState) -> dict[str, Any]:

@@ -49,7 +49,7 @@ from pyro_scholar.lifecycle.build import build_for_prior
 from pyro_scholar.lifecycle.choice import as_recipe, is_open, with_changes
 from pyro_scholar.lifecycle.migrations import migrate_identity, released_vectorizer
 from pyro_scholar.lifecycle.settings import Settings, as_dict
-from pyro_scholar.lifecycle.storage import restore, save, settings_to_json
+from pyro_scholar.lifecycle.storage import restore_like, save, settings_to_json
 from pyro_scholar.lifecycle.training import train
 from pyro_scholar.parts.labels import as_mapping
 
@@ -264,13 +264,6 @@ def _one_thread() -> Iterator[None]:
             yield
     finally:
         torch.set_num_threads(before)
-
-
-def restore_like(settings: Settings, place: Path) -> FitState:
-    """Open a saved model, with whatever code of the user's own the settings have."""
-    tokenizer = (settings.preprocessing or Preprocessing()).tokenizer
-    families = as_mapping(settings.labels)
-    return restore(place, settings.model, settings.guide, families, tokenizer, settings.device)
 
 
 def _read(path: Path) -> dict[str, Any]:

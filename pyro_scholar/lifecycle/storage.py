@@ -6,7 +6,9 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from pyro_scholar.analysis.fitted import SCORING, Fitted
 from pyro_scholar.analysis.state import Choice, FitState, Origin
 from pyro_scholar.analysis.topics.tokens import Profiles
 from pyro_scholar.analysis.verdict import Verdict
-from pyro_scholar.core.files import write_atomically
+from pyro_scholar.core.files import claimed, write_atomically
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.errors import InputError, Option
@@ -40,8 +42,11 @@ INDEX = "model.json"
 
 
 def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
-    """Write the model to a folder. One that is already there stays whole until this one is."""
-    folder = Path(folder).expanduser()
+    """Write the model to a folder. One that is already there stays whole until this one is.
+
+    No other file is touched, and a `model.json` that is not a saved model's is refused.
+    """
+    check_place(folder := Path(folder).expanduser())
     tensors = fit.state_.pair.modules.state_dict()
     tensors |= {f"schema.{name}": tensor for name, tensor in fit.schema_.tensors.items()}
     if profiles := fit.state_.profiles:
@@ -68,12 +73,29 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
     }
     state = json.loads(json.dumps(state, default=_plain))
     index = json.dumps(state | {"sha256": _checksum(state)}, indent=1)
-    # The weights are named by their hash, so replacing the index is the one step that commits.
-    write_atomically(folder / _weights_name(digest), weights)
-    write_atomically(folder / INDEX, index.encode())
-    for stale in folder.glob("weights-*.safetensors"):
-        if stale.name != _weights_name(digest):
-            stale.unlink(missing_ok=True)
+    with claimed(folder, is_folder=True, wait=True):
+        # The weights are named by their hash, so replacing the index is the one step that commits.
+        write_atomically(folder / _weights_name(digest), weights)
+        write_atomically(folder / INDEX, index.encode())
+        for stale in folder.glob(_weights_name("?" * 12)):
+            if stale.name != _weights_name(digest) and _is_named_by_hash(stale):
+                stale.unlink()
+
+
+def check_place(folder: Path) -> None:
+    if (index := folder / INDEX).exists():
+        with index.open("rb") as file:  # by its start, so that one that was cut short is ours too
+            if not re.match(rb'\{\s*"format": \d+,\s*"settings"', file.read(100)):
+                raise InputError(
+                    f"{str(index)!r} is not a model that pyro-scholar saved, so it is not "
+                    "replaced. Choose another folder."
+                )
+
+
+def _is_named_by_hash(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return path.name == _weights_name(hashlib.file_digest(file, "sha256").hexdigest())
+    return False
 
 
 def restore(
@@ -127,6 +149,13 @@ def restore(
     if saved.get("behaviour"):
         check_behaviour(state, saved["behaviour"])
     return state
+
+
+def restore_like(settings: Settings, place: Path) -> FitState:
+    """Open a saved model, with whatever code of the user's own the settings have."""
+    tokenizer = (settings.preprocessing or Preprocessing()).tokenizer
+    families = as_mapping(settings.labels)
+    return restore(place, settings.model, settings.guide, families, tokenizer, settings.device)
 
 
 def _has_own_code(state: FitState, settings: Mapping[str, Any]) -> bool:

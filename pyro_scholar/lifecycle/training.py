@@ -26,6 +26,7 @@ from pyro_scholar.lifecycle.build import build
 from pyro_scholar.lifecycle.calibration import calibrate
 from pyro_scholar.lifecycle.identity import course_of_training
 from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.lifecycle.storage import restore_like, settings_to_json
 from pyro_scholar.parts.labels import unpooled_terms
 from pyro_scholar.parts.schema import Schema
 
@@ -64,6 +65,18 @@ def train(
     state = replace(state, history=history, verdict=verdict, profiles=profiles)
     calibrate(state, settings, train)
     return state
+
+
+def recall(settings: Settings, corpus: Corpus, folder: Path) -> FitState | None:
+    """The saved model with its documents, if it is what `train` would give."""
+    built, saved = build(settings, corpus)[0], restore_like(settings, folder)
+    settings_of = (settings_to_json(s.origin.settings | {"verbose": False}) for s in (built, saved))
+    origins = [
+        replace(state.origin, settings=own, versions={})
+        for state, own in zip((built, saved), settings_of, strict=True)
+    ]
+    is_same = origins[0] == origins[1] and built.schema.vocabulary == saved.schema.vocabulary
+    return replace(saved, corpus=corpus, counts=built.counts) if is_same else None
 
 
 def _language_doubts(fit: Fitted, corpus: Corpus) -> list[str]:

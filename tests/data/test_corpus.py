@@ -56,14 +56,14 @@ def test_odd_selections(frame):
     assert (len(train), test.texts) == (3, ["d"])
 
 
-def test_metadata_is_matched_by_position():
+def test_metadata_is_matched_by_index_or_else_by_position():
     texts = pd.Series(["a", "b"], index=[5, 6])
     assert list(Corpus.from_texts(texts).ids) == [5, 6]
     corpus = Corpus.from_texts(texts, pd.DataFrame({"id": ["p", "q"]}))
     assert list(corpus.ids) == list(corpus.with_metadata(pd.DataFrame({"x": [1, 2]})).ids)
     assert list(corpus.ids) == ["p", "q"]
-    with pytest.warns(ScholarWarning, match="different orders"):
-        Corpus.from_texts(texts, pd.DataFrame({"x": [1, 2]}, index=[6, 5]))
+    reversed_ = pd.DataFrame({"x": [1, 2]}, index=[6, 5])
+    assert list(Corpus.from_texts(texts, reversed_).metadata["x"]) == [2, 1]
     with pytest.raises(InputError, match="2 documents but 1 rows"):
         Corpus.from_texts(texts, pd.DataFrame({"x": [1]}))
 

@@ -9,11 +9,11 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import psutil
 import torch
 
 from pyro_scholar.analysis.fitted import Documents, Fitted, blank_batch, prepare
 from pyro_scholar.analysis.state import FitState
+from pyro_scholar.core.memory import free_memory
 from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.errors import InputError, Option, listing, warn
@@ -88,7 +88,7 @@ def axes_of(site: Any, n_topics: int) -> Mapping[str, Sequence[Any]]:
 
 def reserve(what: str, n_bytes: int, *advice: object) -> None:
     """Refuse a result that would take more than half of the free memory."""
-    if 2 * n_bytes > (free := psutil.virtual_memory().available):
+    if 2 * n_bytes > (free := free_memory()):
         problem = f"{what} need {n_bytes / 2**30:,.1f} GiB, and {free / 2**30:,.1f} GiB is free. "
         raise InputError(problem, *advice)
 

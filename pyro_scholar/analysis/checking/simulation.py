@@ -197,7 +197,7 @@ def _frame(fit: Fitted, data: Any, size: Any, length: Any, seed: int) -> tuple[C
         typical = np.full(len(data), round(schema.mean_length))
         matrix = _of_lengths(typical, schema.n_words)
         corpus = replace(
-            Corpus.from_counts(matrix, None), ids=data.index, frame_index=data.index
+            Corpus.from_counts(matrix, None), ids=data.index.to_flat_index(), frame_index=data.index
         ).with_metadata(data)
         counts = Counts(matrix, np.full(len(data), "ok"), 0.0)
     else:

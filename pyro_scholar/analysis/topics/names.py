@@ -30,7 +30,7 @@ def name_topics(fit: Fitted, names: Any) -> None:
     `names` may also be a file or a table with the columns `topic` and `name`. If it has
     `merged_as` and `set_aside`, as the report's file does, they take the place of `merge_topics`.
     """
-    if isinstance(names, str | os.PathLike | pd.DataFrame):
+    if isinstance(names, os.PathLike | pd.DataFrame) or (isinstance(names, str) and "." in names):
         return _curate(fit, read_names(fit, names))
     defaults, result = default_names(fit.schema_.n_topics), list(fit.topic_names_)
     if isinstance(names, Mapping | pd.Series):

@@ -2,28 +2,19 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
-from typing import Any
+from functools import partial
 
 import pandas as pd
 
 from pyro_scholar.data import limits
-from pyro_scholar.data.files.headers import (
-    SEARCH_DEPTH,
-    Row,
-    filled,
-    find_header,
-    names_column,
-    require_column,
-)
-from pyro_scholar.data.files.records import Table, gather_rows
+from pyro_scholar.data.files.dialects import Dialect, Lines, find_dialect, is_table
+from pyro_scholar.data.files.headers import Row
+from pyro_scholar.data.files.records import Table, gather, gather_rows
+from pyro_scholar.data.files.streams import Source
 from pyro_scholar.errors import InputError, Option, must_be, warn
 
-_SEPARATORS = ",;\t|"
-_TOP_WIDTH = 2**20  # The search for the header reads this much of a line.
-_NO_SEPARATOR = "\x1f"  # for a file of one column, where commas are part of the text
 _COMMA_NUMBER = re.compile(
     r"[-+−]?(?:\d*|[1-9]\d{0,2}(?:[. \xa0\u202f]\d{3})+)(?:,\d+)?(?:[eE][-+]?\d+)?"
 )
@@ -32,34 +23,36 @@ _NOT_A_NUMBER = {"na", "n/a", "#n/a", "nan", "null", "none", "-", "."}
 
 
 def read_delimited(
-    lines: Callable[[], Iterator[str]], text: str, sep: str | None, header: int | None, where: str
-) -> tuple[Table, str]:
-    """Give the table and its separator. Each call of `lines` starts from the top of the file."""
+    source: Source, encoding: str | None, text: str, sep: str | None, header: int | None
+) -> tuple[Table, str | None]:
+    """Give the table and its separator."""
+    lines, where = partial(source.lines, encoding), source.where
     sep = "\t" if sep in ("\\t", "tab") else sep
     if sep is not None and (not isinstance(sep, str) or len(sep) != 1 or sep in '"\r\n'):
         raise must_be("sep", "one character, such as ';'", sep)
-    numbered = islice(enumerate(lines(), start=1), (header or 1) - 1, header or SEARCH_DEPTH)
-    top = {number: line[:_TOP_WIDTH] for number, line in numbered}
-    if "\0" in next(iter(top.values()), ""):
-        encoding = Option("encoding", "utf-16-le")
-        raise InputError(f"{where} has NUL bytes. If it is UTF-16, pass ", encoding, ".")
+    if header == 0:
+        return _read_lines(lines, text, where), None
     with _long_cells():
-        tops = {mark: _top_rows(top, mark) for mark in sep or _SEPARATORS}
-        found = max(tops, key=lambda mark: _merit(tops[mark], text))
-        line, names = head = find_header(tops[found], text, header, where)
-        limits.check_columns(len(names), where)
-        if not names_column(names, text):
-            require_column([name.strip() for name in names], text, "text", where)
-        if header is None and len(names) == 1:
-            _refuse_title(tops, line, text, where)
-        if sep is None and len(names) == 1:
-            found = _NO_SEPARATOR
-        spaced = found != " " and top[line].count(found + " ") == len(names) - 1 > 0
-        dialect: dict[str, Any] = {"delimiter": found, "skipinitialspace": spaced, "strict": True}
-        if found == "\t" and _is_unquoted(islice(lines(), line, None), len(names), dialect):
-            dialect["quoting"] = csv.QUOTE_NONE
-        body = _rows(islice(lines(), line, None), head, where, dialect)
-        return gather_rows(head, body, text, where), found
+        try:
+            dialect = find_dialect(lines, text, sep, header, where)
+            table = gather_rows(dialect.head, _rows(lines, dialect, where), text, where)
+            return table, dialect.options["delimiter"]
+        except InputError as error:
+            if source.suffix != ".txt" or sep or header or "\0" in next(lines(), "\0"):
+                raise
+            if is_table(lines, text):
+                advice = " If each line is one document, pass ", Option("header", 0), "."
+                raise type(error)(error, *advice) from None
+    table = _read_lines(lines, text, where)
+    first = next(iter(table.documents["texts"]), "")
+    warn(f"{where} has no column {text!r}, so each line is one document, from {first!r:.60} on.")
+    return table, None
+
+
+def _read_lines(lines: Lines, text: str, where: str) -> Table:
+    numbered = enumerate(lines(), start=1)
+    records = ((n, line.removesuffix("\n"), list[str]()) for n, line in numbered if line.strip())
+    return Table(text, *gather(records, where))
 
 
 @contextmanager
@@ -71,52 +64,9 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(previous)
 
 
-def _top_rows(top: dict[int, str], sep: str) -> list[Row]:
-    """Split the lines that may be the header, each alone, so that no title can swallow it."""
-    dialect: dict[str, Any] = {"delimiter": sep, "skipinitialspace": sep != " "}
-    return [
-        (number, next(csv.reader([line], **dialect), [])[: limits.MAX_COLUMNS + 1])
-        for number, line in top.items()
-    ]
-
-
-def _merit(rows: list[Row], text: str) -> tuple[int, int]:
-    """Rank a separator by how early it reveals the text column, then by the columns it gives."""
-    for line, cells in rows:
-        if names_column(cells, text):
-            return -line, len(cells)
-    return -(2**31), min([len(cells) for _, cells in rows if filled(cells)][:2], default=0)
-
-
-def _refuse_title(tops: dict[str, list[Row]], line: int, text: str, where: str) -> None:
-    """Stop a title such as "Text" from turning the table below it into one column."""
-    for rows in tops.values():
-        below, cells = next((row for row in rows if row[0] > line and filled(row[1])), (0, []))
-        if len(cells) > 1 and names_column(cells, text):
-            problem = f"Lines {line} and {below} of {where} could both be the header. Pass "
-            raise InputError(problem, Option("header", line), " or ", Option("header", below), ".")
-
-
-def _is_unquoted(lines: Iterable[str], width: int, dialect: dict[str, Any]) -> bool:
-    """Many TSV files have no quoting: a text may open with a quotation mark and never close it.
-
-    Such a file has the header's number of tabs on every line, and a quote that breaks its line.
-    """
-    broken = False
-    for line in lines:
-        if width == 1 or (line.strip() and line.count("\t") != width - 1):
-            return False
-        if not broken and '"' in line:
-            try:
-                broken = len(next(csv.reader([line], **dialect))) != width
-            except csv.Error:
-                broken = True
-    return broken
-
-
-def _rows(lines: Iterable[str], head: Row, where: str, dialect: dict[str, Any]) -> Iterator[Row]:
-    reader = csv.reader(lines, **dialect)
-    line, width = head[0] + 1, len(head[1])
+def _rows(lines: Lines, dialect: Dialect, where: str) -> Iterator[Row]:
+    reader, head = csv.reader(dialect.body(lines), **dialect.options), dialect.head
+    line, width = dialect.end + 1, len(head[1])
     try:
         for cells in reader:
             # In a file of one column, "" is how a blank text differs from an empty line.
@@ -129,7 +79,7 @@ def _rows(lines: Iterable[str], head: Row, where: str, dialect: dict[str, Any]) 
                         *("set ", Option("sep"), " or ", Option("header"), "."),
                     )
                 yield line, cells
-            line = head[0] + reader.line_num + 1
+            line = dialect.end + reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):
             advice = "Close its quote if that is open, or split long documents into parts."

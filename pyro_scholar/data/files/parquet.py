@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 import pyarrow
 from pyarrow import compute, parquet
 
@@ -11,23 +12,35 @@ from pyro_scholar.data.files.records import Table, store
 from pyro_scholar.data.files.streams import Source
 from pyro_scholar.errors import InputError, listing
 
+BATCH = 1024  # texts in memory at a time
+
 
 def read_parquet(source: Source, text: str) -> Table:
     where = source.where
     try:
-        file = parquet.ParquetFile(source.file)
+        file = parquet.ParquetFile(source.file, buffer_size=2**20, pre_buffer=False)
         _check_size(file.metadata, source)
-        frame = file.read().to_pandas(integer_object_nulls=True)
+        if (names := pd.Index(file.schema_arrow.names)).has_duplicates:
+            raise InputError(
+                f"{where} repeats the column name {listing(names[names.duplicated()])}."
+            )
+        found = require_column(names, text, "text", where)
+        others = [name for name in names if name != found]
+        frame = file.read(others, use_pandas_metadata=True).to_pandas(integer_object_nulls=True)
+        batches = file.iter_batches(BATCH, columns=[found], use_threads=False)
+        texts = (value for batch in batches for value in batch.column(0).to_pylist())
+        documents = store(texts, f"Column {found!r}")
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{where} is not a readable Parquet file: {error}") from None
-    named = [name for name in frame.index.names if name is not None and name not in frame]
+    named = [name for name in frame.index.names if name not in (None, found, *frame)]
     frame = (frame.reset_index(named) if named else frame).rename(columns=lambda c: str(c).strip())
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()]
         raise InputError(f"{where} repeats the column name {listing(repeated)}.")
-    text = require_column(frame.columns, text, "text", where)
-    documents = store(frame.pop(text), f"Column {text!r}")
-    return Table(text, documents, frame.set_axis(range(1, len(frame) + 1)))
+    rows = pd.RangeIndex(1, file.metadata.num_rows + 1)
+    return Table(
+        found.strip(), documents, frame.set_axis(rows) if frame.shape[1] else frame.reindex(rows)
+    )
 
 
 def _check_size(metadata: Any, source: Source) -> None:
@@ -43,10 +56,11 @@ def _check_size(metadata: Any, source: Source) -> None:
     )
     source.check_unpacked(size)
     strings = [column.path for column in columns if column.physical_type == "BYTE_ARRAY"]
-    file, size = parquet.ParquetFile(source.file, read_dictionary=strings), 0
+    options: Any = {"read_dictionary": strings, "buffer_size": 2**20, "pre_buffer": False}
+    file, size = parquet.ParquetFile(source.file, **options), 0
     for group in range(len(groups)):
-        for column in file.read_row_group(group, strings).columns:
-            source.check_unpacked(size := size + sum(map(_expanded_size, column.chunks)))
+        for batch in file.iter_batches(8 * BATCH, [group], strings, use_threads=False):
+            source.check_unpacked(size := size + sum(map(_expanded_size, batch.columns)))
 
 
 def _expanded_size(array: Any) -> int:

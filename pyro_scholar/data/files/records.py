@@ -8,11 +8,13 @@ import pandas as pd
 
 from pyro_scholar.data import limits
 from pyro_scholar.data.files.headers import Row, column_name
+from pyro_scholar.data.files.stray_rows import without_headings
 from pyro_scholar.data.text.documents import as_documents, is_missing
 from pyro_scholar.data.text.texts import Texts
 from pyro_scholar.errors import InputError
 
-BLOCK_CELLS = 100_000
+# Each block costs some time for every column, so a wide table's must not shrink to a few rows.
+BLOCK_CELLS, BLOCK_ROWS = 100_000, 333
 
 Record = tuple[int, Any, list[str] | dict[str, Any]]  # a line number, a text and its metadata
 
@@ -55,7 +57,7 @@ def gather(records: Iterable[Record], where: str) -> tuple[dict[str, Any], pd.Da
         block, size = {}, 0
         for line, text, cells in records:
             block[line] = cells
-            if (size := size + len(cells) + 1) >= BLOCK_CELLS:
+            if (size := size + len(cells) + 1) >= BLOCK_CELLS and len(block) >= BLOCK_ROWS:
                 frames.append(_compact(block))
                 block, size = {}, 0
             yield text
@@ -69,10 +71,11 @@ def gather(records: Iterable[Record], where: str) -> tuple[dict[str, Any], pd.Da
 def _compact(block: dict[int, Any]) -> pd.DataFrame:
     """Put strings in pandas' own type, which is a fraction of the size. Retype nothing else."""
     frame = pd.DataFrame(list(block.values()), index=pd.Index(list(block), int), dtype=object)
-    for name, column in frame.items():
-        if pd.api.types.infer_dtype(column, skipna=True) == "string":
-            frame[name] = column.infer_objects()
-    return frame
+    columns = {
+        name: column.infer_objects() if pd.api.types.infer_dtype(column) == "string" else column
+        for name, column in frame.items()
+    }
+    return pd.DataFrame(columns, frame.index, copy=False)
 
 
 def gather_rows(head: Row, body: Iterable[Row], text: str, where: str) -> Table:
@@ -81,6 +84,7 @@ def gather_rows(head: Row, body: Iterable[Row], text: str, where: str) -> Table:
     limits.check_columns(len(names), where)
     _refuse_repeats(filter(None, names), line, where)
     place = names.index(text := column_name(names, text))
+    body = without_headings(head[1], body, where)
     records = ((number, cells.pop(place), cells) for number, cells in body)
     documents, frame = gather(records, where)
     places = [position for position in range(len(names)) if position != place]

@@ -1,18 +1,24 @@
 """A file's bytes, unpacked, and its lines, one at a time."""
 
+import bz2
 import gzip
+import json
+import lzma
 import os
 import tempfile
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from pyro_scholar.data import limits
 from pyro_scholar.data.scratch import naming_the_folder, write_all
-from pyro_scholar.errors import InputError, Option
+from pyro_scholar.errors import InputError, Option, listing
+
+PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": None}
 
 
 @dataclass
@@ -22,16 +28,22 @@ class Source:
     file: IO[bytes]
     where: str
     packed: int  # its size on the disk
+    suffix: str  # of its content, in lower case
 
     def check_unpacked(self, size: int) -> None:
         limits.check_unpacked(size, self.packed, self.where)
 
-    def lines(self, encoding: str | None) -> Iterator[str]:
-        """Start again from line 1. Every kind of line ending becomes "\\n"."""
-        descriptor, count, most = self.file.fileno(), 0, limits.MAX_CHARACTERS
+    def lines(self, encoding: str | None, whole: bool = False) -> Iterator[str]:
+        """Start again from line 1. Every kind of line ending becomes "\\n".
+
+        With `whole`, a line may be of any length, as an array of JSON is.
+        """
+        descriptor, count, most = self.file.fileno(), 0, 2**62 if whole else limits.MAX_CHARACTERS
+        os.lseek(descriptor, 0, os.SEEK_SET)
+        encoding = encoding or json.detect_encoding(os.read(descriptor, 4))  # by byte-order mark
         os.lseek(descriptor, 0, os.SEEK_SET)
         try:
-            with open(descriptor, encoding=encoding or "utf-8", closefd=False) as text:
+            with open(descriptor, encoding=encoding, closefd=False) as text:
                 while line := text.readline(most + 2):
                     count += 1
                     if len(line) - line.endswith("\n") > most:
@@ -47,24 +59,23 @@ class Source:
                 count += error.object.count(b"\n", 0, error.start)
                 cause = f"{error.reason} on line {count + 1}"
             raise InputError(
-                f"{self.where} is not {encoding or 'UTF-8'} text ({cause}). Name its encoding, ",
-                *("such as ", Option("encoding", "cp1252"), " for a Windows CSV, "),
-                *(Option("encoding", "utf-16"), " for Excel's Unicode text, or "),
-                *(Option("encoding", "utf-16-le"), " if that has no byte-order mark."),
+                f"{self.where} is not {encoding.removesuffix('-sig').upper()} text ({cause}). ",
+                *("Name its encoding, such as ", Option("encoding", "cp1252"), " for Windows."),
             ) from None
 
 
 @contextmanager
 def opened(path: Path) -> Iterator[Source]:
-    """A gzip file or a pipe is copied out first, so it is known to be whole before it is parsed."""
+    """A packed file or a pipe is copied out first, so it is known to be whole when it is parsed."""
     where = repr(str(path))
     with ExitStack() as stack:
         with _reading(where):
             file = stack.enter_context(path.open("rb"))
-        source = Source(file, where, os.fstat(file.fileno()).st_size)
-        is_gzip = path.suffix.lower() == ".gz"
-        if is_gzip or not file.seekable():
-            stream = gzip.GzipFile(fileobj=file) if is_gzip else file
+        source = Source(file, where, os.fstat(file.fileno()).st_size, path.suffix.lower())
+        if source.suffix in PACKERS or not file.seekable():
+            with _reading(where):
+                stream, name = _unpacking(file, path, stack)
+            source.suffix = Path(name).suffix.lower()
             with naming_the_folder():
                 source.file = stack.enter_context(tempfile.TemporaryFile(buffering=0))
             while True:
@@ -78,10 +89,32 @@ def opened(path: Path) -> Iterator[Source]:
         yield source
 
 
+def _unpacking(file: IO[bytes], path: Path, stack: ExitStack) -> tuple[IO[bytes], str]:
+    """The content, and its name."""
+    if (suffix := path.suffix.lower()) != ".zip":
+        return (PACKERS[suffix](file), path.stem) if suffix in PACKERS else (file, path.name)
+    archive = stack.enter_context(zipfile.ZipFile(file))
+    files = (Path(name) for name in archive.namelist() if not name.endswith("/"))
+    if len(names := [file.as_posix() for file in files if file.name[0] != "."]) != 1:
+        raise InputError(
+            f"{str(path)!r} must hold one table, and has {listing(names) or 'no file'}. Unpack it, "
+            "and name the file or the folder."
+        )
+    return stack.enter_context(archive.open(names[0])), names[0]
+
+
 @contextmanager
 def _reading(where: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, EOFError, zlib.error) as error:
+    # zipfile gives a RuntimeError for a password, and for a method of packing that it lacks.
+    except (
+        OSError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+    ) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {where}: {cause}.") from None

@@ -1,9 +1,7 @@
 """Files and folders as tables, with their cells as typed."""
 
-import io
 import os
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +9,20 @@ import pandas as pd
 import pyarrow
 
 from pyro_scholar.core.arguments import is_whole
-from pyro_scholar.data import limits
 from pyro_scholar.data.files.delimited import read_delimited, with_decimal_points
+from pyro_scholar.data.files.folders import count_types, list_files, read_texts
 from pyro_scholar.data.files.headers import column_name, require_column
-from pyro_scholar.data.files.json_lines import read_json_lines
-from pyro_scholar.data.files.records import Record, Table, gather
-from pyro_scholar.data.files.streams import opened
-from pyro_scholar.errors import InputError, Option, listing, must_be
+from pyro_scholar.data.files.json_lines import read_json
+from pyro_scholar.data.files.records import Table
+from pyro_scholar.data.files.stray_rows import warn_of_totals
+from pyro_scholar.data.files.streams import Source, opened
+from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 _FORMATS = {
     **dict.fromkeys([".csv", ".tsv", ".tab", ".txt", ""], "delimited"),
-    **dict.fromkeys([".jsonl", ".jsonlist", ".ndjson"], "json"),
-    **dict.fromkeys([".xlsx", ".xlsm"], "excel"),
+    **dict.fromkeys([".json", ".jsonl", ".jsonlist", ".ndjson"], "json"),
+    **dict.fromkeys([".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"], "workbook"),
+    **dict.fromkeys([".dta", ".sav", ".zsav"], "statistical"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
 }
 
@@ -41,43 +41,35 @@ def read_table(
     """Give the table, indexed from 0, and its id column. `Corpus.read` describes the options."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not {type(path).__name__}.")
-    if header is not None and not is_whole(header, 1, bools=True):
-        raise must_be("header", "a line number, counted from 1", header)
+    if header is not None and not is_whole(header, 0, bools=True):
+        raise must_be("header", "a line number, counted from 1, or 0 for none", header)
     if decimal not in (None, ".", ","):
         raise must_be("decimal", "'.' or ','", decimal)
     path, where = Path(path).expanduser(), repr(str(path))
-    kind = _format(path, where)
-    if kind == "folder":
-        table = _read_folder(path, text, encoding)
+    if not path.exists():
+        raise InputError(f"There is no file or folder {where}.")
+    if path.is_dir():
+        table, unit = _read_folder(path, text, encoding), "row"
     else:
         with opened(path) as source:
-            if kind == "delimited":
-                lines = partial(source.lines, encoding)
-                table, sep = read_delimited(lines, text, sep, header, where)
-            elif kind == "json":
-                table = read_json_lines(source.lines(encoding), text, where)
-            elif kind == "excel":
-                from pyro_scholar.data.files.workbooks import read_workbook
-
-                table = read_workbook(source, text, sheet, header)
-            else:
-                from pyro_scholar.data.files.parquet import read_parquet
-
-                table = read_parquet(source, text)
+            table, sep = _read_file(source, text, sep, encoding, sheet, header)
+        is_lines = _FORMATS[source.suffix] in ("delimited", "json") and source.suffix != ".json"
+        unit = "line" if is_lines else "row"
     frame = table.metadata
     if not len(frame):
         raise InputError(f"{where} has no documents.")
 
+    warn_of_totals(table.documents.get("texts") or table.documents["tokens"], frame, where)
     if id is None:
         id = column_name(frame, "id")
     elif (id := require_column([*frame, table.text_column], id, "id", where)) not in frame:
         problem = f" both name the column {id!r}. Leave "
         raise InputError(Option("id"), " and ", Option("text"), problem, Option("id"), " out.")
     if id is not None:
-        _check_ids(frame[id], "line" if kind in ("delimited", "json") else "row", where)
+        _check_ids(frame[id], unit, where)
     frame = frame.reset_index(drop=True)
     spellings = [missing] if isinstance(missing, str) else missing
-    blanks = {"", *(str(spelling).strip() for spelling in spellings)}
+    blanks = {"", *(str(spelling).strip() for spelling in spellings), *map(_spelled, spellings)}
     columns = {}
     for name, column in frame.items():
         if name != id:
@@ -110,48 +102,50 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame, column: str) -> pd
     return cells.replace(r"^'(?='*[=+\-@＝＋－＠])", "", regex=True).reset_index(drop=True)
 
 
-def _format(path: Path, where: str) -> str:
-    if path.is_dir():
-        return "folder"
-    if not path.exists():
-        raise InputError(f"There is no file or folder {where}.")
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in _FORMATS:
-        raise InputError(
-            f"Cannot read {where}: {suffix} files are not supported. "
-            f"Save it as one of {listing(filter(None, _FORMATS), limit=20)}."
-        )
-    return _FORMATS[suffix]
+def _read_file(
+    source: Source,
+    text: str,
+    sep: str | None,
+    encoding: str | None,
+    sheet: str | int | None,
+    header: int | None,
+) -> tuple[Table, str | None]:
+    """Give the table and its separator. A library is imported only when its format is met."""
+    match _FORMATS.get(source.suffix):
+        case "delimited":
+            return read_delimited(source, encoding, text, sep, header)
+        case "json":
+            return read_json(source, encoding, text), sep
+        case "workbook":
+            from pyro_scholar.data.files.workbooks import read_workbook
+
+            return read_workbook(source, text, sheet, header), sep
+        case "statistical":
+            from pyro_scholar.data.files.statistical import read_statistical
+
+            return read_statistical(source, text, encoding), sep
+        case "parquet":
+            from pyro_scholar.data.files.parquet import read_parquet
+
+            return read_parquet(source, text), sep
+    raise InputError(
+        f"Cannot read {source.where}: {source.suffix} files are not supported. "
+        f"Save it as one of {listing(filter(None, _FORMATS), limit=20)}."
+    )
 
 
 def _read_folder(folder: Path, text: str, encoding: str | None) -> Table:
-    found = (path.relative_to(folder) for path in folder.rglob("*.[tT][xX][tT]") if path.is_file())
-    # Through bytes, so that the ids and their order do not depend on the locale.
-    files = sorted(
-        (os.fsencode(path.as_posix()).decode(errors="backslashreplace"), folder / path)
-        for path in found
-        if not any(part.startswith(".") for part in path.parts)
-    )
-    if not files:
-        raise InputError(f"The folder {str(folder)!r} has no .txt files.")
-    nested = any("/" in name for name, _ in files)
-
-    def records() -> Iterator[Record]:
-        for row, (name, path) in enumerate(files, start=1):
-            cells = {"id": name, "folder": name.rpartition("/")[0]} if nested else {"id": name}
-            yield row, _read_text(path, encoding), cells
-
-    return Table(text, *gather(records(), repr(str(folder))))
-
-
-def _read_text(path: Path, encoding: str | None) -> str:
-    content = io.StringIO()
-    with opened(path) as source:
-        for line in source.lines(encoding):
-            content.write(line)
-            if content.tell() > limits.MAX_CHARACTERS:
-                raise limits.too_long(source.where)
-    return content.getvalue()
+    files, where = list_files(folder), repr(str(folder))
+    texts = {name: path for name, path in files.items() if path.suffix.lower() == ".txt"}
+    others = count_types([name for name in files if name not in texts])
+    if not texts:
+        raise InputError(f"The folder {where} has no .txt files{others and ', only '}{others}.")
+    if others:
+        warn(
+            f"Only the {len(texts):,} .txt files of {where} are read, and these are skipped: "
+            f"{others}. To include them, save them as plain text."
+        )
+    return read_texts(texts, text, encoding, where)
 
 
 def _check_ids(ids: pd.Series, unit: str, where: str) -> None:
@@ -170,10 +164,16 @@ def _mask(column: pd.Series, blanks: set[str]) -> pd.Series:
         absent = column.str.strip().isin(blanks).to_numpy(bool)
     else:
         simple = str | int | float
-        absent = np.array([isinstance(c, simple) and str(c).strip() in blanks for c in column])
+        absent = np.array(
+            [isinstance(c, simple) and _spelled(c) in blanks for c in column.tolist()], bool
+        )
     if not absent.any():
         return column
     return (column.astype(object) if column.dtype.kind in "biu" else column).mask(absent)
+
+
+def _spelled(cell: object) -> str:
+    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
 def _narrow(column: pd.Series) -> pd.Series:

@@ -1,16 +1,18 @@
-"""A sheet of an Excel workbook as a table of strings, spelled as a CSV file would have them."""
+"""A sheet of a workbook as a table of strings, spelled as a CSV file would have them."""
 
 import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import islice
 from typing import Any
 
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
+from python_calamine import CalamineError, CalamineWorkbook
 
 from pyro_scholar.data.files.headers import (
     SEARCH_DEPTH,
@@ -26,15 +28,12 @@ from pyro_scholar.errors import InputError, Option, listing, warn
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")
 
 _Cells = dict[int, str]  # a row's cells that are not empty, by position
+_Sheets = dict[str, Iterator[tuple[int, _Cells]]]  # each one's filled rows, with their numbers
 
 
 def read_workbook(source: Source, text: str, sheet: str | int | None, header: int | None) -> Table:
-    with _book(source, data_only=True) as book:
-        title = _choose(book, source, text, sheet, header)
-        valueless: set[tuple[int, int]] = set()
-        filled = list(_filled_rows(book[title], source, valueless))
-    if valueless:
-        _warn_of_formulas(source, title, valueless)
+    read = _read_xlsx if source.suffix in (".xlsx", ".xlsm") else _read_other
+    filled = read(source, partial(_choose, source=source, text=text, sheet=sheet, header=header))
     # Only the columns in use, so that one stray cell far to the right does not widen every row.
     used = sorted(set().union(*(cells for _, cells in filled)))
     source.check_unpacked(8 * len(used) * len(filled))
@@ -45,12 +44,47 @@ def read_workbook(source: Source, text: str, sheet: str | int | None, header: in
     return gather_rows((line, names), (row for row in rows if row[0] > line), text, source.where)
 
 
+def _read_xlsx(source: Source, choose: Callable[[_Sheets], str]) -> list[tuple[int, _Cells]]:
+    """By openpyxl, which unlike calamine shows formats, and formulas that have no result."""
+    with _book(source, data_only=True) as book:
+        title = choose({s.title: _filled_rows(s, source, set()) for s in book.worksheets})
+        valueless: set[tuple[int, int]] = set()
+        filled = list(_filled_rows(book[title], source, valueless))
+    if valueless:
+        _warn_of_formulas(source, title, valueless)
+    return filled
+
+
+def _read_other(source: Source, choose: Callable[[_Sheets], str]) -> list[tuple[int, _Cells]]:
+    def rows(title: str) -> Iterator[tuple[int, _Cells]]:
+        sheet = book.get_sheet_by_name(title)
+        source.check_unpacked(size := 8 * sheet.total_height * sheet.total_width)
+        for line, row in enumerate(sheet.to_python(skip_empty_area=False), start=1):
+            cells = {place: _as_text(value) for place, value in enumerate(row) if value != ""}
+            source.check_unpacked(size := size + sum(map(len, cells.values())))
+            if any(map(str.strip, cells.values())):
+                yield line, cells
+
+    try:
+        if zipfile.is_zipfile(source.file):
+            _check_archive(source)
+        source.file.seek(0)
+        with CalamineWorkbook.from_filelike(source.file) as book:
+            return list(rows(choose({title: rows(title) for title in book.sheet_names})))
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise InputError(f"{source.where} is not a readable workbook: {error}") from None
+
+
+def _check_archive(source: Source) -> None:
+    with zipfile.ZipFile(source.file) as archive:
+        # zipfile gives no more of a member than its recorded size.
+        source.check_unpacked(sum(member.file_size for member in archive.infolist()))
+
+
 @contextmanager
 def _book(source: Source, data_only: bool) -> Iterator[Any]:
     try:
-        with zipfile.ZipFile(source.file) as archive:
-            # zipfile gives no more of a member than its recorded size.
-            source.check_unpacked(sum(member.file_size for member in archive.infolist()))
+        _check_archive(source)
         with (
             warnings.catch_warnings(action="ignore"),  # about styles, which are not read
             closing(openpyxl.load_workbook(source.file, True, data_only=data_only)) as book,
@@ -65,9 +99,9 @@ def _book(source: Source, data_only: bool) -> Iterator[Any]:
 
 
 def _choose(
-    book: Any, source: Source, text: str, sheet: str | int | None, header: int | None
+    sheets: _Sheets, source: Source, text: str, sheet: str | int | None, header: int | None
 ) -> str:
-    titles = [sheet.title for sheet in book.worksheets]
+    titles = list(sheets)
     if sheet is not None:
         by_position = {str(position): title for position, title in enumerate(titles)}
         named = column_name(titles, sheet) if isinstance(sheet, str) else None
@@ -77,7 +111,7 @@ def _choose(
             )
         return title
     depth = header or SEARCH_DEPTH
-    tops = {t: list(islice(_filled_rows(book[t], source, set()), depth)) for t in titles}
+    tops = {title: list(islice(rows, depth)) for title, rows in sheets.items()}
     used = [title for title in titles if tops[title]] or titles
     fitting = [t for t in used if any(names_column(cells.values(), text) for _, cells in tops[t])]
     if len(fitting or used) > 1:
@@ -106,11 +140,16 @@ def _filled_rows(
 
 
 def _spell(cell: Any) -> str:
-    value = cell.value
+    if type(cell.value) is int and set(cell.number_format) == {"0"}:  # 7 shown as 007
+        return str(cell.value).zfill(len(cell.number_format))
+    return _as_text(cell.value)
+
+
+def _as_text(value: Any) -> str:
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
-    if type(value) is int and set(cell.number_format) == {"0"}:  # 7 shown as 007
-        return str(value).zfill(len(cell.number_format))
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
     spelled = _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), str(value))
     return spelled.replace("\r\n", "\n").replace("\r", "\n")
 

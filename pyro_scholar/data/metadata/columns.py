@@ -22,6 +22,7 @@ from pyro_scholar.errors import InputError, Option, listing, warn
 
 MISSING = -1
 UNSEEN = -2
+SLIPS = 0.05  # of a column's numbers, which may have a leading zero without making it codes
 
 Kind = Literal["number", "date", "category"]
 Value = str | int | float | bool
@@ -165,8 +166,12 @@ def column_kind(series: pd.Series) -> Kind:
         return "date"
     cells = _Cells(series)
     texts = cells.present()
-    if any(_CODE.fullmatch(text) for text in texts.values()):
-        return "category"
+    if padded := [i for i, text in texts.items() if _CODE.fullmatch(text)]:
+        # Codes have one width, or many are padded. One 018 among ages is a slip.
+        is_slip = cells.count(padded) < SLIPS * cells.count(texts) and all(
+            map(_PLAIN.fullmatch, texts.values())
+        )
+        return "number" if is_slip and len(set(map(len, texts.values()))) > 1 else "category"
     if all(_PLAIN.fullmatch(text) for text in texts.values()):
         return "number"
     half = cells.count(texts) / 2
@@ -181,6 +186,19 @@ def column_kind(series: pd.Series) -> Kind:
         return "category"
     _numbers(cells, _as_levels(series))
     return "number"
+
+
+def texts_of(series: pd.Series) -> list[str]:
+    """The different values that are not missing, in lower case."""
+    return list(_Cells(series).present().values())
+
+
+def padded_share(series: pd.Series) -> float:
+    """Of the cells of a column of numbers, those that have a leading zero."""
+    texts = {} if _is_numeric(series) else (cells := _Cells(series)).present()
+    if not texts or not all(map(_PLAIN.fullmatch, texts.values())):
+        return 0.0
+    return cells.count(i for i, text in texts.items() if _CODE.fullmatch(text)) / cells.count(texts)
 
 
 def as_numbers(series: pd.Series) -> NDArray[np.float64]:
@@ -234,7 +252,11 @@ def as_dates(series: pd.Series, dayfirst: bool | None = None) -> NDArray[np.floa
         raise cells.error(odd, "has dates whose day and month could be swapped", dates.ADVICE)
     days = {i: dates.to_days(text, bool(dayfirst)) for i, text in texts.items()}
     if odd := [i for i, day in days.items() if np.isnan(day)]:
-        raise cells.error(odd, "has values that cannot be read as dates", dates.ADVICE)
+        zone = " Write a time zone as an offset, such as +02:00." * (":" in texts[odd[0]])
+        raise cells.error(odd, "has values that cannot be read as dates", dates.ADVICE, zone)
+    for zone, meaning in dates.DOUBTFUL_ZONES.items():
+        if any(f" {zone.lower()}" in text for text in texts.values()):
+            warn(f"Column {series.name!r} has times in {zone}, which is taken to be {meaning}.")
     if any(dates.has_short_year(text) for text in texts.values()):
         warn(
             f"Column {series.name!r} has two-digit years. They are taken to come last and to lie "

@@ -8,11 +8,22 @@ import math
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from dateutil import parser
 
 ADVICE = "Write dates as YYYY-MM-DD."
 
+DOUBTFUL_ZONES = {"CST": "US Central time", "IST": "India's", "BST": "British Summer Time"}
+
+# Hours ahead of UTC.
+_ZONES: dict[str | None, float] = {
+    **{"HST": -10, "AKST": -9, "AKDT": -8, "PST": -8, "PDT": -7, "MST": -7, "MDT": -6, "CST": -6},
+    **{"CDT": -5, "EST": -5, "EDT": -4, "BRT": -3, "WET": 0, "WEST": 1, "BST": 1, "CET": 1},
+    **{"CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "SAST": 2, "MSK": 3, "IST": 5.5},
+    **{"SGT": 8, "HKT": 8, "AWST": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12},
+    "NZDT": 13,
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _TIME = r"(?P<time>(t|,? | at )\d\d?:\d\d.*)?"
 _MONTH = (
@@ -31,11 +42,25 @@ _NAMED = re.compile(
     rf"|{_WEEKDAY}{_MONTH} \d\d? \d\d:\d\d:\d\d( \S+)? \d{{4}}"
 )
 _NAMED_SHORT = re.compile(rf"(?P<date>\d\d?[- ]{_MONTH}[- ])(?P<year>\d\d){_TIME}")
+# Also with hours and minutes, or seconds. Only a whole column of these is taken for dates.
+_COMPACT = re.compile(r"((?:1[6-9]|20)\d\d)(\d\d)(\d\d)(?:(\d\d)(\d\d)(\d\d)?)?(?:\.0)?")
+_SHORT = re.compile(
+    rf"{_MONTH}[-/ ']+\d\d?|\d\d?\.?[-/ ]{_MONTH}|\d\d?/\d\d?|\d{{4}}-?[wm]\d\d?|q[1-4][-/ ]\d{{4}}"
+)
 _SHAPES = (_YEAR_FIRST, _YEAR_LAST, _YEAR_MONTH, _MONTH_YEAR, _QUARTER, _NAMED, _NAMED_SHORT)
 
 
 def looks_like_date(text: str) -> bool:
     return any(shape.fullmatch(text) for shape in _SHAPES)
+
+
+def is_compact(text: str) -> bool:
+    return bool(_COMPACT.fullmatch(text)) and not math.isnan(to_days(text, False))
+
+
+def is_short_form(text: str) -> bool:
+    """Such as Jan-19, which may be a month or a day."""
+    return bool(_SHORT.fullmatch(text))
 
 
 def day_comes_first(text: str) -> bool | None:
@@ -65,7 +90,8 @@ def _days(moment: datetime) -> float:
 
 
 def _offset(name: str | None, seconds: int | None) -> int:
-    # Names such as CST stand for several zones.
+    if name in _ZONES and not seconds:
+        return round(3600 * _ZONES[name])
     if name and (seconds != 0 or name not in ("UTC", "GMT", "Z")):
         raise ValueError(name)
     return seconds or 0
@@ -84,7 +110,10 @@ def to_days(text: str, dayfirst: bool) -> float:
     if not math.isnan(days := iso_days(text)):
         return days
     with suppress(ValueError, OverflowError):
-        if match := _YEAR_FIRST.fullmatch(text):
+        if match := _COMPACT.fullmatch(text):
+            parts: Any = map(int, match.groups("0"))
+            start, rest = datetime(*parts), ""
+        elif match := _YEAR_FIRST.fullmatch(text):
             start, rest = datetime(int(match[1]), int(match[2]), int(match[3])), match["time"]
         elif match := _YEAR_LAST.fullmatch(text):
             day, month = match.group(1, 2) if dayfirst else match.group(2, 1)

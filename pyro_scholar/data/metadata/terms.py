@@ -13,10 +13,10 @@ from pyro_scholar.data.metadata import checks
 from pyro_scholar.data.metadata.columns import (
     MISSING,
     Levels,
-    column_kind,
     day_comes_first,
     find_column,
 )
+from pyro_scholar.data.metadata.disguises import kind_of
 from pyro_scholar.data.metadata.factors import (
     Category,
     Cells,
@@ -121,7 +121,7 @@ class Training:
             return self.category(series)
         if variable.function and isinstance(series.dtype, pd.CategoricalDtype):
             series = series.astype(object)
-        kind = column_kind(series)
+        kind = kind_of(series)
         if kind == "category" and not variable.function:
             return self.category(series)
         if (name := str(series.name)) not in self.numbers:

@@ -23,7 +23,7 @@ def as_list(values: Any, what: str) -> list[Any]:
         )
     if isinstance(values, pd.DataFrame | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"Expected a list of {what}, not {type(values).__name__}.")
-    return list(values)
+    return values.to_pylist() if hasattr(values, "to_pylist") else list(values)
 
 
 def is_missing(value: object) -> bool:

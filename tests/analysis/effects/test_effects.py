@@ -362,7 +362,7 @@ def test_a_copy_of_the_label_is_refused(corpus, supervised, loaded):
     recoded = with_columns(data, copy=(frame["side"] == "a") * 5)
     finer = with_columns(data, copy=frame["side"] + frame["region"])
     renamed = data.with_metadata(frame.rename(columns={"side": "copy"}))
-    alone = data.with_metadata(recoded.metadata[["copy"]])
+    alone = data.with_metadata({"copy": recoded.metadata["copy"].to_numpy()})
     for model, cases in [(supervised, [recoded, alone]), (loaded, [recoded, finer, renamed])]:
         for case in cases:
             with pytest.raises(ps.InputError, match="'copy' repeats that label"):

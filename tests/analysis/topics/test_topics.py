@@ -136,7 +136,6 @@ def test_documents_are_filtered_by_levels_or_by_a_mask(fit, frame):
         ({"where": {"party": ["Whig", "Wig"]}}, "no level 'Wig'"),
         ({"where": {"colour": "red"}}, "no column 'colour'"),
         ({"where": [False] * 400}, "No document"),
-        ({"where": pd.Series(True, [f"d{n}" for n in range(399, -1, -1)])}, "another order"),
         ({"topic": 4}, "from 0 to 3"),
         ({"topic": "war"}, "no topic 'war'"),
         ({"n_documents": 0}, "n_documents= must be a whole number, 1 or more"),

@@ -2,6 +2,7 @@ import csv
 import datetime
 import gzip
 import io
+import json
 import os
 import threading
 
@@ -53,6 +54,13 @@ FORMS = {
     "pipes.txt": delimited(sep="|"),
     "tabs.tsv": delimited(sep="\t"),
     "quoted.csv": delimited(quoting=csv.QUOTE_ALL),
+    "unicode.txt": delimited(sep="\t", end="\r\n").encode("utf-16"),
+    "big-endian.csv": ("\ufeff" + delimited()).encode("utf-16-be"),
+    "array.json": FRAME.to_json(orient="records", indent=2),
+    "lines.json": FRAME.to_json(orient="records", lines=True),
+    "columns.json": FRAME.to_json(),
+    "lists.json": json.dumps(FRAME.to_dict("list")),
+    "wrapped.json": FRAME.to_json(orient="table", index=False),
     "bom.csv": "\ufeff" + delimited(),
     "crlf.csv": delimited().replace("\n", "\r\n"),
     "cr.csv": delimited().replace("\n", "\r"),
@@ -78,8 +86,7 @@ def test_each_form_gives_the_clean_result(read, name, suffix):
     assert corpus.metadata["group"].fillna("?").to_dict() == {0: "NA", 1: "01", 2: "?"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_other_encodings_are_named(read, encoding):
+def test_other_encodings_are_named(read, encoding="cp1252"):
     data = delimited().encode(encoding)
     with pytest.raises(InputError, match=f"encoding='{encoding}'"):
         read(data)
@@ -117,7 +124,14 @@ def test_long_cells_leave_the_csv_module_as_it_was(read):
         ("kind,body\nimage,a\ntext,b\nvideo,c\n", "a.csv", "'kind', 'body'.*text="),
         ("Title\ntext\none\n", "a.csv", "header=2"),
         ("Text\n\nid,text\n1,a\n", "a.csv", "header=3"),
-        ("id,text\n1,a\n".encode("utf-16-le"), "a.csv", "encoding="),
+        ("id,text\0\n1,a\0\n", "a.csv", "encoding="),
+        ("id\tbody\n1\ta\n2\tb\n", "a.txt", "no column 'text'.*header=0"),
+        ("text,n\na,1\nb,2,3\n", "a.txt", "Line 3 .* 3 fields"),
+        ("id,text\n1,a,b\n2,c,d\n", "a.csv", "Line 2 .* 3 fields"),
+        ('[{"text": "a"}, 3]', "a.json", "array of"),
+        ('[{"text": "a"},\n{"text": }]', "a.json", "not valid JSON.*line 2"),
+        *(("id,text\n", f"a.{end}", "not a readable") for end in ("xls", "ods", "dta", "sav")),
+        ("id,text\n", "a.csv.zip", "Cannot read"),
         ("", "a.csv", "is empty"),
         ("text,text\na,b\n", "a.csv", "Line 1 .* repeats the column name 'text'"),
         ('{"id": 1, "text": ""}\n{"id": "1", "text": ""}', "a.jsonl", "Line 2 .* repeats the id"),
@@ -226,7 +240,10 @@ def test_a_folder(tmp_path):
     (tmp_path / "news").mkdir()
     for name in ("z.txt", "news/b.TXT", "news/a.txt", "news/._a.txt", "notes.md"):
         (tmp_path / name).write_text(name)
-    corpus = Corpus.read(tmp_path)
+    for name in ("a.docx", "news/b.DOCX", "Thumbs.db"):
+        (tmp_path / name).touch()
+    with pytest.warns(ScholarWarning, match=r"the 3 .txt files .* skipped: 2 \.docx, 1 \.md\."):
+        corpus = Corpus.read(tmp_path)
     assert list(corpus.ids) == corpus.texts == ["news/a.txt", "news/b.TXT", "z.txt"]
     assert list(corpus.metadata.folder.fillna("?")) == ["news", "news", "?"]
 

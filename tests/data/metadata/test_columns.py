@@ -122,7 +122,7 @@ def test_day_and_month_are_never_guessed():
         as_dates(column(["04/03/2019"]))
     with pytest.raises(InputError, match=r"day first and .* month first"):
         as_dates(column(["25/03/2019", "03/25/2019"]))
-    for text in ("03/25/2019", "2019-25-03", "2019-02-30", "2019", "2019-03-04 10:00 CST"):
+    for text in ("03/25/2019", "2019-25-03", "2019-02-30", "2019", "2019-03-04 10:00 XYZ"):
         with pytest.raises(InputError, match="cannot be read as dates"):
             as_dates(column([text]), dayfirst=True)
     with pytest.warns(ScholarWarning, match="two-digit years"):
