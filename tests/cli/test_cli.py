@@ -249,7 +249,7 @@ def test_overwrite_removes_old_results_only_once_the_model_is_saved(tmp_path, mo
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", full_disk)
         assert run("fit", "data.csv", *QUICK, "-o", "out", "--overwrite") == 2
-    assert "Error: No space left on device." in capsys.readouterr().err
+    assert "Error: No space left on device: 'out/model/weights-" in capsys.readouterr().err
     assert snapshot(tmp_path) == before
     assert run("fit", "data.csv", *QUICK, "-o", "out", "--overwrite") == 0
     tables = {path.stem for path in tmp_path.glob("out/*.csv")}

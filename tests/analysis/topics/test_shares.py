@@ -165,7 +165,7 @@ def test_figures_and_the_report_show_merged_topics_on_any_scale(fit, tmp_path):
         assert "<both> (4)" in text and "(0)" not in text and "of being main" in text
     page = fit.report(tmp_path / "page.html", effects=found).read_text(encoding="utf-8")
     assert "&lt;both&gt;" in page and "Merged into 4" in page and "<code>main</code>" in page
-    assert page.split('id="trends"')[1].count('r="2"') == 3 * 20
+    assert page.split('id="trends"')[1].count('r="2"') == 3 * 2 * 20
 
 
 @pytest.mark.parametrize(
