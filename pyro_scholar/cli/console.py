@@ -8,6 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
+from pyro_scholar.core.team import is_launched
 from pyro_scholar.errors import Message, Option, ScholarWarning
 
 # Every other flag is the option's own name, with hyphens. One that is repeated is singular.
@@ -29,7 +30,7 @@ def with_flags(message: object, options: Collection[str]) -> str:
 
 def is_leader() -> bool:
     """False in all but the first of the processes that `torchrun` starts."""
-    return "TORCHELASTIC_RUN_ID" not in os.environ or os.environ["RANK"] == "0"
+    return not is_launched() or os.environ["RANK"] == "0"
 
 
 @contextmanager

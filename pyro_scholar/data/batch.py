@@ -88,14 +88,22 @@ class Batch:
 
 @dataclass(frozen=True)
 class Dataset:
-    """A whole corpus in a model's terms. A column is an array, or nested tuples of arrays."""
+    """A whole corpus in a model's terms. A column is an array, or nested tuples of arrays.
+
+    `corpus_size` is that of the whole, if this is one process's part.
+    """
 
     matrix: sparse.csr_matrix
     columns: Mapping[str, Any]
     dtype: torch.dtype
+    corpus_size: int | None = None
 
     def __len__(self) -> int:
         return int(self.matrix.shape[0])
+
+    @property
+    def size(self) -> int:
+        return self.corpus_size or len(self)
 
     def take(self, rows: np.ndarray) -> Dataset:
         return Dataset(self.matrix[rows], self._columns_at(rows), self.dtype)
@@ -132,7 +140,7 @@ class Dataset:
         chosen = self.take(rows)
         counts = SparseCounts.from_scipy(chosen.matrix, self.dtype)
         columns = {key: map_arrays(self._tensor, column) for key, column in chosen.columns.items()}
-        return Batch(counts, counts.to_tensor(), torch.tensor(rows), len(self), columns, progress)
+        return Batch(counts, counts.to_tensor(), torch.tensor(rows), self.size, columns, progress)
 
     def batches(self) -> Iterator[Batch]:
         """Every document once, in order, in batches whose dense word logits stay small."""

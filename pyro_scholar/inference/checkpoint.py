@@ -45,7 +45,7 @@ class Checkpoint:
         self._due = time.monotonic() + SECONDS
         self._signal: int | None = None
 
-    def restore(self, modules: torch.nn.Module, optimiser: torch.optim.Optimizer) -> History:
+    def restore(self, modules: torch.nn.Module, optimiser: Any) -> History:
         if not self.path.exists():
             return []
         try:
@@ -71,9 +71,7 @@ class Checkpoint:
         optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
         return [dict(zip(json.loads(notes["terms"]), row, strict=True)) for row in history]
 
-    def write(
-        self, modules: torch.nn.Module, optimiser: torch.optim.Optimizer, history: History
-    ) -> None:
+    def write(self, modules: torch.nn.Module, optimiser: Any, history: History) -> None:
         began = time.monotonic()
         tensors = dict(modules.state_dict())
         for index, moments in optimiser.state_dict()["state"].items():

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import warnings
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.decomposition import NMF, non_negative_factorization
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
+from torch.nn.functional import embedding_bag
 
 ITERATIONS = 30
 GRAPHED = 5000  # documents, or a hundred for each group if that is more
@@ -17,6 +21,21 @@ MOST_NEIGHBOURS = 150
 SPECIFIC = 0.7  # a further power of idf, for judging which documents are alike
 WORDS = 1.3  # the weight of a document's own words, beside that of its neighbours
 WORDS_BESIDE_VECTORS, LSA_BESIDE_VECTORS = 0.5, 0.7
+
+
+class _Quick(sparse.csr_matrix):
+    """A matrix whose products with thin dense ones are torch's, which are several times as fast."""
+
+    def __matmul__(self, other: Any) -> Any:
+        if not isinstance(other, np.ndarray) or other.ndim != 2 or other.dtype != self.dtype:
+            return super().__matmul__(other)
+        parts = self.indices, np.ascontiguousarray(other), self.indptr[:-1], self.data
+        *arguments, values = map(torch.from_numpy, parts)
+        return embedding_bag(*arguments, mode="sum", per_sample_weights=values).numpy()
+
+    @cached_property
+    def T(self) -> _Quick:
+        return _Quick(sparse.csr_matrix(self).T)
 
 
 def by_words(weights: sparse.csr_matrix, rank: int) -> np.ndarray:
@@ -41,14 +60,16 @@ def by_neighbours(
     size = weights.shape[0]
     rows = np.sort(np.random.default_rng(0).permutation(size)[: max(GRAPHED, 100 * rank)])
     specific = normalize(weights[rows] @ sparse.diags(idf**SPECIFIC))
-    left, values, _ = randomized_svd(specific, max(30, 5 * rank // 2), n_iter=4, random_state=0)
+    left, values, _ = randomized_svd(
+        _Quick(specific), max(30, 5 * rank // 2), n_iter=4, random_state=0
+    )
     places, own = normalize(left * values), WORDS
     if vectors is not None:
         places = normalize(np.hstack([normalize(vectors[rows]), LSA_BESIDE_VECTORS * places]))
         own = WORDS_BESIDE_VECTORS
     graph = _neighbours(places, int(np.clip(len(rows) / max(rank, 8), 1, MOST_NEIGHBOURS)))
     both = sparse.hstack([graph, own * weights[rows]], "csr", np.float32)
-    found = by_words(both, rank)
+    found = by_words(_Quick(both), rank)
     if len(rows) == size:
         return found
     groups = normalize(found.T @ weights[rows]).astype(weights.dtype)

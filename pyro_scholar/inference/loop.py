@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -17,12 +18,13 @@ from tqdm.auto import tqdm
 
 from pyro_scholar.core.objective import parameter_kinds
 from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.team import join_team
 from pyro_scholar.data.batch import Dataset, hide_outcomes
-from pyro_scholar.errors import Option, TrainingError, listing
+from pyro_scholar.errors import InputError, Option, TrainingError, listing
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.optimiser import Optimiser, make_elbo
 from pyro_scholar.inference.pair import CPU, Pair, reseed
-from pyro_scholar.inference.parallel import join_team
+from pyro_scholar.inference.parallel import Share, agree, shuffled
 from pyro_scholar.inference.stillness import Watch
 
 REHEARSAL = 100  # steps
@@ -36,36 +38,47 @@ def optimise(
     verbose: bool = False,
     checkpoint: Checkpoint | None = None,
     device: torch.device = CPU,
+    part: Dataset | None = None,
 ) -> tuple[pd.DataFrame, list[str] | None]:
     """Fit the pair in place.
+
+    If each process trains on its own `part` of a corpus, `data` is a sample that they all have.
 
     Returns:
         Each step's loss and its terms, in nats per token, and the sites that were still moving,
         or None if that was not looked into.
     """
-    steps, batch_size = recipe.count_steps(len(data)), min(recipe.batch_size, len(data))
-    weigh, team = pair.weigh(recipe, data.batch([0, 1])), join_team(device)
+    team, size = join_team(device), (data if part is None else part).size
+    share = Share.of(team, data if part is None else part, recipe.batch_size, seed)
+    steps, weigh = recipe.count_steps(size), pair.weigh(recipe, data.batch([0, 1]))
     watch = Watch(pair, data.spread(64).batch(), recipe, steps, device)
     modules = pair.modules.to(device).train()
-    optimiser = Optimiser(parameter_kinds(modules), recipe, len(data))
-    elbo = make_elbo(recipe, float(data.matrix.data.sum()))
+    optimiser = Optimiser(parameter_kinds(modules), recipe, size, share.weight)
+    n_tokens = float(share.data.matrix.data.sum())
+    elbo = make_elbo(recipe, n_tokens if part is None else sum(team.gather(n_tokens)))
+    if team.size > 1 and not hasattr(elbo, "differentiable_loss"):
+        raise InputError(f"{recipe.elbo} cannot be shared among processes. Use one.")
     kept = torch.nn.ModuleDict({**modules, "watch": watch})
     history = checkpoint.restore(kept, optimiser.inner) if checkpoint else []
-    svi = SVI(pair.model, pair.guide, optimiser, team.loss(pair, elbo, batch_size))
+    if len(set(team.gather(len(history)))) > 1:
+        raise InputError(
+            "Only some processes find the checkpoint. Put it on a disk that all share."
+        )
+    agree(team, modules.parameters())  # machines may round the start values in different ways
+    svi = SVI(pair.model, pair.guide, optimiser, elbo)
     copies = recipe.particles if recipe.vectorize_particles else 1
     with (
         pair.isolated(device=device),
         torch.enable_grad(),
+        optimiser.taking_rows(),
         checkpoint.holding_signals() if checkpoint else nullcontext(),
         _progress_bar(len(history), watch.end, verbose and team.rank == 0) as bar,
     ):
-        for step, rows in islice(
-            enumerate(_shuffled(len(data), batch_size, seed)), len(history), None
-        ):
+        for step, rows in islice(enumerate(share.batches), len(history), None):
             if step >= watch.end:
                 break
             reseed(hash((seed, step, team.rank)), device)
-            batch = data.batch(np.tile(team.share(rows), copies), progress=step / steps)
+            batch = share.data.batch(np.tile(rows, copies), progress=step / steps)
             optimiser.set_rates(recipe.rate_factor(step, steps, watch.end))
             with weigh:
                 loss = svi.step(batch.to(device))
@@ -73,7 +86,7 @@ def optimise(
             if not math.isfinite(loss):
                 raise TrainingError(*_advice(step, history[-1]))
             if watch.note(step, elbo.sites):
-                team.agree(watch)
+                agree(team, watch.buffers())
                 bar.total = watch.end
             bar.set_postfix_str(f"loss {history[-1]['loss']:.3f}", refresh=False)
             bar.update()
@@ -81,10 +94,11 @@ def optimise(
                 checkpoint.write(kept, optimiser.inner, history)
                 if checkpoint.interrupted:
                     break
-    team.agree(modules)
+    agree(team, modules.buffers())  # running statistics. Weights never differ.
     if getattr(pair.guide, "reads_outcomes", False):
         with pair.isolated(seed, device), torch.enable_grad(), weigh:
-            _rehearse(pair, data, recipe, _shuffled(len(data), batch_size, seed), device)
+            batches = shuffled(len(data), min(recipe.batch_size, len(data)), seed)
+            _rehearse(pair, replace(data, corpus_size=size), recipe, batches, device)
     if not all(parameter.isfinite().all() for parameter in modules.cpu().eval().parameters()):
         raise TrainingError(*_advice(len(history), {}))
     return pd.DataFrame(history).rename_axis("step"), watch.moving()
@@ -99,24 +113,13 @@ def _rehearse(
     networks learn, so the model and its global latents stay as they were fitted.
     """
     networks = {p: kind for p, kind in parameter_kinds(pair.guide).items() if kind != "story"}
-    optimiser = Optimiser(networks, recipe, len(data))
+    optimiser = Optimiser(networks, recipe, data.size)
     svi = SVI(pair.model.eval(), pair.guide, optimiser, make_elbo(recipe, 0))
-    steps = min(REHEARSAL, recipe.count_steps(len(data)))
+    steps = min(REHEARSAL, recipe.count_steps(data.size))
     for step, rows in enumerate(islice(batches, steps)):
         optimiser.set_rates(min((step + 1) / 10, 1 - step / steps) / 2)
         svi.step(hide_outcomes(data.batch(rows), 0.5).to(device))
     pair.modules.zero_grad()
-
-
-def _shuffled(size: int, batch_size: int, seed: int) -> Iterator[np.ndarray]:
-    """Full batches from one shuffle after another, so that none is ever a lone document."""
-    generator = np.random.default_rng(seed)
-    order = np.empty(0, np.int64)
-    while True:
-        if len(order) < batch_size:
-            order = np.concatenate([order, generator.permutation(size)])
-        yield order[:batch_size]
-        order = order[batch_size:]
 
 
 def _progress_bar(done: int, steps: int, verbose: bool) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pyro.infer
@@ -13,18 +14,29 @@ from torch import Tensor, nn
 
 from pyro_scholar.core.objective import decay_rate
 from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.rows import taking_rows
 from pyro_scholar.core.sites import is_deterministic, is_per_document
 from pyro_scholar.data.batch import Batch
+from pyro_scholar.inference.adam import AdamW
+from pyro_scholar.inference.parallel import average_gradients
 
 
 class Optimiser(PyroOptim):
     """One optimiser for all parameters, where Pyro's own makes one for each.
 
     Quantities in the story have far to move. The weights of networks take the smaller rate.
+    `weight` is under 1 if other processes have the rest of each batch.
     """
 
-    def __init__(self, kinds: Mapping[nn.Parameter, str], recipe: Recipe, n_documents: int) -> None:
+    def __init__(
+        self,
+        kinds: Mapping[nn.Parameter, str],
+        recipe: Recipe,
+        n_documents: int,
+        weight: float = 1.0,
+    ) -> None:
         super().__init__(kind := getattr(torch.optim, recipe.optimizer), {})
+        self.weight, self.parameters = weight, list(kinds)
         self.rates = recipe.learning_rate, *[recipe.network_learning_rate] * 2
         self.decay = decay_rate(recipe, n_documents)
         groups: list[dict[str, Any]] = [
@@ -33,15 +45,22 @@ class Optimiser(PyroOptim):
         ]
         if kind is torch.optim.AdamW:  # the others would add the decay to the gradient
             groups[1]["weight_decay"], self.decay = self.decay, 0.0
-        options = {"betas": recipe.betas, "fused": True if kind is torch.optim.AdamW else None}
-        taken = inspect.signature(kind).parameters
-        self.inner = kind(groups, **{name: v for name, v in options.items() if name in taken})
+        has_betas = "betas" in inspect.signature(kind).parameters
+        kind = AdamW if kind is torch.optim.AdamW else kind
+        self.inner = kind(groups, **({"betas": recipe.betas} if has_betas else {}))
+
+    def taking_rows(self) -> AbstractContextManager[None]:
+        """Rows are not sent between processes, and on a GPU a loop over them would only wait."""
+        can = isinstance(self.inner, AdamW) and self.weight == 1
+        return taking_rows(weights for weights in self.parameters if can and weights.is_cpu)
 
     def set_rates(self, factor: float) -> None:
         for group, rate in zip(self.inner.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
 
     def __call__(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        if self.weight < 1:
+            average_gradients(self.parameters, self.weight)
         matrices = self.inner.param_groups[1]
         for matrix in matrices["params"] if self.decay else ():
             matrix.data *= 1 - matrices["lr"] * self.decay

@@ -2,66 +2,73 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from pyro.infer import Trace_ELBO
-from torch import Tensor, distributed
-from torch.nn.parallel import DistributedDataParallel
+from torch import Tensor
 
-from pyro_scholar.data.batch import Batch
+from pyro_scholar.core.team import Team, talking
+from pyro_scholar.data.batch import Dataset
 from pyro_scholar.errors import InputError, Option, must_be
-from pyro_scholar.inference.pair import Pair
 
 
-@dataclass(frozen=True)
-class Team:
-    """The processes that train together, and this one's place among them."""
+@dataclass
+class Share:
+    """What one process trains on. `weight` is that of its gradient, and sums to 1 over the team."""
 
-    rank: int = 0
-    size: int = 1
+    data: Dataset
+    batches: Iterator[np.ndarray]
+    weight: float
 
-    def share(self, rows: np.ndarray) -> np.ndarray:
-        if len(rows) < 2 * self.size:
-            problem = f"A batch of {len(rows)} documents is too small for {self.size} processes."
+    @classmethod
+    def of(cls, team: Team, data: Dataset, batch_size: int, seed: int) -> Share:
+        """Of each batch, if all have the whole corpus, or else of the documents that it has."""
+        if (batch_size := min(batch_size, data.size)) < 2 * team.size:
+            problem = f"A batch of {batch_size} documents is too small for {team.size} processes."
             option = Option("recipe_options", "batch_size", "the recipe's batch_size")
             raise InputError(problem, " Use fewer processes, or raise ", option, ".")
-        return rows[self.rank :: self.size]
-
-    def loss(self, pair: Pair, elbo: Trace_ELBO, batch_size: int) -> Any:
-        """What to give SVI as its loss: the ELBO itself, or its mean over the team."""
-        if self.size == 1:
-            return elbo
-        if not hasattr(elbo, "differentiable_loss"):
-            raise InputError(f"{type(elbo).__name__} cannot be shared among processes. Use one.")
-        loss = _Loss(pair, elbo, self.size / batch_size)
-        shared = DistributedDataParallel(loss, find_unused_parameters=True)
-        return lambda model, guide, batch: shared(batch)
-
-    def agree(self, modules: torch.nn.Module) -> None:
-        """Give every replica the first one's running statistics. Weights never differ."""
-        if self.size > 1:
-            for buffer in modules.buffers():
-                shared = buffer.cuda() if distributed.get_backend() == "nccl" else buffer
-                distributed.broadcast(shared, 0)
-                buffer.copy_(shared)
+        if len(data) < data.size:
+            # An even load. A part that is larger than the others then weighs more.
+            size = min(len(data), len(range(team.rank, batch_size, team.size)))
+            return cls(data, shuffled(len(data), size, [seed, team.rank]), len(data) / data.size)
+        own = slice(team.rank, None, team.size)
+        batches = (rows[own] for rows in shuffled(len(data), batch_size, seed))
+        return cls(data, batches, len(range(batch_size)[own]) / batch_size)
 
 
-def join_team(device: torch.device) -> Team:
-    """The team that `torchrun` started, or this process alone."""
-    if "TORCHELASTIC_RUN_ID" not in os.environ or int(os.environ["WORLD_SIZE"]) == 1:
-        return Team()
-    if not distributed.is_available():
-        raise InputError("This build of torch cannot run several processes. Leave torchrun out.")
-    if not distributed.is_initialized():
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        atexit.register(distributed.destroy_process_group)
-    return Team(distributed.get_rank(), distributed.get_world_size())
+def shuffled(size: int, batch_size: int, seed: int | list[int]) -> Iterator[np.ndarray]:
+    """Full batches from one shuffle after another, so that none is ever a lone document."""
+    generator = np.random.default_rng(seed)
+    order = np.empty(0, np.int64)
+    while True:
+        if len(order) < batch_size:
+            order = np.concatenate([order, generator.permutation(size)])
+        yield order[:batch_size]
+        order = order[batch_size:]
+
+
+def average_gradients(parameters: list[Tensor], weight: float) -> None:
+    """In one message. Every share's plate has the corpus's size, so each estimates the whole."""
+    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+    joined = torch.cat([gradient.flatten() for gradient in gradients]).mul_(weight)
+    with talking() as distributed:
+        distributed.all_reduce(joined)
+    for parameter, part in zip(
+        parameters, joined.split([p.numel() for p in parameters]), strict=True
+    ):
+        parameter.grad = part.view_as(parameter).to(parameter.dtype)
+
+
+def agree(team: Team, tensors: Iterable[Tensor]) -> None:
+    """Give every process the first one's values."""
+    for tensor in tensors if team.size > 1 else ():
+        with talking() as distributed, torch.no_grad():
+            distributed.broadcast(shared := tensor.detach().contiguous(), 0)
+            tensor.copy_(shared)
 
 
 def find_device(name: object) -> torch.device:
@@ -76,16 +83,3 @@ def find_device(name: object) -> torch.device:
             raise InputError(Option("device", name), problem)
         return torch.device("cuda", index)
     return device
-
-
-class _Loss(torch.nn.Module):
-    def __init__(self, pair: Pair, elbo: Trace_ELBO, weight_per_document: float) -> None:
-        super().__init__()
-        self.pair, self.owned = pair, pair.modules
-        self.elbo, self.weight_per_document = elbo, weight_per_document
-
-    def forward(self, batch: Batch) -> Tensor:
-        # Each share's plate has the corpus's size. Weighted by their sizes, uneven shares average
-        # to the whole batch's loss.
-        loss = self.elbo.differentiable_loss(self.pair.model, self.pair.guide, batch)
-        return loss * self.weight_per_document * len(batch)

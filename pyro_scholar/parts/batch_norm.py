@@ -23,7 +23,8 @@ class BatchNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # In training, batch_norm overwrites this copy with the batch's own mean and variance.
         mean, variance = statistics = self.statistics.clone()
-        x = batch_norm(x, mean, variance, None, self.shift, self.training, momentum=1.0, eps=0.001)
+        ones = torch.ones_like(mean)  # without a weight, CUDA's kernel gives the shift no gradient
+        x = batch_norm(x, mean, variance, ones, self.shift, self.training, momentum=1.0, eps=0.001)
         if self.training:
             self.statistics.lerp_(statistics, (10 / (10 + self.updates)).clamp(min=0.001))
             self.updates.add_(1)

@@ -12,8 +12,10 @@ import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 
+from pyro_scholar.core.rows import row_gradients
 from pyro_scholar.errors import must_be
 from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.visits import half_squares
 
 ROLES = ("topics", "content", "interactions")
 PRIORS = (None, "laplace", "horseshoe")
@@ -61,7 +63,8 @@ class Deviations(PyroModule):
             scales.fill_(min(scale, schema.recipe.sparse_scale / math.sqrt(typical_count)))
         self.scale: Tensor = nn.Buffer(scales, persistent=False)
 
-    def forward(self) -> Tensor:
+    def forward(self, counted: dict[int, float] | None = None) -> Tensor:
+        """`counted` has the rows that a training step visits, and how many times each counts."""
         scale, dims = self.scale, len(self.shape)
         if self.sparsity == "horseshoe":
             local = dist.HalfCauchy(torch.ones_like(scale)).expand(self.shape).to_event(dims)
@@ -69,11 +72,14 @@ class Deviations(PyroModule):
         family = dist.Laplace if self.sparsity == "laplace" else dist.Normal
         weights = family(0.0, scale).expand(self.shape)
         prior = weights.to_event(dims) if self.sparsity else _FixedNormal(weights, dims)
+        prior.counted = counted
         return pyro.sample(self.site, prior, infer=dict(self.infer))
 
 
 class _FixedNormal(dist.Independent):
     """Normal(0, a constant scale for each word), whose density takes 3 passes and not 13."""
+
+    counted: dict[int, float] | None = None
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
         return self.base_dist.to_event(self.event_dim).expand(batch_shape)
@@ -83,6 +89,8 @@ class _FixedNormal(dist.Independent):
             return super().log_prob(value)
         scale = self.base_dist.scale[(0,) * (self.event_dim - 1)]
         constant = (scale * math.sqrt(2 * math.pi)).log().sum() * (value.numel() / len(scale))
+        if self.counted is not None and (left := row_gradients(value)) is not None:
+            return half_squares(left, value, -(scale**-2), self.counted) - constant
         return _HalfSquare.apply(value, -(scale**-2)) - constant
 
 

@@ -18,6 +18,7 @@ from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import Message, Option
 from pyro_scholar.parts.priors import Deviations, RandomWalk
 from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.visits import visited
 
 ADVICE = Message(
     "Merge rare levels, name fewer terms in ",
@@ -40,6 +41,7 @@ class Draw(NamedTuple):
     value: Tensor
     weights: Tensor
     variance: Tensor | float = 0.0
+    levels: dict[int, tuple[Tensor, Tensor]] | None = None  # if the step visits only these
 
 
 class TermWeights(PyroModule):
@@ -64,6 +66,7 @@ class TermWeights(PyroModule):
         schema.reserve(site, math.prod(self.shape), ADVICE)
         self.scale: Tensor = nn.Buffer(torch.tensor(scale), persistent=False)
         self.deviations = None
+        self.chances: list[float] | None = None  # that a step visits each level
         if "word" in axes and term.kind in ("fixed", "embed"):
             before = {name: axis for name, axis in self.axes.items() if name != "word"}
             self.deviations = Deviations(schema, site, before, scale, sparsity, start)
@@ -79,8 +82,13 @@ class TermWeights(PyroModule):
 
     def fixed(self, rows: Rows) -> Draw:
         """weights ~ Normal(0, scale), or for words the prior of `Deviations`"""
-        weights = self.normal(0.0, self.scale) if self.deviations is None else self.deviations()
-        return Draw(rows.columns, rows.value, weights)
+        if self.deviations is None:
+            return Draw(rows.columns, rows.value, self.normal(0.0, self.scale))
+        if self.chances is None or not self.training:
+            return Draw(rows.columns, rows.value, self.deviations())
+        levels = visited(rows.columns, rows.value)
+        weights = self.deviations({level: 1 / self.chances[level] for level in levels})
+        return Draw(rows.columns, rows.value, weights, levels=levels)
 
     def embed(self, rows: Rows) -> Draw:
         """Each level has a vector ~ Normal(0, 1), and its dimensions have fixed weights."""

@@ -82,8 +82,8 @@ class _SparseLogProb(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, counts: SparseCounts) -> Tensor:
         probs = logits.softmax(-1)
-        ctx.counts = counts
-        ctx.save_for_backward(probs)
+        ctx.counts, ctx.probs = counts, probs
+        ctx.save_for_backward(logits)
         observed = probs.take(counts.cells)
         # Near underflow its log is not exact. On a GPU, even to ask would mean a wait.
         if not observed.is_cpu or bool((observed < 1e-30).any()):
@@ -93,6 +93,12 @@ class _SparseLogProb(torch.autograd.Function):
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        counts, (probs,) = ctx.counts, ctx.saved_tensors
-        result = probs * (-grad * counts.lengths)[:, None]
-        return result.put_(counts.cells, grad[counts.rows] * counts.values, accumulate=True), None
+        # The first pass overwrites the probabilities, so any second one makes them again.
+        probs = ctx.saved_tensors[0].softmax(-1) if ctx.probs is None else ctx.probs
+        counts, ctx.probs = ctx.counts, None
+        result = probs.mul_((-grad * counts.lengths)[:, None])
+        # No cell comes twice, so this has one result on a GPU too.
+        result.view(-1).index_add_(
+            0, counts.cells, grad.index_select(0, counts.rows) * counts.values
+        )
+        return result, None

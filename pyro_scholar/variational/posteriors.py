@@ -68,6 +68,10 @@ class FreePosterior(PyroModule):
 class _Point(dist.Delta):
     """A Delta that does not compare every weight with itself to find its own density."""
 
+    def rsample(self, sample_shape: Any = ()) -> Tensor:
+        """The weights themselves and no view of them, so that a part can tell a parameter."""
+        return super().rsample(sample_shape) if sample_shape else self.v
+
     def log_prob(self, x: Tensor) -> Tensor:
         is_own = x.shape == self.v.shape and x.data_ptr() == self.v.data_ptr()
         return self.log_density if is_own else super().log_prob(x)

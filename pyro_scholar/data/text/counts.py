@@ -45,6 +45,8 @@ class SparseCounts:
 
     def row_sums(self, values: Tensor) -> Tensor:
         """Add up one value for each cell by document."""
+        if not values.is_cpu and values.is_floating_point():  # a GPU scatters in no fixed order
+            return torch.segment_reduce(values, "sum", offsets=self.offsets, unsafe=True)
         return values.new_zeros(self.shape[0]).scatter_add_(0, self.rows, values)
 
     def take(self, rows: Tensor) -> SparseCounts:
