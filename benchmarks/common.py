@@ -1,8 +1,7 @@
 """What the benchmarks share: the paper's corpora, one way to score topics, and a results file."""
 
-import itertools
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.optimize import linear_sum_assignment
 
 import pyro_scholar as ps
 from pyro_scholar.analysis.metrics import npmi
@@ -31,20 +29,24 @@ TASKS = {
     "20ng": Task(2000, 20, "group"),
     "imdb": Task(5000, 50, "sentiment"),
     "yahoo": Task(5000, 250, "label"),
+    "congress_bills": Task(2000, 20, "major"),
 }
 
 
 def load(folder: Path, name: str) -> tuple[ps.Corpus, ps.Corpus, Vectorizer]:
-    """Training and test counts from NAME.csv.gz, with the columns text, split and the label."""
+    """Training and test counts from NAME.csv.gz. With no column split, every fifth row is test."""
     corpus = ps.Corpus.read(folder / f"{name}.csv.gz")
-    in_train = (corpus.metadata["split"] == "train").to_numpy()
+    metadata, in_train = (
+        corpus.metadata.assign(raw=list(corpus.texts)),
+        np.arange(len(corpus)) % 5 > 0,
+    )
+    if "split" in metadata:
+        in_train = (metadata["split"] == "train").to_numpy()
     options = ps.Preprocessing(max_words=TASKS[name].n_words)
     vectorizer, train = Vectorizer.fit(corpus[in_train], options)
     sides = (train, in_train), (vectorizer.count(corpus[~in_train]), ~in_train)
     first, second = (
-        ps.Corpus.from_counts(c.matrix, vectorizer.vocabulary, corpus.metadata[rows])[
-            c.status == "ok"
-        ]
+        ps.Corpus.from_counts(c.matrix, vectorizer.vocabulary, metadata[rows])[c.status == "ok"]
         for c, rows in sides
     )
     return first, second, vectorizer
@@ -63,35 +65,26 @@ def completion_perplexity(predict: Predict, counts: sparse.csr_matrix) -> float:
     return float(np.exp(-total / hidden[rows].sum()))
 
 
+def fold_in(phi: np.ndarray, alpha: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:
+    """For LDA: documents' shares by 20 rounds of CVB0, which beats one Gibbs sample."""
+    row = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
+    cells = np.arange(counts.nnz)
+    totals = sparse.csr_matrix((counts.data.astype(np.float32), cells, counts.indptr))
+    likelihood, prior = phi.T.astype(np.float32)[counts.indices], alpha.astype(np.float32)
+    belief = likelihood * prior
+    for _ in range(20):
+        belief /= belief.sum(axis=1, keepdims=True)
+        shares = totals @ belief + prior
+        belief = likelihood * np.maximum(shares[row] - belief, 1e-12)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
 def mixture_predictor(phi: np.ndarray, alpha: np.ndarray) -> Predict:
-    """For LDA: fold new documents in by 20 rounds of CVB0, which beats one Gibbs sample."""
-
-    def predict(counts: sparse.csr_matrix) -> np.ndarray:
-        row = np.repeat(np.arange(counts.shape[0]), np.diff(counts.indptr))
-        cells = np.arange(counts.nnz)
-        totals = sparse.csr_matrix((counts.data.astype(np.float32), cells, counts.indptr))
-        likelihood, prior = phi.T.astype(np.float32)[counts.indices], alpha.astype(np.float32)
-        belief = likelihood * prior
-        for _ in range(20):
-            belief /= belief.sum(axis=1, keepdims=True)
-            shares = totals @ belief + prior
-            belief = likelihood * np.maximum(shares[row] - belief, 1e-12)
-        return shares / shares.sum(axis=1, keepdims=True) @ phi
-
-    return predict
+    return lambda counts: fold_in(phi, alpha, counts) @ phi
 
 
 def coherence(weights: np.ndarray, counts: sparse.csr_matrix) -> float:
     return float(npmi(top_indices(weights, 10), counts).mean())
-
-
-def stability(runs: Sequence[Sequence[Sequence[int]]]) -> float:
-    """The share of top words that matched topics have in common, over pairs of runs."""
-    shares = []
-    for first, second in itertools.combinations(runs, 2):
-        overlap = np.array([[len(set(a) & set(b)) / len(a) for b in second] for a in first])
-        shares.append(overlap[linear_sum_assignment(-overlap)].mean())
-    return float(np.mean(shares)) if shares else np.nan
 
 
 def tokens(counts: sparse.csr_matrix) -> list[list[str]]:

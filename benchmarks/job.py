@@ -35,9 +35,8 @@ def main() -> None:
     folder = parser.parse_args().data
     torch.set_num_threads(1)
     timed("--help", subprocess.check_output)([sys.executable, "-m", "pyro_scholar", "--help"])
-    imports = "import pyro_scholar.estimator, torch; torch.optim.Adam([torch.zeros(1)])"
+    imports = "import pyro_scholar.estimator"
     timed("Imports", subprocess.check_output)([sys.executable, "-c", imports])
-    torch.optim.Adam([torch.zeros(1)])
     corpus = timed("Reading", ps.Corpus.read)(folder / "imdb.csv.gz")
     stages = {
         "Tokenising and counting": (build.Vectorizer, "fit"),

@@ -140,7 +140,7 @@ def show(results: pd.DataFrame) -> None:
     ] + [
         {"corpus": corpus, "system": system, "accuracy": figure}
         for system, figures in PUBLISHED_ACCURACY.items()
-        for corpus, figure in zip(common.TASKS, figures, strict=True)
+        for corpus, figure in zip(CORPORA, figures, strict=True)
     ]
     rows = pd.concat([results, pd.DataFrame(published).assign(recipe="published")])
     rows["system"] = pd.Categorical(rows["system"], SYSTEMS)
@@ -158,7 +158,7 @@ def main() -> None:
     add = parser.add_argument
     add("data", type=Path)
     add("-o", "--output", type=Path, default=Path("results/paper"))
-    add("--corpora", nargs="+", choices=common.TASKS, help="by default, those in the folder")
+    add("--corpora", nargs="+", choices=CORPORA, help="by default, those in the folder")
     add("--recipes", nargs="+", choices=["fast", "paper"], default=["fast", "paper"])
     add("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, metavar="NAME")
     add("--reference", type=Path, help="a file of texts, for external NPMI")
@@ -166,7 +166,7 @@ def main() -> None:
     add("--slda-sweeps", type=int, default=200)
     args = parser.parse_args()
     results = common.Results(args.output / "results.jsonl")
-    for name in args.corpora or [n for n in common.TASKS if (args.data / f"{n}.csv.gz").exists()]:
+    for name in args.corpora or [n for n in CORPORA if (args.data / f"{n}.csv.gz").exists()]:
         corpus = None
         for system in args.systems:
             for recipe in ["peer"] if system in PEERS else args.recipes:

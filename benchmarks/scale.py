@@ -1,64 +1,74 @@
-"""Time and peak memory of `pyro-scholar fit`, outputs and report included, as the file grows.
+"""Time and peak memory of `pyro-scholar fit`, outputs and report included, as the corpus grows.
 
-    python benchmarks/scale.py DATA_FOLDER [--sizes 10000 100000 1000000] [--processes N]
+    python benchmarks/scale.py DATA_FOLDER [--sizes 100000 1000000] [--processes 1 2] [--parquet]
 
-The file is imdb.csv.gz repeated, and is written to a temporary folder: 1.3 GB for a million.
+The corpus is imdb.csv.gz repeated, as 20 shards in a temporary folder: 1.3 GB for a million.
 """
 
 import argparse
-import csv
-import gzip
-import itertools
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import psutil
 
-def write(source: Path, path: Path, size: int) -> None:
-    def texts():
-        while True:
-            with gzip.open(source, "rt", encoding="utf-8", newline="") as file:
-                yield from (row["text"] for row in csv.DictReader(file))
+SHARDS = 20
 
-    with path.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(
-            itertools.chain([("id", "text")], zip(range(size), texts(), strict=False))
-        )
+
+def write(source: Path, folder: Path, size: int, as_parquet: bool) -> None:
+    texts = pd.read_csv(source)["text"]
+    folder.mkdir()
+    for number, ids in enumerate(np.array_split(np.arange(size), SHARDS)):
+        shard = pd.DataFrame({"id": ids, "text": texts.array[ids % len(texts)]})
+        if as_parquet:
+            shard.to_parquet(folder / f"part-{number}.parquet")
+        else:
+            shard.to_csv(folder / f"part-{number}.csv", index=False)
+
+
+def run(command: list, processes: int) -> tuple[float, list[int]]:
+    """Seconds, and the peak memory of each process that fits, in MiB."""
+    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"] * (processes > 1)
+    began, peaks = time.time(), {}
+    job = psutil.Popen(
+        [sys.executable, *launcher, "-m", "pyro_scholar", *command],
+        stdout=subprocess.DEVNULL,
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+    )
+    while job.poll() is None:
+        with suppress(psutil.Error, OSError, IndexError):
+            for process in job.children() if launcher else [job]:
+                status = Path(f"/proc/{process.pid}/status").read_text()
+                peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) // 1024
+        time.sleep(0.25)
+    if job.returncode:
+        raise SystemExit("The fit failed.")
+    return time.time() - began, list(peaks.values())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[10**4, 10**5, 10**6])
-    parser.add_argument("--processes", type=int, default=1, help="more than 1 uses torchrun")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6])
+    parser.add_argument("--processes", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--parquet", action="store_true")
     args, more = parser.parse_known_args()
-    launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={args.processes}"]
-    print("Documents | Seconds | CPU seconds | Peak MiB | Seconds until the model is saved")
+    print("Documents | Processes | Seconds | Until the model is saved | Peak MiB of each")
     for size in args.sizes:
         with tempfile.TemporaryDirectory() as name:
-            file, output = Path(name, "reviews.csv"), Path(name, "out")
-            write(args.data / "imdb.csv.gz", file, size)
-            command = ["-m", "pyro_scholar", "fit", file, "-k", "50", "-q", "-o", output, *more]
-            began = time.time()
-            job = subprocess.Popen(
-                [sys.executable, *launcher * (args.processes > 1), *command],
-                stdout=subprocess.DEVNULL,
-                env=os.environ | {"OMP_NUM_THREADS": "1"},
-            )
-            _, status, usage = os.wait4(job.pid, 0)
-            if status or not (output / "report.html").exists():
-                raise SystemExit("The fit failed.")
-            saved = (output / "model/model.json").stat().st_mtime - began
-            figures = (
-                time.time() - began,
-                usage.ru_utime + usage.ru_stime,
-                usage.ru_maxrss / 1024,
-                saved,
-            )
-            print(f"{size:,}", *(f"{figure:,.0f}" for figure in figures), sep=" | ", flush=True)
+            write(args.data / "imdb.csv.gz", shards := Path(name, "shards"), size, args.parquet)
+            for processes in args.processes:
+                output, began = Path(name, f"out{processes}"), time.time()
+                command = ["fit", shards, "-k", "50", "-q", "-o", output, *more]
+                seconds, peaks = run(command, processes)
+                saved = (output / "model/model.json").stat().st_mtime - began
+                print(f"{size:,} | {processes} | {seconds:.0f} | {saved:.0f} | {peaks}", flush=True)
 
 
 if __name__ == "__main__":

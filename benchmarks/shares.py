@@ -1,6 +1,6 @@
 """Do shares mean what they say? Each scale against known categories and known mixtures.
 
-    python benchmarks/shares.py DATA_FOLDER [--cases categories hockey palin mixtures placebo]
+    python benchmarks/shares.py DATA_FOLDER [--cases categories hockey palin mixtures]
 
 The folder holds 20ng.csv.gz (text, group), congress_bills.csv.gz (text, major) and poliblog.csv.gz
 (text, day). No fit is shown a category. docs/shares.md defines the measures.
@@ -114,21 +114,7 @@ def mixtures(folder):
     return pd.DataFrame(rows).T
 
 
-def placebo(folder, draws=50):
-    """How often p < 0.05 for levels that are dealt at random to the posts."""
-    posts = ps.Corpus.read(folder / "poliblog.csv.gz")
-    model, rng, size, rows = fit(20, posts), np.random.default_rng(0), len(posts), {}
-    counted = ps.Corpus.from_counts(model.state_.counts.matrix, model.vocabulary_)
-    designs = {"halves": np.arange(size) % 2, "a level of 25": np.arange(size) < 25}
-    for name, levels in (designs | {"50 levels": np.arange(size) % 50}).items():
-        frames = (pd.DataFrame({"g": rng.permutation(levels)}) for _ in range(draws))
-        found = (model.effects("C(g)", counted.with_metadata(frame)) for frame in frames)
-        rates = [[(t["p_value"] < 0.05).mean() for t in (e.table, e.test())] for e in found]
-        rows[name] = dict(zip(["table", "joint test"], np.mean(rates, axis=0), strict=True))
-    return pd.DataFrame(rows).T
-
-
-CASES = {case.__name__: case for case in (categories, hockey, palin, mixtures, placebo)}
+CASES = {case.__name__: case for case in (categories, hockey, palin, mixtures)}
 
 
 def main():

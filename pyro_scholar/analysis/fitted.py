@@ -146,7 +146,9 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
 def count(fit: Fitted, corpus: Corpus) -> Counts:
     """A document with no known word is "ok" too, if the model reads its embedding."""
     counts, schema = fit.state_.counts, fit.schema_
-    if corpus is not fit.corpus_ or counts is None:
+    if (part := fit.state_.part) and corpus is part[0]:
+        counts = part[1]
+    elif corpus is not fit.corpus_ or counts is None:
         counts = fit.state_.vectorizer.count(corpus)
     if schema.meaning is None:
         return counts

@@ -46,6 +46,7 @@ class FitState:
     Attributes:
         profiles: None before training, and in a model that the first release saved.
         merged, junk: As given to `merge_topics`, by number.
+        part: This process's own documents, if each had some. `corpus` is then a sample of all.
     """
 
     model: Any
@@ -61,6 +62,7 @@ class FitState:
     profiles: Profiles | None = None
     merged: dict[str, list[int]] = field(default_factory=dict)
     junk: list[int] = field(default_factory=list)
+    part: tuple[Corpus, Counts] | None = None
 
     @property
     def pair(self) -> Pair:

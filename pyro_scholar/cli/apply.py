@@ -8,6 +8,7 @@ any predictions. The file needs the covariates that the model was fitted with.
 
 import warnings
 from argparse import ArgumentParser, Namespace
+from typing import Any
 
 from pyro_scholar.cli import inputs, outputs
 from pyro_scholar.errors import ScholarWarning, warn
@@ -22,16 +23,19 @@ def configure(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     outputs.check_file(args, ".csv")
-    from pyro_scholar.report.export import to_csv
-
     fit = inputs.load(args)
-    table = fit.documents(corpus := inputs.read_for(fit, args.file, args))
-    if args.scale:
+    corpus = inputs.read_for(fit, args.file, args, in_parts=True)
+    outputs.write_documents(lambda: _score(fit, corpus, args.scale), corpus, args.output)
+    outputs.announce(f"Wrote {sum(corpus.team.gather(len(corpus))):,} rows to {args.output}.", args)
+
+
+def _score(fit: Any, corpus: Any, scale: str | None) -> Any:
+    table = fit.documents(corpus)
+    if scale:
         with warnings.catch_warnings(action="ignore", category=ScholarWarning):  # given above
-            shares = fit.shares(corpus[is_ok := (table["status"] == "ok").to_numpy()], args.scale)
+            shares = fit.shares(corpus[is_ok := (table["status"] == "ok").to_numpy()], scale)
         shares = shares.set_axis(table.index[is_ok]).reindex(table.index)
         table = table.iloc[:, :2].join([shares, table.iloc[:, 2 + len(fit.topic_names_) :]])
-    to_csv(table, args.output)
     if unscored := (table["status"] != "ok").sum():
         warn(f"{unscored:,} of {len(table):,} rows have no results. Their status says why.")
-    outputs.announce(f"Wrote {len(table):,} rows to {args.output}.", args)
+    return table

@@ -39,13 +39,13 @@ def run(args: Namespace) -> int:
     if not is_saved:
         outputs.check_folder(args)
     _check_checkpoint(checkpoint, args, is_saved)
-    corpus = inputs.read(args)
+    corpus = inputs.read_own_part(args, args.file)
     inputs.check_columns(corpus, args.cluster)
     fit = settings.estimator(args, corpus)
     fit.set_params(**values.given(args, ["n_topics", "random_state"]))
     if is_saved:
         return _finish(fit, corpus, args)
-    if not args.resume:
+    if not args.resume and console.is_leader():
         checkpoint.unlink(missing_ok=True)
     try:
         outputs.fit_and_write(fit, corpus, args, checkpoint)
@@ -83,8 +83,7 @@ def _finish(fit: ps.Scholar, corpus: ps.Corpus, args: Namespace) -> int:
             f"{str(args.output)!r} holds a finished model of other data or settings. For its "
             "report, use `pyro-scholar report`. To replace it with this fit, add --overwrite."
         )
-    if console.is_leader():
-        fit.state_ = state
-        outputs.announce(f"The model in {args.output / 'model'} is finished already.", args)
-        outputs.write_tables(fit, args)
+    fit.state_ = state
+    outputs.announce(f"The model in {args.output / 'model'} is finished already.", args)
+    outputs.write_tables(fit, args)
     return outputs.write_report(fit, args, cluster=args.cluster)

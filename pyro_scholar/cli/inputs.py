@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,16 @@ def add_file(parser: ArgumentParser, text_default: str = "text", optional: bool 
 
 def read(args: Namespace) -> ps.Corpus:
     return ps.Corpus.read(args.file, **values.given(args, _FILE_OPTIONS))
+
+
+def read_own_part(args: Namespace, path: Path, **options: Any) -> ps.Corpus:
+    """Under `torchrun`, each process reads only its own tables of a folder."""
+    from pyro_scholar.core.team import join_team
+    from pyro_scholar.data.corpus import read_part
+    from pyro_scholar.inference.parallel import find_device
+
+    team = join_team(find_device(args.device or "cpu"))
+    return read_part(path, team, **options | values.given(args, _FILE_OPTIONS))
 
 
 def add_cluster(parser: ArgumentParser, purpose: str = "for the intervals") -> None:
@@ -135,17 +146,18 @@ def load(args: Namespace) -> ps.Scholar:
     return fit.set_params(**changes)
 
 
-def read_for(fit: ps.Scholar, file: Path, args: Namespace) -> ps.Corpus:
+def read_for(fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = False) -> ps.Corpus:
     """Read new documents by the columns that the model was fitted with, unless flags differ."""
     options = values.given(args, _FILE_OPTIONS)
     options.setdefault("text", fit.state_.origin.text_column or "text")
+    read: Any = partial(read_own_part, args) if in_parts else ps.Corpus.read
     fitted_id: Any = fit.state_.origin.id_column
     try:
-        return ps.Corpus.read(file, **{"id": fitted_id} | options)
+        return read(file, **{"id": fitted_id} | options)
     except NoColumnError as error:
         if args.id is not None or Option("id") not in error.parts:
             raise
-    corpus = ps.Corpus.read(file, **options)
+    corpus = read(file, **options)
     ids = "row numbers" if corpus.id_column is None else f"those of {corpus.id_column!r}"
     warn(f"{str(file)!r} has no column {fitted_id!r}, so its ids are {ids}.")
     return corpus

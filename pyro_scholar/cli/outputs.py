@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -94,15 +94,13 @@ def fit_and_write(
     warnings.simplefilter("ignore", VerdictWarning)
     fit.set_params(verbose=not args.quiet and console.is_leader())
     fit.fit(corpus, checkpoint=checkpoint)
-    if not console.is_leader():
-        return
-    folder: Path = args.output
-    fit.save(folder / "model")
-    if checkpoint:
-        checkpoint.unlink(missing_ok=True)
-    announce(f"Saved the model in {folder / 'model'}.", args)
-    for name in _RESULTS:  # so that a fault from here on cannot leave the tables of two fits
-        (folder / name).unlink(missing_ok=True)
+    if console.is_leader():
+        fit.save(args.output / "model")
+        if checkpoint:
+            checkpoint.unlink(missing_ok=True)
+        announce(f"Saved the model in {args.output / 'model'}.", args)
+        for name in _RESULTS:  # so that a fault from here on cannot leave the tables of two fits
+            (args.output / name).unlink(missing_ok=True)
     write_tables(fit, args)
 
 
@@ -110,17 +108,32 @@ def write_tables(fit: ps.Scholar, args: Namespace) -> None:
     """Those that the folder lacks. End by printing the topics."""
     from pyro_scholar.analysis.topics.words import OWN_WORDS
 
-    folder, topics = args.output, fit.topics(by=args.ranking)
-    own = {"interaction_words": {"among": None if args.ranking == "weight" else OWN_WORDS}}
+    folder, corpus = args.output, fit.state_.part[0] if fit.state_.part else fit.corpus_
+    assert corpus is not None
+    if not corpus.team.gather((folder / "documents.csv").exists())[0]:
+        write_documents(lambda: fit.documents(corpus), corpus, folder / "documents.csv")
+    if not console.is_leader():
+        return
+    topics, among = fit.topics(by=args.ranking), None if args.ranking == "weight" else OWN_WORDS
     tables = {"topics": lambda: topics, "history": lambda: fit.history_}
+    tables["interaction_words"] = lambda: fit.interaction_words(among=among)
     for name in (name for name in _TABLES if not (folder / f"{name}.csv").exists()):
         with suppress(InputError) if name in _COVARIATE_TABLES else nullcontext():  # no such term
-            table = (tables.get(name) or getattr(fit, name))(**own.get(name, {}))
-            ps.to_csv(table, folder / f"{name}.csv")
+            ps.to_csv((tables.get(name) or getattr(fit, name))(), folder / f"{name}.csv")
     written = ", ".join(name for name in _RESULTS if (folder / name).exists())
     announce(f"Wrote {written} beside it.\n", args)
     _print_topics(fit, topics, args.scale or "tokens")
     print(fit.verdict_)
+
+
+def write_documents(score: Callable[[], pd.DataFrame], corpus: ps.Corpus, path: Path) -> None:
+    """Each process scores its own part. If all have the whole corpus, the first alone does."""
+    from pyro_scholar.report.export import write_parts
+
+    if corpus.team.size > 1 or console.is_leader():
+        with corpus.team.together():
+            table = score()
+        write_parts(table, path, corpus.team)
 
 
 def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
@@ -155,7 +168,7 @@ def show(table: pd.DataFrame) -> None:
 
 
 def announce(message: str, args: Namespace) -> None:
-    if not args.quiet:
+    if not args.quiet and console.is_leader():
         print(message, file=sys.stderr)
 
 

@@ -74,12 +74,13 @@ class Team:
             try:
                 yield
             except InputError as error:
-                refusal = error.parts
+                refusal = error.parts, type(error)
         told = self.gather(([Message(entry.message).parts for entry in caught], refusal))
         for parts in dict.fromkeys(parts for notes, _ in told for parts in notes):
             warn(*parts)
-        if refusals := [parts for _, parts in told if parts]:
-            raise InputError(*refusals[0])
+        if refusals := [each for _, each in told if each]:
+            parts, kind = refusals[0]
+            raise kind(*parts)
 
 
 ALONE = Team()

@@ -3,17 +3,20 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.processed import is_processed, read_processed
+from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.files.stray_rows import count_headings, warn_of_totals
-from pyro_scholar.data.files.tables import read_table
+from pyro_scholar.data.files.tables import find_shards, read_table
 from pyro_scholar.data.frames import as_frame, is_frame
 from pyro_scholar.data.metadata.disguises import typed
 from pyro_scholar.data.split import split
@@ -52,6 +55,8 @@ class Corpus:
     id_column: str | None = None
     frame_index: pd.Index | None = None
     is_frame: bool = field(default=False, init=False)  # the caller passed a DataFrame, not this
+    team: Team = field(default=ALONE, init=False)  # the processes that have the other parts
+    whole_size: int | None = field(default=None, init=False)  # if this is a random sample
 
     @classmethod
     def read(
@@ -69,6 +74,7 @@ class Corpus:
     ) -> "Corpus":
         """Read CSV, JSON, Parquet, Excel, ODS, Stata or SPSS, zipped or not, or a folder.
 
+        A folder holds either .txt files of one document each, or tables that make one corpus.
         A folder from the authors' scripts gives its training split, and its PREFIX.npz another.
 
         Args:
@@ -84,11 +90,18 @@ class Corpus:
         """
         if is_processed(path):
             return cls.from_counts(*read_processed(path, id))
-        table, id = read_table(path, text, id, sep, encoding, sheet, header, decimal, missing)
+        return cls._of(*read_table(path, text, id, sep, encoding, sheet, header, decimal, missing))
+
+    @classmethod
+    def _of(cls, table: Table, id: str | None) -> "Corpus":
         ids = table.metadata.index if id is None else pd.Index(table.metadata[id])
         names: dict[str, Any] = {"text_column": table.text_column, "id_column": id}
         return cls(
-            ids, table.metadata, **table.documents, **names, frame_index=table.metadata.index
+            ids,
+            table.metadata.reset_index(drop=True),
+            **table.documents,
+            **names,
+            frame_index=table.metadata.index,
         )
 
     @classmethod
@@ -223,6 +236,17 @@ class Corpus:
         if self.counts is not None:
             kind = f"documents as counts of {self.counts.shape[1]:,} words"
         return f"<Corpus of {len(self):,} {kind}; metadata: {listing(self.metadata) or 'none'}>"
+
+
+def read_part(path: Path, team: Team, **options: Any) -> Corpus:
+    """As `Corpus.read`, but of a folder of tables each process gets only its own."""
+    if team.size == 1 or is_processed(path) or not find_shards(path, noting=False):
+        return Corpus.read(path, **options)
+    given: Any = dict.fromkeys(["id", "sep", "encoding", "sheet", "header", "decimal"])
+    given |= {"text": "text", "missing": (), "team": team} | options
+    corpus = Corpus._of(*read_table(path, **given))
+    corpus.team = team
+    return corpus
 
 
 def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:

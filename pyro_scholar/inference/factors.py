@@ -30,8 +30,8 @@ class _Quick(sparse.csr_matrix):
         if not isinstance(other, np.ndarray) or other.ndim != 2 or other.dtype != self.dtype:
             return super().__matmul__(other)
         parts = self.indices, np.ascontiguousarray(other), self.indptr[:-1], self.data
-        *arguments, values = map(torch.from_numpy, parts)
-        return embedding_bag(*arguments, mode="sum", per_sample_weights=values).numpy()
+        columns, dense, offsets, values = map(torch.from_numpy, parts)
+        return embedding_bag(columns, dense, offsets, mode="sum", per_sample_weights=values).numpy()
 
     @cached_property
     def T(self) -> _Quick:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +51,7 @@ def shuffled(size: int, batch_size: int, seed: int | list[int]) -> Iterator[np.n
         order = order[batch_size:]
 
 
-def average_gradients(parameters: list[Tensor], weight: float) -> None:
+def average_gradients(parameters: Sequence[Tensor], weight: float) -> None:
     """In one message. Every share's plate has the corpus's size, so each estimates the whole."""
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
     joined = torch.cat([gradient.flatten() for gradient in gradients]).mul_(weight)

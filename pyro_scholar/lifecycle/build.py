@@ -6,12 +6,11 @@ import hashlib
 import warnings
 from dataclasses import replace
 from importlib.metadata import version
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from scipy.sparse import csr_matrix
 from sklearn.utils import check_random_state
 
 from pyro_scholar.analysis.fitted import default_names
@@ -24,7 +23,7 @@ from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.metadata.covariates import Covariates, Embedder
 from pyro_scholar.data.text.blocks import keep_rows
-from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
+from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
 from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
 from pyro_scholar.inference.contract import check_guide, check_model, check_weights
@@ -38,8 +37,19 @@ from pyro_scholar.parts.priors import start_values
 from pyro_scholar.parts.schema import Schema
 
 
+class Counted(NamedTuple):
+    """A corpus's counts. If it stands for a larger one, `totals` has that one's words."""
+
+    vectorizer: Vectorizer
+    counts: Counts
+    totals: dict[str, Any] | None = None
+
+
 def build(
-    settings: Settings, corpus: Corpus, answers: dict[str, Any] | None = None
+    settings: Settings,
+    corpus: Corpus,
+    answers: dict[str, Any] | None = None,
+    counted: Counted | None = None,
 ) -> tuple[FitState, Dataset]:
     """A state with every weight at its start, and the documents to train it on.
 
@@ -49,21 +59,21 @@ def build(
     classes = {kind: definitions.find(kind, getattr(settings, kind)) for kind in ("model", "guide")}
     seed = settings.random_state
     seed = int(seed if is_whole(seed, 0) else check_random_state(seed).randint(2**31))
-    vectorizer, counts = Vectorizer.fit(corpus, settings.preprocessing or Preprocessing())
+    counted = counted or Counted(*Vectorizer.fit(corpus, settings.preprocessing or Preprocessing()))
+    vectorizer, counts, totals = counted
     kept, words = counts.status == "ok", vectorizer.vocabulary
     with isolated():
         recipe = as_recipe(settings.recipe)
-        schema = _schema(settings, recipe, corpus, counts.matrix, kept, vectorizer)
-        schema.states |= answers or {}
+        schema = _schema(settings, recipe, corpus, counted, kept, answers)
         pair = build_pair(settings, schema, classes, seed)
         if not (usable := schema.usable_rows(corpus))[kept].all():
             # Levels, scales and the background must come from the rows that are trained on.
-            schema = _schema(settings, recipe, corpus, counts.matrix, kept & usable, vectorizer)
-            schema.states |= answers or {}
+            schema = _schema(settings, recipe, corpus, counted, kept & usable, answers)
             pair = build_pair(settings, schema, classes, seed)
         # Build it as `load` will, so that a model that could not be loaded fails before training.
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
-        _warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
+        if totals is None:
+            warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
         data = schema.encode(schema.corpus, schema.counts, observe=True)
         designs = [c.design for c in schema.columns.values() if isinstance(c, Covariates)]
         for doubt in dict.fromkeys(d for design in designs for d in design.doubts(schema.frame)):
@@ -129,10 +139,11 @@ def _schema(
     settings: Settings,
     recipe: Recipe,
     corpus: Corpus,
-    counts: csr_matrix,
+    counted: Counted,
     kept: np.ndarray,
-    vectorizer: Vectorizer,
+    answers: dict[str, Any] | None,
 ) -> Schema:
+    vectorizer, counts, totals = counted.vectorizer, counted.counts.matrix, counted.totals or {}
     vocabulary = vectorizer.vocabulary
     if kept.sum() < 2 or len(vocabulary) < 2:
         raise InputError(
@@ -146,6 +157,8 @@ def _schema(
         settings.missing_covariates,
         settings.unseen_levels,
         bool(settings.background),
+        states=dict(answers or {}),
+        tensors={k: torch.tensor(v, dtype=torch.get_default_dtype()) for k, v in totals.items()},
         training=(corpus, counts) if kept.all() else (corpus[kept], keep_rows(counts, kept)),
         spell=vectorizer.spell,
         embedder=Embedder(settings.device, settings.verbose),
@@ -184,7 +197,7 @@ def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], s
             warn(f"start_from gives a start for {listing(sorted(unknown))}, which is not a site.")
 
 
-def _warn_of_left_out(corpus: Corpus, status: np.ndarray) -> None:
+def warn_of_left_out(corpus: Corpus, status: np.ndarray, where: str = "") -> None:
     reasons = {
         "have no known word": np.isin(status, ["empty", "no_known_words"]),
         "lack a covariate": status == "missing_covariate",
@@ -192,6 +205,6 @@ def _warn_of_left_out(corpus: Corpus, status: np.ndarray) -> None:
     for reason, rows in reasons.items():
         if rows.any():
             warn(
-                f"{rows.sum():,} of {len(rows):,} documents {reason}, and are left out of "
-                f"training: {listing(corpus.ids[rows], 5)}."
+                f"{rows.sum():,} of {len(rows):,} documents{where} {reason}, and are left out "
+                f"of training: {listing(corpus.ids[rows], 5)}."
             )

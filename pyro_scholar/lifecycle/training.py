@@ -26,6 +26,7 @@ from pyro_scholar.lifecycle.build import build
 from pyro_scholar.lifecycle.calibration import calibrate
 from pyro_scholar.lifecycle.identity import course_of_training
 from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.lifecycle.shards import Built, build_together
 from pyro_scholar.lifecycle.storage import restore_like, settings_to_json
 from pyro_scholar.parts.labels import unpooled_terms
 from pyro_scholar.parts.schema import Schema
@@ -41,15 +42,18 @@ def train(
     answers: dict[str, Any] | None = None,
 ) -> FitState:
     device = find_device(settings.device)
-    state, data = build(settings, corpus, answers)
+    state, data, part, (shown, counts) = _build(settings, corpus, answers)
     schema, seed = state.schema, state.origin.settings["random_state"]
     if settings.verbose:
-        _announce(schema, len(data), state.origin.choice)
+        _announce(schema, schema.n_documents, state.origin.choice)
     progress = checkpoint and Checkpoint(Path(checkpoint).expanduser(), course_of_training(state))
     recipe = schema.recipe
-    history, moving = optimise(state.pair, data, recipe, seed, settings.verbose, progress, device)
+    history, moving = optimise(
+        state.pair, data, recipe, seed, settings.verbose, progress, device, part
+    )
     if schema.outcomes:  # so that effects can tell the documents that a label has shaped
-        schema.tensors["supervised"] = torch.from_numpy(np.unique(row_hashes(data.matrix)))
+        hashes = np.concatenate(corpus.team.gather(row_hashes((part or data).matrix)))
+        schema.tensors["supervised"] = torch.from_numpy(np.unique(hashes))
     fit, sample = Fitted(state), schema.blank(data.spread(2000).matrix)
     loss = None if recipe.tolerance else history["loss"].to_numpy()
     weights = components(fit)
@@ -59,24 +63,32 @@ def train(
     verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
     verdict.doubts += unpooled_terms(state.model)
     fit.refine_steps = 0
-    verdict.doubts += _language_doubts(fit, corpus)
+    verdict.doubts += _language_doubts(fit, state.corpus or corpus)
     sample = without_metadata(schema, data.spread(PROFILED))
     profiles = find_profiles(sample.matrix, topic_shares(fit, sample))
     state = replace(state, history=history, verdict=verdict, profiles=profiles)
     calibrate(state, settings, train)
-    return state
+    return replace(state, corpus=shown, counts=counts)
+
+
+def _build(settings: Settings, corpus: Corpus, answers: dict[str, Any] | None = None) -> Built:
+    if corpus.team.size > 1:
+        return build_together(settings, corpus, corpus.team)
+    state, data = build(settings, corpus, answers)
+    return Built(state, data, None, (corpus, state.counts))
 
 
 def recall(settings: Settings, corpus: Corpus, folder: Path) -> FitState | None:
     """The saved model with its documents, if it is what `train` would give."""
-    built, saved = build(settings, corpus)[0], restore_like(settings, folder)
+    built, _, _, (shown, counts) = _build(settings, corpus)
+    saved = restore_like(settings, folder)
     settings_of = (settings_to_json(s.origin.settings | {"verbose": False}) for s in (built, saved))
     origins = [
         replace(state.origin, settings=own, versions={})
         for state, own in zip((built, saved), settings_of, strict=True)
     ]
     is_same = origins[0] == origins[1] and built.schema.vocabulary == saved.schema.vocabulary
-    return replace(saved, corpus=corpus, counts=built.counts) if is_same else None
+    return replace(saved, corpus=shown, counts=counts, part=built.part) if is_same else None
 
 
 def _language_doubts(fit: Fitted, corpus: Corpus) -> list[str]:

@@ -66,7 +66,7 @@ class Evidence:
 
     @property
     def total(self) -> int:
-        return len(self.whole)
+        return self.whole.whole_size or len(self.whole)
 
 
 def sample_rows(size: int, limit: int) -> np.ndarray:

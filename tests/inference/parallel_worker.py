@@ -1,8 +1,11 @@
-"""One process of the jobs that test_parallel.py starts with torchrun."""
+"""One process of the jobs that test_parallel.py starts."""
 
+import io
+import json
 import os
 import signal
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -11,55 +14,77 @@ from planted import plant, quick
 from pyro.infer import Trace_ELBO
 
 import pyro_scholar as ps
+from pyro_scholar import cli
 from pyro_scholar.core.noise import FixedNoise
+from pyro_scholar.core.team import join_team
 from pyro_scholar.inference.checkpoint import Checkpoint
-from pyro_scholar.inference.pair import CPU, Pair, isolated
-from pyro_scholar.inference.parallel import join_team
+from pyro_scholar.inference.pair import Pair, isolated
+from pyro_scholar.inference.parallel import average_gradients
+from pyro_scholar.lifecycle import shards
 
-TRUTH = plant(201)
-CORPUS = TRUTH.corpus(y=TRUTH.theta[:, 0] > 0.25, side=["a", "b", "c"] * 67)
-RECIPE = ps.Recipe(steps=120, batch_size=33, hidden_size=16)  # shares of 17 and 16
+TRUTH = plant(401)
+CORPUS = TRUTH.corpus(y=TRUTH.theta[:, 0] > 0.25, side=["a", "b", "c"] * 133 + ["a", "b"])
+RECIPE = ps.Recipe(steps=120, batch_size=33, hidden_size=16, calibrate=False)  # shares of 17 and 16
+FIT = ["-k", "4", "--steps", "120", "--prevalence", "side + age", "--label", "y", "--max-words"]
+FIT += ["55", "--stem", "english", "--recipe-option", "calibrate=false"]
+COMMANDS = {
+    "resumed": ["fit", "shards", *FIT, "-o", "resumed", "--resume"],
+    "unbroken": ["fit", "shards", *FIT, "-o", "unbroken"],
+    "again": ["fit", "shards", *FIT, "-o", "unbroken", "--resume"],
+    "apply": ["apply", "unbroken/model", "shards", "-o", "applied.csv"],
+    "one file": ["fit", "whole.csv", "-k", "3", "--steps", "5", "-o", "whole"],
+    "repeated id": ["fit", "repeated", "-o", "never"],
+    "bad cell": ["apply", "unbroken/model", "spoilt", "-o", "never.csv"],
+    "one shard": ["fit", "lone", "-o", "never"],
+}
 
 
-def fit(**options):
-    return quick(labels="y", content="side", recipe=RECIPE).fit(CORPUS, **options)
+def run(command):
+    with redirect_stdout(said := io.StringIO()), redirect_stderr(said):
+        status = cli.main(command)
+    return status, said.getvalue()
 
 
-def gradient(pair, loss):
+def gradient(pair, batch, weight=1):
     pair.modules.zero_grad()
     with isolated(), FixedNoise(0):
-        loss().backward()
-    return torch.cat([w.grad.flatten() for w in pair.modules.parameters() if w.numel()]).numpy()
+        Trace_ELBO().differentiable_loss(pair.model, pair.guide, batch).backward()
+    weights = [w for w in pair.modules.parameters() if w.numel()]
+    if weight < 1:
+        average_gradients(weights, weight)
+    return torch.cat([w.grad.flatten() for w in weights]).numpy()
 
 
-def main(folder, task):
-    team = join_team(CPU)
-    if task == "die":
-        Checkpoint.is_due, rate_factor = True, ps.Recipe.rate_factor
+def die(team):
+    Checkpoint.is_due, rate_factor = True, ps.Recipe.rate_factor
 
-        def die(recipe, step, *lengths):
-            if step == 9 and team.rank == 1:
-                os.kill(os.getpid(), signal.SIGKILL)
-            return rate_factor(recipe, step, *lengths)
+    def dying(recipe, step, *lengths):
+        if step == 9 and team.rank == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return rate_factor(recipe, step, *lengths)
 
-        ps.Recipe.rate_factor = die
-    resumed, unbroken = fit(checkpoint=folder / "checkpoint"), fit()
-    pair, rows = Pair(unbroken.model_, unbroken.guide_), np.arange(33)
-    data = unbroken.schema_.encode(CORPUS, CORPUS.counts, observe=True)
-    theta = unbroken.transform().to_numpy()[:, TRUTH.order(unbroken)]
-    alone = gradient(
-        pair, lambda: Trace_ELBO().differentiable_loss(pair.model, pair.guide, data.batch(rows))
+    ps.Recipe.rate_factor = dying
+    sys.exit(cli.main(COMMANDS["resumed"][:-1]))
+
+
+def work(team):
+    fit = quick(labels="y", content="side", recipe=RECIPE).fit(CORPUS)
+    pair, rows = Pair(fit.model_, fit.guide_), np.arange(33)
+    data, own = fit.schema_.encode(CORPUS, CORPUS.counts, observe=True), rows[team.rank :: 2]
+    np.savez(
+        f"{team.rank}.npz",
+        weights=torch.cat([t.flatten() for t in pair.modules.state_dict().values()]),
+        theta=fit.transform().to_numpy()[:, TRUTH.order(fit)],
+        alone=gradient(pair, data.batch(rows)),
+        together=gradient(pair, data.batch(own), len(own) / len(rows)),
     )
-    shared = team.loss(pair, Trace_ELBO(), len(rows))
-    together = gradient(pair, lambda: shared(pair.model, pair.guide, data.batch(team.share(rows))))
-    states = {
-        name: torch.cat(
-            [t.flatten() for t in Pair(f.model_, f.guide_).modules.state_dict().values()]
-        )
-        for name, f in (("resumed", resumed), ("unbroken", unbroken))
-    }
-    np.savez(folder / f"{team.rank}.npz", alone=alone, together=together, theta=theta, **states)
+    results = {}
+    for name, command in COMMANDS.items():
+        results[name] = run(command)
+        team.gather(None)
+    Path(f"{team.rank}.json").write_text(json.dumps(results))
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    shards.SAMPLE = 150
+    {"die": die, "work": work}[sys.argv[1]](join_team())

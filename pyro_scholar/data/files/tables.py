@@ -1,6 +1,7 @@
 """Files and folders as tables, with their cells as typed."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,13 +10,15 @@ import pandas as pd
 import pyarrow
 
 from pyro_scholar.core.arguments import is_whole
+from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data.files.delimited import read_delimited, with_decimal_points
 from pyro_scholar.data.files.folders import count_types, list_files, read_texts
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.json_lines import read_json
 from pyro_scholar.data.files.records import Table
+from pyro_scholar.data.files.shards import read_shards
 from pyro_scholar.data.files.stray_rows import warn_of_totals
-from pyro_scholar.data.files.streams import Source, opened
+from pyro_scholar.data.files.streams import PACKERS, Source, opened
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 _FORMATS = {
@@ -25,6 +28,7 @@ _FORMATS = {
     **dict.fromkeys([".dta", ".sav", ".zsav"], "statistical"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
 }
+_ABOUT = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 
 
 def read_table(
@@ -37,8 +41,12 @@ def read_table(
     header: int | None,
     decimal: str | None,
     missing: Sequence[str],
+    team: Team = ALONE,
 ) -> tuple[Table, str | None]:
-    """Give the table, indexed from 0, and its id column. `Corpus.read` describes the options."""
+    """Give the table, indexed from 0, and its id column. `Corpus.read` describes the options.
+
+    Of a folder of tables, each process of a `team` gets only its own rows.
+    """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"Expected the path of a file or folder, not {type(path).__name__}.")
     if header is not None and not is_whole(header, 0, bools=True):
@@ -48,6 +56,28 @@ def read_table(
     path, where = Path(path).expanduser(), repr(str(path))
     if not path.exists():
         raise InputError(f"There is no file or folder {where}.")
+    options = text, id, sep, encoding, sheet, header, decimal, missing
+    if shards := find_shards(path):
+        table, id = read_shards(path, shards, lambda shard: _read_one(shard, *options), team)
+    else:
+        table, id = _read_one(path, *options)
+    if not len(table.metadata):
+        raise InputError(f"{where} has no documents.")
+    return table, id
+
+
+def _read_one(
+    path: Path,
+    text: str,
+    id: str | None,
+    sep: str | None,
+    encoding: str | None,
+    sheet: str | int | None,
+    header: int | None,
+    decimal: str | None,
+    missing: Sequence[str],
+) -> tuple[Table, str | None]:
+    where = repr(str(path))
     if path.is_dir():
         table, unit = _read_folder(path, text, encoding), "row"
     else:
@@ -57,7 +87,7 @@ def read_table(
         unit = "line" if is_lines else "row"
     frame = table.metadata
     if not len(frame):
-        raise InputError(f"{where} has no documents.")
+        return table, id
 
     warn_of_totals(table.documents.get("texts") or table.documents["tokens"], frame, where)
     if id is None:
@@ -134,12 +164,30 @@ def _read_file(
     )
 
 
+def find_shards(path: Path, noting: bool = True) -> list[Path]:
+    """The tables of a folder, unless it is one of text files. Numbers in names go by their size."""
+    files = list_files(path) if path.is_dir() else {}
+    files = {n: file for n, file in files.items() if not _ABOUT.fullmatch(file.name)}
+    names = {name: Path(name.lower()) for name in files}
+    suffixes = {n: (Path(p.stem) if p.suffix in PACKERS else p).suffix for n, p in names.items()}
+    if any(name.suffix == ".txt" for name in names.values()):
+        return []
+    tables = [n for n in files if suffixes[n] in {*_FORMATS} - {""} or names[n].suffix == ".zip"]
+    if noting and tables and len(tables) < len(files):
+        skipped = count_types([name for name in files if name not in tables])
+        warn(f"Only the {len(tables):,} tables of {str(path)!r} are read, and not: {skipped}.")
+    tables.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
+    return [files[name] for name in tables if files[name].stat().st_size]
+
+
 def _read_folder(folder: Path, text: str, encoding: str | None) -> Table:
     files, where = list_files(folder), repr(str(folder))
     texts = {name: path for name, path in files.items() if path.suffix.lower() == ".txt"}
     others = count_types([name for name in files if name not in texts])
     if not texts:
-        raise InputError(f"The folder {where} has no .txt files{others and ', only '}{others}.")
+        raise InputError(
+            f"The folder {where} has no tables and no .txt files{others and ', only '}{others}."
+        )
     if others:
         warn(
             f"Only the {len(texts):,} .txt files of {where} are read, and these are skipped: "

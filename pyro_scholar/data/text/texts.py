@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from operator import eq, index
 from typing import Any, overload
 
@@ -34,6 +35,11 @@ class Texts(Sequence[str]):
             content.write(text.encode())
             ends.append(content.size)
         return cls(content.array(np.uint8), np.column_stack([ends[:-1], ends[1:]]))
+
+    @classmethod
+    def join(cls, parts: Iterable[Sequence[str]]) -> Texts:
+        """One after another. Each part may be dropped as soon as the next is asked for."""
+        return cls.of(chain.from_iterable(parts))
 
     def take(self, rows: Any) -> Texts:
         """The texts at some positions, in a slice or under a boolean mask."""

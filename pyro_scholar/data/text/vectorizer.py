@@ -1,5 +1,6 @@
 """From a corpus to a sparse matrix of counts over a fixed vocabulary."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from pyro_scholar.core.arguments import is_whole
+from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data import limits
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.blocks import document_counts, word_counts
@@ -53,18 +55,28 @@ class Vectorizer:
     tokenizer: Splitter | None = None
 
     @classmethod
-    def fit(cls, corpus: Corpus, preprocessing: Preprocessing) -> tuple["Vectorizer", Counts]:
-        """Choose the vocabulary from this corpus alone, and count the corpus with it."""
+    def fit(
+        cls,
+        corpus: Corpus,
+        preprocessing: Preprocessing,
+        team: Team = ALONE,
+        sample: Sequence[str] | None = None,
+    ) -> tuple["Vectorizer", Counts]:
+        """Choose the vocabulary from this corpus alone, and count the corpus with it.
+
+        In a `team`, `corpus` is one process's part, and `sample` some texts that they all have.
+        """
         if not isinstance(preprocessing, Preprocessing):
             raise must_be("preprocessing", "a Preprocessing", preprocessing)
         if not len(corpus):
             raise InputError("The corpus has no documents.")
-        rules, empty = resolve(preprocessing, corpus.texts), None
+        rules, empty = resolve(preprocessing, sample or corpus.texts), None
         if corpus.texts is not None:
             source = "texts"
-            tokenizer = _fit_tokenizer(corpus.texts, preprocessing, rules)
+            tokenizer = _fit_tokenizer(sample or corpus.texts, preprocessing, rules)
             rules["phrases"] = tokenizer.phrases
-            matrix, words, empty = _tally_texts(corpus, corpus.texts, tokenizer)
+            with team.together():
+                matrix, words, empty = _tally_texts(corpus, corpus.texts, tokenizer)
         elif corpus.tokens is not None:
             source = "tokens"
             matrix, words = _tally_tokens(corpus.tokens)
@@ -79,8 +91,11 @@ class Vectorizer:
         if source in _AS_GIVEN:
             rules["stem"] = None
         elif rules["stem"]:
-            matrix, words = _merge_stems(matrix, words, rules["stem"])
-        vocabulary = list(words) if source in _AS_GIVEN else _select(matrix, words, preprocessing)
+            matrix, words = _merge_stems(matrix, words, rules["stem"], team)
+        vocabulary = list(words)
+        if source not in _AS_GIVEN:
+            spread = _over_team(words, document_counts(matrix), team)
+            vocabulary = _select(spread, sum(team.gather(len(corpus))), preprocessing)
         fitted = cls(vocabulary, source, rules, preprocessing.tokenizer)
         return fitted, fitted._align(matrix, words, empty)
 
@@ -190,13 +205,27 @@ def _tokenizer(
 
 
 def _merge_stems(
-    matrix: csr_matrix, words: list[str], language: str
+    matrix: csr_matrix, words: list[str], language: str, team: Team
 ) -> tuple[csr_matrix, list[str]]:
     """One column for each stem, named by its commonest word."""
-    stems, shown = stemmer(language)(words), dict[str, str]()
-    for _, word, stem in sorted(zip((-word_counts(matrix)).tolist(), words, stems, strict=True)):
-        shown.setdefault(stem, word)
-    return align(matrix, [shown[stem] for stem in stems], names := list(shown.values()))[0], names
+    uses, stem, shown = (
+        _over_team(words, word_counts(matrix), team),
+        stemmer(language),
+        dict[str, str](),
+    )
+    ranked = sorted(uses, key=lambda word: (-uses[word], word))
+    for word, its_stem in zip(ranked, stem(ranked), strict=True):
+        shown.setdefault(its_stem, word)
+    names = list(shown.values())
+    return align(matrix, [shown[each] for each in stem(words)], names)[0], names
+
+
+def _over_team(words: list[str], numbers: np.ndarray, team: Team) -> dict[str, int]:
+    """Each word's number, summed over the parts of the corpus."""
+    total = Counter[str]()
+    for own, values in team.gather((words, numbers)):
+        total.update(dict(zip(own, values.tolist(), strict=True)))
+    return total
 
 
 def _fit_tokenizer(
@@ -248,21 +277,17 @@ def _tally_tokens(documents: Iterable[Iterable[str]]) -> tuple[csr_matrix, list[
     return numbering.tally(map(numbering.pack, documents))
 
 
-def _select(matrix: csr_matrix, words: list[str], options: Preprocessing) -> list[str]:
-    """Apply the frequency limits, and give the words that are left in sorted order."""
+def _select(words: dict[str, int], size: int, options: Preprocessing) -> list[str]:
+    """From each word's documents, of `size`: those that the limits leave, in sorted order."""
     if not words:
         problem = "No words are left: every document is blank, or holds only stop words, numbers"
         advice = " Check the text column, ", Option("stop_words"), " and ", Option("min_length")
         raise InputError(problem, " and short words.", *advice, ".")
-    size = matrix.shape[0]
     low, high = (
         limit if is_whole(limit) else round(limit * size, 6)
         for limit in (options.min_df, options.max_df)
     )
-    frequencies = document_counts(matrix).tolist()
-    ranked = sorted(
-        (-n, word) for n, word in zip(frequencies, words, strict=True) if low <= n <= high
-    )
+    ranked = sorted((-n, word) for word, n in words.items() if low <= n <= high)
     if not ranked:
         bounds = f"at least {low:g} and at most {high:g} of the {size:,} documents"
         problem = f"No words are left: none of the {len(words):,} is in {bounds}."

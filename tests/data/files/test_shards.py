@@ -1,0 +1,82 @@
+"""A folder of tables reads as the one table that they were cut from."""
+
+import pandas as pd
+import pytest
+
+import pyro_scholar as ps
+
+pytestmark = pytest.mark.filterwarnings("error")
+WHOLE = pd.DataFrame(
+    {
+        "id": [f"d{row}" for row in range(30, 0, -1)],
+        "text": [f"text number {row}" for row in range(30)],
+        "age": range(30),
+        "party": ["left", "right", "none"] * 10,
+    }
+)
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "csv.gz": lambda frame, path: frame.to_csv(path, index=False),
+    "tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "parquet": lambda frame, path: frame.to_parquet(path, index=False),
+}
+
+
+def write(folder, frame=WHOLE, ends=("csv",) * 3, change=lambda last: last):
+    parts = frame[:7], frame[7:20], change(frame[20:])
+    for number, part, end in zip((2, 9, 10), parts, ends, strict=True):
+        WRITERS[end](part, folder / f"part-{number}.{end}")
+    return folder
+
+
+def assert_whole(corpus):
+    assert list(corpus.ids) == list(WHOLE["id"])
+    assert corpus.texts == list(WHOLE["text"])
+    assert corpus.typed_metadata().to_dict("list") == WHOLE.drop(columns="text").to_dict("list")
+
+
+@pytest.mark.parametrize("ends", [*([end] * 3 for end in WRITERS), ["parquet", "csv", "jsonl"]])
+def test_shards_follow_the_numbers_in_their_names(tmp_path, ends):
+    assert_whole(ps.Corpus.read(write(tmp_path, ends=ends)))
+
+
+def test_columns_may_differ_in_order_and_case(tmp_path):
+    write(tmp_path, change=lambda last: last.iloc[:, ::-1].rename(columns=str.title))
+    assert_whole(ps.Corpus.read(tmp_path))
+
+
+def test_rows_with_no_ids_are_numbered_through_the_whole(tmp_path):
+    assert list(ps.Corpus.read(write(tmp_path, WHOLE.drop(columns="id"))).ids) == list(range(30))
+
+
+def test_an_empty_shard_and_the_marks_of_other_programs_are_passed_over(tmp_path):
+    for name in ("_SUCCESS", ".part-2.csv.crc", "README.txt", "part-3.csv"):
+        (write(tmp_path) / name).write_text("")
+    WHOLE[:0].to_csv(tmp_path / "part-5.csv", index=False)
+    assert_whole(ps.Corpus.read(tmp_path))
+
+
+def test_a_file_that_is_no_table_is_counted(tmp_path):
+    (write(tmp_path) / "codebook.pdf").write_text("")
+    with pytest.warns(ps.ScholarWarning, match=r"Only the 3 tables .* 1 \.pdf"):
+        assert_whole(ps.Corpus.read(tmp_path))
+
+
+def test_folders_that_are_named_for_a_value_give_its_column(tmp_path):
+    WHOLE.to_parquet(tmp_path, partition_cols=["party"], index=False)
+    found = ps.Corpus.read(tmp_path).metadata.set_index("id")["party"]
+    assert found.to_dict() == WHOLE.set_index("id")["party"].to_dict()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda last: last.drop(columns="age"), r"part-2.csv' and .*part-10.csv' has the column"),
+        (lambda last: last.assign(more=1), "has the column 'more'"),
+        (lambda last: last.replace("d1", "d23"), r"part-9.csv' and .*part-10.csv' both .* 'd23'"),
+    ],
+)
+def test_shards_that_disagree_are_named(tmp_path, change, message):
+    with pytest.raises(ps.InputError, match=message):
+        ps.Corpus.read(write(tmp_path, change=change))
