@@ -25,6 +25,7 @@ from sklearn.pipeline import make_pipeline
 import pyro_scholar as ps
 from pyro_scholar.lifecycle.choice import as_recipe
 
+CORPORA = ["20ng", "imdb", "yahoo"]
 TOPICS: dict[str, dict[str, Any]] = {
     "SAGE": {"model": "sage"},
     "SAGE, not sparse": {"model": "sage", "sparsity": {}},

@@ -1,6 +1,6 @@
 """Quality against time beside other topic-model tools, each on one thread.
 
-    python benchmarks/peers.py DATA_FOLDER [--corpora 20ng ...] [--systems NAME ...] [--limit SECONDS]
+    python benchmarks/peers.py DATA_FOLDER [--corpora 20ng ...] [--systems NAME ...] [--limit N]
 
 Every system is fitted afresh with 1, 3, 10, 30, ... times a small amount of training, until a fit
 takes more than a third of the limit. So none is charged for iterations that it does not need.

@@ -53,7 +53,7 @@ def test_steps_are_those_of_torch():
 
 
 def test_visits_give_the_whole_gradient_on_average(visiting):
-    """The likelihood's part is exact in each step, and the prior's is divided by a level's chance."""
+    """The likelihood's part is exact, and the prior's is divided by a level's chance."""
     fitted = fit(30)
     pair, weights = fitted.state_.pair, weights_of(fitted)
     data = fitted.schema_.encode(CORPUS, CORPUS.counts, observe=True)

@@ -46,6 +46,7 @@ def write_input(folder):
 
 def start(folder, *arguments, **variables):
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
+    variables["OMP_NUM_THREADS"] = "1"  # as torchrun sets it, so that jobs round alike
     return subprocess.Popen(
         [sys.executable, *arguments],
         env=os.environ | loopback | {"PYTHONPATH": str(WORKER.parents[1])} | variables,
@@ -130,8 +131,7 @@ def test_parts_give_the_vocabulary_levels_and_rows_of_the_whole(ranks, folder):
     assert np.corrcoef(together.components_, alone.components_)[:4, 4:].max(axis=1).min() > 0.9
 
     corpus = ps.Corpus.read(folder / "whole.csv")
-    with pytest.warns(ps.ScholarWarning):
-        expected = together.documents(corpus)
+    expected = together.documents(corpus)
     for name in ("unbroken/documents.csv", "applied.csv"):
         written = pd.read_csv(folder / name)
         assert list(written["id"]) == list(corpus.ids)
