@@ -7,7 +7,6 @@ from planted import plant, quick
 from pyro.infer import Trace_ELBO
 
 import pyro_scholar as ps
-from pyro_scholar.core.noise import FixedNoise
 from pyro_scholar.core.rows import row_gradients, taking_rows
 from pyro_scholar.inference.adam import AdamW
 from pyro_scholar.inference.checkpoint import Checkpoint
@@ -62,7 +61,7 @@ def test_visits_give_the_whole_gradient_on_average(visiting):
     np.testing.assert_allclose(term.chances, seen, atol=0.02)
 
     def backward():
-        with isolated(), FixedNoise(0):
+        with isolated(0):
             Trace_ELBO().differentiable_loss(pair.model, pair.guide, data.batch(rows)).backward()
 
     rows = next(batches)
