@@ -2,11 +2,14 @@
 
     python benchmarks/step.py DATA_FOLDER
 
-The folder holds imdb.csv.gz. Figures are medians of CPU milliseconds, on one thread.
+The folder holds imdb.csv.gz. Figures are medians of CPU milliseconds, on one thread. The last line
+is of another cost that must grow only in proportion: reading a wide file.
 """
 
 import argparse
+import tempfile
 import time
+import timeit
 import warnings
 from collections import defaultdict
 from contextlib import ExitStack
@@ -80,6 +83,14 @@ def floor(n_topics: int, n_words: int, size: int) -> float:
     return float(np.median(times))
 
 
+def reading(columns: int) -> float:
+    """CPU seconds to read a CSV of 2,000 rows with so many columns."""
+    frame = pd.DataFrame(np.random.default_rng(0).integers(100, size=(2000, columns)))
+    with tempfile.TemporaryDirectory() as folder:
+        frame.add_prefix("q").assign(text="an answer").to_csv(path := Path(folder, "wide.csv"))
+        return min(timeit.repeat(lambda: ps.Corpus.read(path), timer=time.thread_time, number=1))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
@@ -98,6 +109,8 @@ def main() -> None:
         row["floor"] = floor(n_topics, n_words, recipe.batch_size)
         rows[name] = row | {"step / floor": row["step"] / row["floor"]}
     print(pd.DataFrame(rows).round(2).to_string())
+    narrow, wide = reading(300), reading(3000)
+    print(f"Reading 300 columns: {narrow:.2f} s; 3,000: {wide:.2f} s; ratio {wide / narrow:.1f}")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ from pyro_scholar.errors import InputError, Option, TrainingError, listing
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.optimiser import Optimiser, make_elbo
 from pyro_scholar.inference.pair import CPU, Pair, reseed
-from pyro_scholar.inference.parallel import Share, agree, shuffled
+from pyro_scholar.inference.parallel import Share, agree, agreeing, shuffled
 from pyro_scholar.inference.stillness import Watch
 
 REHEARSAL = 100  # steps
@@ -80,7 +80,7 @@ def optimise(
             reseed(hash((seed, step, team.rank)), device)
             batch = share.data.batch(np.tile(rows, copies), progress=step / steps)
             optimiser.set_rates(recipe.rate_factor(step, steps, watch.end))
-            with weigh:
+            with weigh, agreeing(team, modules):
                 loss = svi.step(batch.to(device))
             history.append(elbo.per_token(batch))
             if not math.isfinite(loss):
@@ -94,7 +94,7 @@ def optimise(
                 checkpoint.write(kept, optimiser.inner, history)
                 if checkpoint.interrupted:
                     break
-    agree(team, modules.buffers())  # running statistics. Weights never differ.
+    agree(team, modules.buffers())  # any that were replaced and not updated in place
     if getattr(pair.guide, "reads_outcomes", False):
         with pair.isolated(seed, device), torch.enable_grad(), weigh:
             batches = shuffled(len(data), min(recipe.batch_size, len(data)), seed)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,6 +70,20 @@ def agree(team: Team, tensors: Iterable[Tensor]) -> None:
         with talking() as distributed, torch.no_grad():
             distributed.broadcast(shared := tensor.detach().contiguous(), 0)
             tensor.copy_(shared)
+
+
+@contextmanager
+def agreeing(team: Team, modules: torch.nn.Module) -> Iterator[None]:
+    """Running statistics that the block updates end as the first process's, in one message.
+
+    A checkpoint holds only that one's, so a job whose processes differed could not resume exactly.
+    """
+    before = [(each, each._version) for each in modules.buffers()] if team.size > 1 else []
+    yield
+    if changed := [each for each, version in before if each._version != version]:
+        agree(team, [joined := torch.cat([each.detach().flatten().double() for each in changed])])
+        for each, part in zip(changed, joined.split([e.numel() for e in changed]), strict=True):
+            each.copy_(part.view_as(each))
 
 
 def find_device(name: object) -> torch.device:

@@ -1,5 +1,7 @@
 """AdamW beside torch's own, and steps that visit only the levels in their batch."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 import torch
@@ -61,10 +63,11 @@ def test_visits_give_the_whole_gradient_on_average(visiting):
     np.testing.assert_allclose(term.chances, seen, atol=0.02)
 
     def backward():
-        with isolated(0):
+        pair.modules.load_state_dict(state)  # a run moves the running statistics
+        with isolated():
             Trace_ELBO().differentiable_loss(pair.model, pair.guide, data.batch(rows)).backward()
 
-    rows = next(batches)
+    rows, state = next(batches), deepcopy(pair.modules.state_dict())
     pair.modules.train().zero_grad()
     backward()
     prior = weights.detach() / term.deviations.scale**2

@@ -1,6 +1,8 @@
 """Fitting and scoring away from the CPU."""
 
+from contextlib import nullcontext
 from copy import deepcopy
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,8 +11,10 @@ from planted import plant, quick
 from test_guides import CORPUS, SETTINGS
 
 import pyro_scholar as ps
+from pyro_scholar.core import team
 from pyro_scholar.inference.pair import isolated
 from pyro_scholar.lifecycle import definitions
+from pyro_scholar.parts import batch_norm
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -43,6 +47,37 @@ def test_a_step_stays_on_its_device(case):
         terms = torch.stack([site["fn"].log_prob(site["value"]).sum() for site in sites])
     terms.sum().backward()
     assert terms.is_meta and all(p.grad.is_meta for p in pair.guide.parameters())
+
+
+def test_batch_norm_is_given_a_weight(monkeypatch):
+    """Without one, the CUDA kernel gives the bias an empty gradient."""
+    spy = mock.Mock(wraps=batch_norm.batch_norm)
+    monkeypatch.setattr(batch_norm, "batch_norm", spy)
+    fit_one("scholar", "amortized", "paper")
+    assert spy.called
+    assert all((call.args[3] == 1).all() for call in spy.call_args_list)
+
+
+def test_a_process_takes_its_gpu_before_it_joins_the_others(monkeypatch):
+    calls = mock.Mock()
+    monkeypatch.setattr(team, "is_launched", lambda: True)
+    monkeypatch.setattr(team, "talking", lambda: nullcontext(calls.distributed))
+    monkeypatch.setattr(team, "_for_objects", lambda: None)
+    monkeypatch.setattr(torch.cuda, "set_device", calls.set_device)
+    calls.distributed.is_initialized.return_value = False
+    team.join_team("cuda:1")
+    assert calls.mock_calls[0] == mock.call.set_device("cuda:1")
+    assert calls.distributed.init_process_group.call_args.args == ("cpu:gloo,cuda:nccl",)
+
+
+def test_a_fit_runs_in_deterministic_mode():
+    torch.use_deterministic_algorithms(True)
+    try:
+        strict = fit_one("scholar", "amortized", "fast")
+    finally:
+        torch.use_deterministic_algorithms(False)
+    usual = fit_one("scholar", "amortized", "fast")
+    np.testing.assert_allclose(strict.components_, usual.components_, atol=1e-4)
 
 
 @needs_cuda

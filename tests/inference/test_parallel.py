@@ -138,7 +138,9 @@ def test_parts_give_the_vocabulary_levels_and_rows_of_the_whole(ranks, folder):
         assert list(written["status"]) == ["ok"] * 397 + ["empty"] + ["ok"] * 3
         names = together.topic_names_
         np.testing.assert_allclose(written[names], expected[names], atol=1e-5)
-    with pytest.raises(ps.InputError, match="supervised"):  # also of the second process's part
+    with pytest.raises(
+        ps.InputError, match="trained to predict"
+    ):  # also of the second process's part
         together.effects("y", corpus[250:390])
 
 
