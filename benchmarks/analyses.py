@@ -2,7 +2,7 @@
 
 python benchmarks/analyses.py DATA_FOLDER [--only NAME ...] [--images docs/images]
 
-The folder holds poliblog.csv.gz and sotu.csv.gz. Figures are saved, and numbers printed.
+The folder holds poliblog.csv.gz. Figures are saved, and numbers printed.
 """
 
 import argparse
@@ -38,7 +38,7 @@ def wording(data: Path, images: Path) -> None:
 
 
 def years(data: Path, images: Path) -> None:
-    corpus = ps.Corpus.read(data / "sotu.csv.gz")
+    corpus = ps.datasets.state_of_the_union()
     fit = ps.Scholar(20, content="embed(year, 2)", verbose=False).fit(corpus)
     save(ps.plots.embeddings(fit), images / "embeddings.png")
     points = fit.covariate_embeddings().pivot(index="level", columns="dimension", values="value")
@@ -68,7 +68,7 @@ def search(data: Path, images: Path) -> None:
 if __name__ == "__main__":
     analyses = {each.__name__: each for each in (label, wording, years, search)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--only", nargs="+", choices=analyses, default=analyses)
     parser.add_argument("--images", type=Path, default=Path(__file__).parents[1] / "docs/images")
     args = parser.parse_args()

@@ -2,8 +2,9 @@
 
     python benchmarks/calibration.py DATA_FOLDER [--topics 20 50] [--documents 1000]
 
-It uses whichever of LABELS the folder holds, as NAME.csv.gz, and leaves out any test split. The gap
-is the mean probability of the likeliest level, less the accuracy, in up to 2,000 other documents.
+It uses the State of the Union and whichever other corpora of LABELS the folder holds, as
+NAME.csv.gz, and leaves out any test split. The gap is the mean probability of the likeliest level,
+less the accuracy, in up to 2,000 other documents.
 """
 
 import argparse
@@ -23,8 +24,7 @@ LABELS = {
 }
 
 
-def run(path: Path, n_topics: int, args: argparse.Namespace) -> dict[str, float]:
-    frame, label = pd.read_csv(path), LABELS[path.name.removesuffix(".csv.gz")]
+def run(frame: pd.DataFrame, label: str, n_topics: int, args: argparse.Namespace) -> dict:
     frame = frame[frame["split"] == "train"] if "split" in frame else frame
     frame = frame.sample(frac=1, random_state=0, ignore_index=True).astype({label: str})
     size = min(2000, len(frame) // 3)
@@ -44,14 +44,16 @@ def run(path: Path, n_topics: int, args: argparse.Namespace) -> dict[str, float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--topics", type=int, nargs="+", default=[20, 50])
     parser.add_argument("--documents", type=int, default=1000, help="the rest have no label")
     parser.add_argument("--recipe", default="fast")
     args = parser.parse_args()
     warnings.simplefilter("ignore", ps.ScholarWarning)
     paths = {name: path for name in LABELS if (path := args.data / f"{name}.csv.gz").exists()}
-    rows = {(k, name): run(path, k, args) for k in args.topics for name, path in paths.items()}
+    frames, addresses = {n: pd.read_csv(p) for n, p in paths.items()}, ps.datasets.state_of_the_union()
+    frames["sotu"] = addresses.metadata.assign(text=list(addresses.texts))
+    rows = {(k, n): run(f, LABELS[n], k, args) for k in args.topics for n, f in frames.items()}
     print((100 * pd.DataFrame(rows).T).round(1).to_string())
 
 

@@ -1,8 +1,8 @@
 """Completion perplexity on State of the Union addresses that were held out whole.
 
-    python benchmarks/extensions.py DATA_FOLDER [--seeds 2] [--development]
+    python benchmarks/extensions.py [--seeds 2] [--development]
 
-The folder holds sotu.csv.gz. The addresses are dealt into five folds. Fold 0 is the test split.
+The addresses are dealt into five folds. Fold 0 is the test split.
 With --development it is left out altogether, and fold 1 is scored: choose settings there.
 """
 
@@ -26,12 +26,11 @@ FITS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
     parser.add_argument("--seeds", type=int, default=2)
     parser.add_argument("--development", action="store_true")
     args = parser.parse_args()
 
-    corpus = ps.Corpus.read(args.data / "sotu.csv.gz", id="id")
+    corpus = ps.datasets.state_of_the_union()
     addresses = corpus.metadata["speech_id"].astype(str)
     order = np.random.default_rng(0).permutation(np.unique(addresses))
     folds = addresses.map({address: place % 5 for place, address in enumerate(order)}).to_numpy()
@@ -43,7 +42,7 @@ def main() -> None:
     shared = {"preprocessing": ps.Preprocessing(max_words=2000), "verbose": False}
     for name, settings in FITS.items():
         fits = (
-            ps.Scholar(20, recipe=ps.Recipe(start="nmf"), random_state=s, **shared, **settings)
+            ps.Scholar(20, recipe="fast", random_state=s, **shared, **settings)
             for s in range(args.seeds)
         )
         results = [fit.fit(train).evaluate(test) for fit in fits]

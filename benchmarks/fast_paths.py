@@ -69,7 +69,7 @@ def step_times(corpus: ps.Corpus, settings: dict) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     torch.set_num_threads(1)
     warnings.simplefilter("ignore", ps.ScholarWarning)
     corpus = common.load(parser.parse_args().data, "imdb")[0]

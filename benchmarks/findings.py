@@ -2,7 +2,7 @@
 
     python benchmarks/findings.py DATA_FOLDER [--cases coins placebo experiment]
 
-The folder holds sotu.csv.gz, poliblog.csv.gz and gadarian.csv.gz.
+The folder holds poliblog.csv.gz and gadarian.csv.gz.
 """
 
 import argparse
@@ -22,7 +22,7 @@ def fit(n_topics, data, **settings):
 
 def coins(folder, fits=20):
     """How often p < 0.05 for a coin that the model was given as its prevalence covariate."""
-    passages, rng, rows = ps.Corpus.read(folder / "sotu.csv.gz"), np.random.default_rng(0), {}
+    passages, rng, rows = ps.datasets.state_of_the_union(), np.random.default_rng(0), {}
     vectorizer, counts = Vectorizer.fit(passages, ps.Preprocessing(max_words=2000))
     corpus = ps.Corpus.from_counts(counts.matrix, vectorizer.vocabulary)
     units = {"passage": np.arange(len(corpus)), "president": passages.metadata["president"]}
@@ -66,7 +66,7 @@ CASES = {case.__name__: case for case in (coins, placebo, experiment)}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     args = parser.parse_args()
     warnings.simplefilter("ignore", ps.ScholarWarning)

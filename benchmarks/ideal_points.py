@@ -33,7 +33,7 @@ def describe(fit: ps.Scholar, parties: pd.Series) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     args = parser.parse_args()
     folder = args.data / "senate_speeches"

@@ -31,7 +31,7 @@ def timed(name, function):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     folder = parser.parse_args().data
     torch.set_num_threads(1)
     timed("--help", subprocess.check_output)([sys.executable, "-m", "pyro_scholar", "--help"])

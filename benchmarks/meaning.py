@@ -37,7 +37,7 @@ def measure(table, category, **settings):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--corpora", nargs="+", choices=CATEGORIES, default=list(CATEGORIES))
     parser.add_argument("--models", nargs="*", default=["sentence-transformers/all-MiniLM-L6-v2"])
     parser.add_argument("--documents", type=int, default=2000)

@@ -157,7 +157,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     add = parser.add_argument
-    add("data", type=Path)
+    add("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     add("-o", "--output", type=Path, default=Path("results/paper"))
     add("--corpora", nargs="+", choices=CORPORA, help="by default, those in the folder")
     add("--recipes", nargs="+", choices=["fast", "paper"], default=["fast", "paper"])

@@ -243,7 +243,7 @@ def plot(table: pd.DataFrame) -> Figure:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("-o", "--output", type=Path, default=Path("results/peers"))
     parser.add_argument("--corpora", nargs="*", choices=common.TASKS, default=CORPORA)
     parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS, metavar="NAME")

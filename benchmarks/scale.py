@@ -54,7 +54,7 @@ def run(command: list, processes: int) -> tuple[float, list[int]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--sizes", type=int, nargs="+", default=[10**5, 10**6])
     parser.add_argument("--processes", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--parquet", action="store_true")

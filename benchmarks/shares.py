@@ -119,7 +119,7 @@ CASES = {case.__name__: case for case in (categories, hockey, palin, mixtures)}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("data", type=Path, metavar="DATA_FOLDER")
+    parser.add_argument("data", type=Path, metavar="DATA_FOLDER", help="see benchmarks/README.md")
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     args = parser.parse_args()
     warnings.simplefilter("ignore", ps.ScholarWarning)
