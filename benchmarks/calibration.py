@@ -51,7 +51,10 @@ def main() -> None:
     args = parser.parse_args()
     warnings.simplefilter("ignore", ps.ScholarWarning)
     paths = {name: path for name in LABELS if (path := args.data / f"{name}.csv.gz").exists()}
-    frames, addresses = {n: pd.read_csv(p) for n, p in paths.items()}, ps.datasets.state_of_the_union()
+    frames, addresses = (
+        {n: pd.read_csv(p) for n, p in paths.items()},
+        ps.datasets.state_of_the_union(),
+    )
     frames["sotu"] = addresses.metadata.assign(text=list(addresses.texts))
     rows = {(k, n): run(f, LABELS[n], k, args) for k in args.topics for n, f in frames.items()}
     print((100 * pd.DataFrame(rows).T).round(1).to_string())

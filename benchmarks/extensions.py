@@ -7,7 +7,6 @@ With --development it is left out altogether, and fold 1 is scored: choose setti
 """
 
 import argparse
-from pathlib import Path
 
 import numpy as np
 

@@ -33,9 +33,12 @@ def write(source: Path, folder: Path, size: int, as_parquet: bool) -> None:
 
 
 def run(command: list, processes: int) -> tuple[float, list[int]]:
-    """Seconds, and the peak memory of each process that fits, in MiB."""
+    """Seconds, and a process's most memory in MiB: all of it, and without pages of mapped files.
+
+    The system can take those pages back when it is short.
+    """
     launcher = ["-m", "torch.distributed.run", f"--nproc-per-node={processes}"] * (processes > 1)
-    began, peaks = time.time(), {}
+    began, peaks = time.time(), {"VmHWM:": 0, "RssAnon:": 0}
     job = psutil.Popen(
         [sys.executable, *launcher, "-m", "pyro_scholar", *command],
         stdout=subprocess.DEVNULL,
@@ -45,7 +48,8 @@ def run(command: list, processes: int) -> tuple[float, list[int]]:
         with suppress(psutil.Error, OSError, IndexError):
             for process in job.children() if launcher else [job]:
                 status = Path(f"/proc/{process.pid}/status").read_text()
-                peaks[process.pid] = int(status.split("VmHWM:")[1].split()[0]) // 1024
+                for key, peak in peaks.items():
+                    peaks[key] = max(peak, int(status.split(key)[1].split()[0]) // 1024)
         time.sleep(0.25)
     if job.returncode:
         raise SystemExit("The fit failed.")
@@ -59,7 +63,9 @@ def main() -> None:
     parser.add_argument("--processes", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--parquet", action="store_true")
     args, more = parser.parse_known_args()
-    print("Documents | Processes | Seconds | Until the model is saved | Peak MiB of each")
+    print(
+        "Documents | Processes | Seconds | Until the model is saved | Peak MiB, and without files"
+    )
     for size in args.sizes:
         with tempfile.TemporaryDirectory() as name:
             write(args.data / "imdb.csv.gz", shards := Path(name, "shards"), size, args.parquet)

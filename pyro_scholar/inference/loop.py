@@ -24,7 +24,7 @@ from pyro_scholar.errors import InputError, Option, TrainingError, listing
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.optimiser import Optimiser, make_elbo
 from pyro_scholar.inference.pair import CPU, Pair, reseed
-from pyro_scholar.inference.parallel import Share, agree, agreeing, shuffled
+from pyro_scholar.inference.parallel import Exchange, Share, agree, shuffled
 from pyro_scholar.inference.stillness import Watch
 
 REHEARSAL = 100  # steps
@@ -53,7 +53,7 @@ def optimise(
     steps, weigh = recipe.count_steps(size), pair.weigh(recipe, data.batch([0, 1]))
     watch = Watch(pair, data.spread(64).batch(), recipe, steps, device)
     modules = pair.modules.to(device).train()
-    optimiser = Optimiser(parameter_kinds(modules), recipe, size, share.weight)
+    optimiser = Optimiser(parameter_kinds(modules), recipe, size)
     n_tokens = float(share.data.matrix.data.sum())
     elbo = make_elbo(recipe, n_tokens if part is None else sum(team.gather(n_tokens)))
     if team.size > 1 and not hasattr(elbo, "differentiable_loss"):
@@ -65,6 +65,8 @@ def optimise(
             "Only some processes find the checkpoint. Put it on a disk that all share."
         )
     agree(team, modules.parameters())  # machines may round the start values in different ways
+    if team.size > 1:  # only now, or it would take every restored buffer for an updated one
+        optimiser.exchange = Exchange(team, modules, share.weight)
     svi = SVI(pair.model, pair.guide, optimiser, elbo)
     copies = recipe.particles if recipe.vectorize_particles else 1
     with (
@@ -80,7 +82,7 @@ def optimise(
             reseed(hash((seed, step, team.rank)), device)
             batch = share.data.batch(np.tile(rows, copies), progress=step / steps)
             optimiser.set_rates(recipe.rate_factor(step, steps, watch.end))
-            with weigh, agreeing(team, modules):
+            with weigh:
                 loss = svi.step(batch.to(device))
             history.append(elbo.per_token(batch))
             if not math.isfinite(loss):

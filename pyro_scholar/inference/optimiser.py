@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -18,25 +18,20 @@ from pyro_scholar.core.rows import taking_rows
 from pyro_scholar.core.sites import is_deterministic, is_per_document
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.inference.adam import AdamW
-from pyro_scholar.inference.parallel import average_gradients
 
 
 class Optimiser(PyroOptim):
     """One optimiser for all parameters, where Pyro's own makes one for each.
 
     Quantities in the story have far to move. The weights of networks take the smaller rate.
-    `weight` is under 1 if other processes have the rest of each batch.
+    `exchange` is called before each update, if other processes have the rest of each batch.
     """
 
-    def __init__(
-        self,
-        kinds: Mapping[nn.Parameter, str],
-        recipe: Recipe,
-        n_documents: int,
-        weight: float = 1.0,
-    ) -> None:
+    exchange: Callable[[], None] | None = None
+
+    def __init__(self, kinds: Mapping[nn.Parameter, str], recipe: Recipe, n_documents: int) -> None:
         super().__init__(kind := getattr(torch.optim, recipe.optimizer), {})
-        self.weight, self.parameters = weight, list(kinds)
+        self.parameters = list(kinds)
         self.rates = recipe.learning_rate, *[recipe.network_learning_rate] * 2
         self.decay = decay_rate(recipe, n_documents)
         groups: list[dict[str, Any]] = [
@@ -51,7 +46,7 @@ class Optimiser(PyroOptim):
 
     def taking_rows(self) -> AbstractContextManager[None]:
         """Rows are not sent between processes, and on a GPU a loop over them would only wait."""
-        can = isinstance(self.inner, AdamW) and self.weight == 1
+        can = isinstance(self.inner, AdamW) and not self.exchange
         return taking_rows(weights for weights in self.parameters if can and weights.is_cpu)
 
     def set_rates(self, factor: float) -> None:
@@ -59,8 +54,8 @@ class Optimiser(PyroOptim):
             group["lr"] = rate * factor
 
     def __call__(self, params: Any, *args: Any, **kwargs: Any) -> None:
-        if self.weight < 1:
-            average_gradients(self.parameters, self.weight)
+        if self.exchange:
+            self.exchange()
         matrices = self.inner.param_groups[1]
         for matrix in matrices["params"] if self.decay else ():
             matrix.data *= 1 - matrices["lr"] * self.decay

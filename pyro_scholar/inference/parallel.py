@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,16 +52,46 @@ def shuffled(size: int, batch_size: int, seed: int | list[int]) -> Iterator[np.n
         order = order[batch_size:]
 
 
-def average_gradients(parameters: Sequence[Tensor], weight: float) -> None:
-    """In one message. Every share's plate has the corpus's size, so each estimates the whole."""
-    gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
-    joined = torch.cat([gradient.flatten() for gradient in gradients]).mul_(weight)
-    with talking() as distributed:
-        distributed.all_reduce(joined)
-    for parameter, part in zip(
-        parameters, joined.split([p.numel() for p in parameters]), strict=True
-    ):
-        parameter.grad = part.view_as(parameter).to(parameter.dtype)
+class Exchange:
+    """What the processes tell each other in a step, as one message.
+
+    Gradients are averaged. Every share's plate has the corpus's size, so each estimates the whole.
+    Running statistics that the step updated become the first process's: a checkpoint holds only
+    that one's, so a job whose processes differed could not resume exactly.
+    """
+
+    def __init__(self, team: Team, modules: torch.nn.Module, weight: float) -> None:
+        self.team, self.weight = team, weight
+        self.parameters = list(modules.parameters())
+        self.versions = {buffer: buffer._version for buffer in modules.buffers()}
+
+    @torch.no_grad()
+    def __call__(self) -> None:
+        for parameter in self.parameters:
+            if parameter.grad is None:
+                parameter.grad = torch.zeros_like(parameter)
+        gradients: list[Any] = [parameter.grad for parameter in self.parameters]
+        updated = [each for each, version in self.versions.items() if each._version != version]
+        parts = [each * self.weight for each in gradients]
+        parts += [each * (self.team.rank == 0) for each in updated]
+        joined = torch.cat([part.flatten() for part in parts])
+        self._add_up(joined)
+        sizes = [part.numel() for part in parts]
+        for each, total in zip(gradients + updated, joined.split(sizes), strict=True):
+            each.copy_(total.view_as(each))
+        self.versions |= {each: each._version for each in updated}
+
+    def _add_up(self, values: Tensor) -> None:
+        """gloo's ring takes twice as long for two processes as a message there and one back."""
+        with talking() as distributed:
+            if self.team.size > 2 or not values.is_cpu:
+                distributed.all_reduce(values)
+            elif self.team.rank:
+                distributed.send(values, 0)
+                distributed.recv(values, 0)
+            else:
+                distributed.recv(theirs := torch.empty_like(values), 1)
+                distributed.send(values.add_(theirs), 1)
 
 
 def agree(team: Team, tensors: Iterable[Tensor]) -> None:
@@ -70,20 +100,6 @@ def agree(team: Team, tensors: Iterable[Tensor]) -> None:
         with talking() as distributed, torch.no_grad():
             distributed.broadcast(shared := tensor.detach().contiguous(), 0)
             tensor.copy_(shared)
-
-
-@contextmanager
-def agreeing(team: Team, modules: torch.nn.Module) -> Iterator[None]:
-    """Running statistics that the block updates end as the first process's, in one message.
-
-    A checkpoint holds only that one's, so a job whose processes differed could not resume exactly.
-    """
-    before = [(each, each._version) for each in modules.buffers()] if team.size > 1 else []
-    yield
-    if changed := [each for each, version in before if each._version != version]:
-        agree(team, [joined := torch.cat([each.detach().flatten().double() for each in changed])])
-        for each, part in zip(changed, joined.split([e.numel() for e in changed]), strict=True):
-            each.copy_(part.view_as(each))
 
 
 def find_device(name: object) -> torch.device:

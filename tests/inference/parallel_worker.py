@@ -19,7 +19,7 @@ from pyro_scholar.core.noise import FixedNoise
 from pyro_scholar.core.team import join_team
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.pair import Pair, isolated
-from pyro_scholar.inference.parallel import average_gradients
+from pyro_scholar.inference.parallel import Exchange
 from pyro_scholar.lifecycle import shards
 
 TRUTH = plant(401)
@@ -51,7 +51,7 @@ def gradient(pair, batch, weight=1):
         Trace_ELBO().differentiable_loss(pair.model, pair.guide, batch).backward()
     weights = [w for w in pair.modules.parameters() if w.numel()]
     if weight < 1:
-        average_gradients(weights, weight)
+        Exchange(join_team(), pair.modules, weight)()
     return torch.cat([w.grad.flatten() for w in weights]).numpy()
 
 
