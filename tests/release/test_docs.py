@@ -7,6 +7,7 @@ import textwrap
 from dataclasses import fields
 from pathlib import Path
 
+import networkx
 import pytest
 from released import FROZEN
 
@@ -60,7 +61,7 @@ def test_the_released_commands_run(speeches, tmp_path, monkeypatch):
         assert cli.main(shlex.split(line + briefly)) == 0, line
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda p: p.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(
         r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text(encoding="utf-8")
@@ -77,6 +78,23 @@ def test_the_readme_lists_every_page_and_shows_the_real_model():
     assert all(f"docs/{page.name}" in readme for page in PAGES[1:])
     (story,) = re.findall(r'^```python title="not run"\n(.*?)^```', readme, re.M | re.S)
     assert textwrap.indent(story, "    ") in (ROOT / "models/unsupervised.py").read_text("utf-8")
+
+
+def test_the_graph_of_imports_is_the_real_one():
+    package, graph = ROOT / "pyro_scholar", networkx.DiGraph()
+    for_copies = ("sites.py", "parts/encoders.py", "parts/posteriors.py")
+    for path in [*package.rglob("*.py"), *ROOT.glob("models/*.py"), *ROOT.glob("guides/*.py")]:
+        inside = path.relative_to(package if package in path.parents else ROOT)
+        layer = inside.parts[0].removesuffix(".py")
+        if not (layer.startswith("_") or inside.as_posix() in for_copies):
+            lines = re.findall(
+                r"^ *from pyro_scholar(?:\.| import )(\w+(?:, \w+)*)", path.read_text("utf-8"), re.M
+            )
+            names = {name for line in lines for name in line.split(", ")} - {layer}
+            graph.add_edges_from((layer, name) for name in names if any(package.glob(name + "*")))
+    drawn = re.findall(r"(\w+) --> (.*)", (ROOT / "docs/architecture.md").read_text("utf-8"))
+    edges = {(layer, name) for layer, names in drawn for name in names.split(" & ")}
+    assert set(networkx.transitive_reduction(graph).edges) == edges
 
 
 def test_every_setting_of_a_recipe_is_in_the_manual():
