@@ -49,15 +49,21 @@ class Job:
     training document's shares of the topics. A system that lacks one gives None.
     """
 
-    def __init__(self, train: ps.Corpus, task: common.Task) -> None:
+    def __init__(self, train: ps.Corpus, task: common.Task, store: Path) -> None:
+        self.store = store
         self.corpus, self.k, self.n_words = train, task.n_topics, task.n_words
         self.tokens, self.labels = common.tokens(train.counts), train.metadata[task.label]
         self.one_hot = pd.get_dummies(self.labels, drop_first=True).to_numpy(float)
 
     @cached_property
     def embedded(self):
-        model, began = SentenceTransformer(EMBEDDER, device="cpu"), time.process_time()
-        return model.encode(list(self.corpus.metadata["raw"])), time.process_time() - began
+        """The vectors and the seconds that they took. They are kept, for a run that resumes."""
+        if not self.store.exists():
+            model, began = SentenceTransformer(EMBEDDER, device="cpu"), time.process_time()
+            vectors = model.encode(list(self.corpus.metadata["raw"]))
+            np.savez(self.store, vectors=vectors, seconds=time.process_time() - began)
+        with np.load(self.store) as kept:
+            return kept["vectors"], float(kept["seconds"])
 
     def scholar(self, steps, role=None):
         settings = {role: self.labels.name} if role else {}
@@ -84,7 +90,7 @@ class Job:
         texts, vectors = [" ".join(words) for words in self.tokens], self.embedded[0]
 
         def make():
-            words = CountVectorizer(analyzer=str.split, vocabulary=map(str, range(self.n_words)))
+            words = CountVectorizer(analyzer=str.split, vocabulary=[*map(str, range(self.n_words))])
             clusters = {"hdbscan_model": KMeans(self.k, random_state=0)} if k_means else {}
             model = BERTopic(vectorizer_model=words, nr_topics=self.k + 1, **clusters)
             model.umap_model.random_state = 0
@@ -179,7 +185,8 @@ SYSTEMS = {  # how to set it up, and its amounts of training; None is the defaul
 
 def run(name: str, args: argparse.Namespace, results: common.Results) -> None:
     train, test, _ = common.load(args.data, name)
-    job, scored = Job(train, common.TASKS[name]), test.counts[:: max(1, len(test) // SCORED)]
+    job = Job(train, common.TASKS[name], args.output / f"{name}.npz")
+    scored = test.counts[:: max(1, len(test) // SCORED)]
     frequency = train.counts.sum(axis=0).A1 + 1
     job.scholar(2)[0]()  # torch imports its optimisers on first use
     for system in args.systems:
