@@ -99,7 +99,9 @@ class Job:
         def read():
             topics = model.topics_
             if -1 in topics:
-                topics = model.reduce_outliers(texts, topics, "embeddings", embeddings=vectors)
+                topics = model.reduce_outliers(
+                    texts, topics, strategy="embeddings", embeddings=vectors
+                )
             return (
                 model.c_tf_idf_.toarray()[int(-1 in model.topics_) :],
                 None,
