@@ -201,7 +201,8 @@ def run(name: str, args: argparse.Namespace, results: common.Results) -> None:
                 fit()
                 seconds, (weights, predict, shares) = time.process_time() - began, read()
                 seconds += job.embedded[1] if "BERT" in system or "embeddings" in system else 0
-                lift = weights if "scholar" in system else weights / frequency
+                is_relative = "scholar" in system or "BERT" in system  # to frequency, already
+                lift = weights if is_relative else weights / frequency
                 main = None if shares is None else shares.argmax(axis=1)
                 results.add(
                     **key,

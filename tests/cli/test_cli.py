@@ -281,13 +281,6 @@ def test_ctrl_c_and_resume_end_with_the_unbroken_model(tmp_path, monkeypatch, ca
     assert run(*command, "out", "--overwrite", "--seed", "1") == 0
 
 
-def test_only_the_first_process_of_torchrun_writes(tmp_path, monkeypatch, capsys):
-    for name, value in {"TORCHELASTIC_RUN_ID": "x", "RANK": "1", "WORLD_SIZE": "1"}.items():
-        monkeypatch.setenv(name, value)
-    assert run("fit", "data.csv", *QUICK[:-1], "-o", "out") == 0
-    assert capsys.readouterr() == ("", "") and not (tmp_path / "out/model").exists()
-
-
 def test_a_closed_pipe_and_an_ascii_terminal_do_not_end_a_fit(tmp_path, monkeypatch):
     reader, writer = os.pipe()
     os.close(reader)

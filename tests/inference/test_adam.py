@@ -25,8 +25,8 @@ CORPUS = plant(1200, wording=lambda theta: np.einsum("dk,dkv->dv", theta, WORDIN
 )
 
 
-def fit(steps, **options):
-    recipe = ps.Recipe(steps=steps, batch_size=16, hidden_size=16, start="nmf")
+def fit(steps, optimizer="AdamW", **options):
+    recipe = ps.Recipe(steps=steps, batch_size=16, hidden_size=16, start="nmf", optimizer=optimizer)
     return quick(interactions="level", recipe=recipe).fit(CORPUS, **options)
 
 
@@ -92,6 +92,12 @@ def test_visits_find_the_weights_that_whole_steps_find(monkeypatch):
     assert not torch.equal(whole, visited)
     assert np.corrcoef(whole, visited)[0, 1] > 0.9
     assert visited.std() / whole.std() == pytest.approx(1, abs=0.15)
+
+
+def test_plain_adam_restores_whole_steps(monkeypatch):
+    whole = weights_of(fit(20))
+    monkeypatch.setattr(visits, "FEWEST", 0)
+    torch.testing.assert_close(weights_of(fit(20, "Adam")), whole, rtol=1e-3, atol=1e-3)
 
 
 def test_visits_resume_to_the_same_weights(visiting, monkeypatch, tmp_path):
