@@ -63,17 +63,21 @@ class Deviations(PyroModule):
             scales.fill_(min(scale, schema.recipe.sparse_scale / math.sqrt(typical_count)))
         self.scale: Tensor = nn.Buffer(scales, persistent=False)
 
-    def forward(self, counted: dict[int, float] | None = None) -> Tensor:
-        """`counted` has the rows that a training step visits, and how many times each counts."""
-        scale, dims = self.scale, len(self.shape)
-        if self.sparsity == "horseshoe":
-            local = dist.HalfCauchy(torch.ones_like(scale)).expand(self.shape).to_event(dims)
-            scale = scale * pyro.sample(f"{self.site}.local_scale", local)
-        family = dist.Laplace if self.sparsity == "laplace" else dist.Normal
-        weights = family(0.0, scale).expand(self.shape)
-        prior = weights.to_event(dims) if self.sparsity else _FixedNormal(weights, dims)
-        prior.counted = counted
-        return pyro.sample(self.site, prior, infer=dict(self.infer))
+    def forward(self) -> Tensor:
+        return sample_deviations(self)
+
+
+def sample_deviations(part: Deviations, counted: dict[int, float] | None = None) -> Tensor:
+    """`counted` has the rows that a training step visits, and how many times each counts."""
+    scale, dims = part.scale, len(part.shape)
+    if part.sparsity == "horseshoe":
+        local = dist.HalfCauchy(torch.ones_like(scale)).expand(part.shape).to_event(dims)
+        scale = scale * pyro.sample(f"{part.site}.local_scale", local)
+    family = dist.Laplace if part.sparsity == "laplace" else dist.Normal
+    weights = family(0.0, scale).expand(part.shape)
+    prior = weights.to_event(dims) if part.sparsity else _FixedNormal(weights, dims)
+    prior.counted = counted
+    return pyro.sample(part.site, prior, infer=dict(part.infer))
 
 
 class _FixedNormal(dist.Independent):

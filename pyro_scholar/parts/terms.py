@@ -16,7 +16,7 @@ from torch.nn.functional import embedding_bag
 from pyro_scholar.data.metadata.covariates import Rows
 from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import Message, Option
-from pyro_scholar.parts.priors import Deviations, RandomWalk
+from pyro_scholar.parts.priors import Deviations, RandomWalk, sample_deviations
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.visits import visited
 
@@ -87,7 +87,8 @@ class TermWeights(PyroModule):
         if self.chances is None or not self.training:
             return Draw(rows.columns, rows.value, self.deviations())
         levels = visited(rows.columns, rows.value)
-        weights = self.deviations({level: 1 / self.chances[level] for level in levels})
+        counted = {level: 1 / self.chances[level] for level in levels}
+        weights = sample_deviations(self.deviations, counted)
         return Draw(rows.columns, rows.value, weights, levels=levels)
 
     def embed(self, rows: Rows) -> Draw:
