@@ -30,6 +30,7 @@ from pyro_scholar.report.typeset import to_docx, to_latex
 
 N_WORDS, PANELS = 8, 12
 LIST = "files.txt"  # what a call wrote, which is all that the next may remove
+HEADING = "pyro-scholar published these files here, and may replace them:"
 
 
 def publish(
@@ -56,7 +57,7 @@ def publish(
         overwrite: Whether to replace what an earlier call wrote there. No other file is touched.
     """
     check_writable(folder := Path(folder).expanduser())
-    earlier = (folder / LIST).read_text("utf-8").split() if (folder / LIST).is_file() else []
+    earlier = _listed(folder / LIST)
     if earlier and not overwrite:
         option = Option("overwrite", python="overwrite=True")
         raise InputError(
@@ -73,7 +74,7 @@ def publish(
     names += ["methods.txt"]
     if taken := [name for name in names if name not in earlier and (folder / name).exists()]:
         raise InputError(f"{str(folder / taken[0])!r} is in the way. Choose another folder.")
-    write_atomically(folder / LIST, "\n".join(dict.fromkeys([*names, *earlier])).encode())
+    write_atomically(folder / LIST, "\n".join(dict.fromkeys([HEADING, *names, *earlier])).encode())
     for stem, table, forms in items:
         to_csv(table, folder / f"{stem}.csv")
         for kind, write in forms.items():
@@ -86,8 +87,17 @@ def publish(
     for stale in set(earlier) - set(names):
         if re.fullmatch(r"(topics|effects|trends|wording)[\w-]*\.(csv|tex|docx|pdf|png)", stale):
             (folder / stale).unlink(missing_ok=True)
-    write_atomically(folder / LIST, "\n".join([*names, ""]).encode())
+    write_atomically(folder / LIST, "\n".join([HEADING, *names, ""]).encode())
     return folder
+
+
+def _listed(path: Path) -> list[str]:
+    if not path.exists():
+        return []
+    heading, *names = path.read_text("utf-8", "replace").splitlines() or [""]
+    if heading != HEADING:
+        raise InputError(f"{str(path)!r} is in the way. Choose another folder.")
+    return names
 
 
 def _items(

@@ -228,10 +228,14 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(line, message, tmp_path, ca
 def test_the_folder_is_checked_before_training(results, tmp_path, capsys):
     survey().to_csv("documents.csv")
     (tmp_path / "taken" / "topics.csv").mkdir(parents=True)
+    (tmp_path / "shards").mkdir()
+    survey().to_csv("shards/documents.csv")
     for words, message in [
         (["data.csv", "-o", "data.csv/out"], "Cannot write in 'data.csv'"),
         (["data.csv", "-o", results], "add --overwrite"),
         (["data.csv", "-o", results, "--resume"], "add --overwrite"),
+        (["shards", "-o", "shards", "--overwrite"], "Choose an -o outside it"),
+        (["shards", "-o", "shards/results"], "Choose an -o outside it"),
         (["data.csv", "-o", "taken", "--overwrite"], "is not a file"),
         (["documents.csv", "-o", tmp_path, "--overwrite"], "would replace the input"),
     ]:

@@ -152,8 +152,9 @@ def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
     assert not list(folder.glob("trends*")) and (folder / "topics-mine.csv").read_text() == "mine"
 
 
-def test_publishing_refuses_to_replace_another_file(fit, tmp_path):
-    (tmp_path / "topics.csv").write_text("mine")
+@pytest.mark.parametrize("name", ["topics.csv", "files.txt"])
+def test_publishing_refuses_to_replace_another_file(fit, tmp_path, name):
+    (tmp_path / name).write_text("mine")
     with pytest.raises(ps.InputError, match="in the way"):
         fit.publish(tmp_path, overwrite=True)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
