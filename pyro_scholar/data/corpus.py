@@ -15,7 +15,7 @@ from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.processed import is_processed, read_processed
 from pyro_scholar.data.files.records import Table
-from pyro_scholar.data.files.stray_rows import count_headings, warn_of_totals
+from pyro_scholar.data.files.stray_rows import count_headings, warn_of_strays
 from pyro_scholar.data.files.tables import find_shards, read_table
 from pyro_scholar.data.frames import as_frame, is_frame
 from pyro_scholar.data.metadata.disguises import typed
@@ -54,7 +54,7 @@ class Corpus:
     text_column: str | None = None
     id_column: str | None = None
     frame_index: pd.Index | None = None
-    is_frame: bool = field(default=False, init=False)  # the caller passed a DataFrame, not this
+    is_indexed: bool = field(default=False, init=False)  # the caller passed pandas, and not this
     team: Team = field(default=ALONE, init=False)  # the processes that have the other parts
     whole_size: int | None = field(default=None, init=False)  # if this is a random sample
 
@@ -123,7 +123,8 @@ class Corpus:
                 f"The data starts with {count} row{'s' * (count > 1)} of a survey's headings. Pass "
                 f"data[{count}:], or read the file with Corpus.read, which leaves them out."
             )
-        warn_of_totals(corpus.texts or corpus.tokens or (), corpus.metadata, "the data")
+        else:
+            warn_of_strays(corpus.texts or corpus.tokens or (), corpus.metadata, "the data")
         return corpus
 
     @classmethod
@@ -159,7 +160,10 @@ class Corpus:
             indexed = metadata.index if len(metadata) == size else None
         rows = pd.DataFrame(index=pd.RangeIndex(size))
         corpus = cls(ids, rows, **documents, frame_index=indexed)
-        return corpus if metadata is None else corpus.with_metadata(metadata)
+        if metadata is None:
+            return corpus
+        corpus.is_indexed = isinstance(source, pd.Series | pd.DataFrame)  # for this match alone
+        return corpus.with_metadata(metadata)
 
     def with_metadata(self, frame: pd.DataFrame) -> "Corpus":
         """Give the same documents with other metadata, matched by index or else by position."""
@@ -238,12 +242,16 @@ class Corpus:
         return f"<Corpus of {len(self):,} {kind}; metadata: {listing(self.metadata) or 'none'}>"
 
 
+def has_shards(path: Path, text: str, encoding: str | None) -> bool:
+    return not is_processed(path) and bool(find_shards(path, text, encoding, noting=False))
+
+
 def read_part(path: Path, team: Team, **options: Any) -> Corpus:
     """As `Corpus.read`, but of a folder of tables each process gets only its own."""
-    if team.size == 1 or is_processed(path) or not find_shards(path, noting=False):
-        return Corpus.read(path, **options)
     given: Any = dict.fromkeys(["id", "sep", "encoding", "sheet", "header", "decimal"])
     given |= {"text": "text", "missing": (), "team": team} | options
+    if team.size == 1 or not has_shards(path, given["text"], given["encoding"]):
+        return Corpus.read(path, **options)
     corpus = Corpus._of(*read_table(path, **given))
     corpus.team = team
     return corpus
@@ -255,7 +263,7 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
         return data
     if is_frame(data) or hasattr(type(data), "collect"):
         corpus = Corpus.from_frame(data, text, id)
-        corpus.is_frame = True
+        corpus.is_indexed = True
         return corpus
     if sparse.issparse(data):
         return Corpus.from_counts(data, None)
@@ -267,7 +275,9 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
         if data.shape[1] != 1:
             raise InputError(f"An array of texts must have one column, not {data.shape[1]}.")
         data = data[:, 0]
-    return Corpus.from_texts(data)
+    corpus = Corpus.from_texts(data)
+    corpus.is_indexed = isinstance(data, pd.Series)
+    return corpus
 
 
 def _values(column: Any) -> Any:

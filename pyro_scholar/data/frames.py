@@ -33,4 +33,8 @@ def as_frame(data: Any) -> pd.DataFrame:
 
 
 def _from_arrow(table: pyarrow.Table) -> pd.DataFrame:
+    for place, field in enumerate(table.schema):
+        # pandas cannot take polars's strings inside a list.
+        if pyarrow.types.is_nested(field.type) and "string_view" in str(field.type):
+            table = table.set_column(place, field.name, pyarrow.array(table[place].to_pylist()))
     return table.to_pandas(integer_object_nulls=True)

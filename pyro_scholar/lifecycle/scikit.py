@@ -14,6 +14,7 @@ from sklearn.utils import ClassifierTags, Tags
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.frames import as_frame, is_frame
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.errors import InputError, warn
 from pyro_scholar.parts.labels import as_family, as_mapping
@@ -39,6 +40,11 @@ def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
     families = as_mapping(labels)
     if y is None or len(families) != 1 or has_column(corpus.metadata, name := next(iter(families))):
         return corpus
+    y = as_frame(y) if is_frame(y) else y
+    if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
+        y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y[:, 0]
+    if isinstance(y, pd.DataFrame):
+        raise InputError(f"y has {y.shape[1]} columns. For several labels, put them in the data.")
     y = in_order(corpus, y, "y") if hasattr(y, "__len__") else np.atleast_1d(y)
     if len(y) != len(corpus):
         raise InputError(f"There are {len(corpus):,} documents but {len(y):,} values in y.")

@@ -48,6 +48,13 @@ def test_a_series_is_matched_by_its_index_or_refused(fit, tmp_path):
         (FRAME, SHUFFLED["weight"].rename(None)),
         (SHUFFLED.reset_index(drop=True), FRAME.set_index("id")["weight"].rename(None)),
         (corpus := ps.Corpus.from_frame(SHUFFLED), corpus.metadata["weight"]),
+        (corpus, corpus.metadata["weight"].sort_values()),
+        (FRAME, SHUFFLED.astype({"id": float}).set_index("id")["weight"]),
+        (
+            FRAME.rename(columns={"id": "case"}),
+            SHUFFLED.set_index("id").rename_axis("case")["weight"],
+        ),
+        (FRAME.set_index(["side", "id"], drop=False), SHUFFLED.set_index(["id", "side"])["weight"]),
     ]:
         np.testing.assert_allclose(estimates(data, weights), right, atol=1e-7)
     part = SHUFFLED[:80]
@@ -67,6 +74,8 @@ def test_every_argument_that_takes_a_series_matches_it(fit):
     assert set(fit.top_documents(0, 9, data=SHUFFLED, where=is_a)["id"]) <= ids
     for given in (
         corpus.with_metadata(other[["weight"]]),
+        corpus.with_metadata(other[["id", "weight"]].reset_index(drop=True)),
+        quick(steps=1, labels="weight").fit(SHUFFLED[["text"]], other[["weight"]]).corpus_,
         corpus.with_metadata({"weight": other["weight"]}),
         ps.Corpus.from_texts(SHUFFLED["text"], other[["weight"]]),
         quick(steps=1, labels="weight").fit(SHUFFLED[["text"]], other["weight"]).corpus_,
@@ -76,6 +85,22 @@ def test_every_argument_that_takes_a_series_matches_it(fit):
     assert np.concatenate(vectors).tolist() == SHUFFLED["weight"].tolist()
     listed = quick(steps=1, labels="y").fit(list(other["text"]), other["weight"])
     assert listed.corpus_.metadata["y"].tolist() == other["weight"].tolist()
+
+
+def test_an_order_that_is_in_doubt_is_refused():
+    with pytest.raises(ps.InputError, match="another order"):
+        quick(labels="side").fit(SHUFFLED["text"], FRAME["side"])
+    with pytest.raises(ps.InputError, match="another order"):
+        ps.Corpus.from_texts(SHUFFLED["text"], FRAME[["side"]])
+    corpus = ps.Corpus.from_frame(FRAME)
+    with pytest.raises(ps.InputError, match="only some"):
+        corpus.with_metadata(SHUFFLED.replace({"id": {1: 0}}).set_axis(range(200, 320)))
+    assert 0 in corpus.with_metadata(corpus.metadata.replace({"id": {1: 0}})).ids
+
+
+def test_polars_lists_are_tokens():
+    table = polars.DataFrame({"text": [["a", "b"], ["c"]], "tags": [["x"], []]})
+    assert ps.Corpus.from_frame(table).tokens == [["a", "b"], ["c"]]
 
 
 @pytest.mark.parametrize("convert", [polars.from_pandas, pyarrow.table])

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
 
@@ -68,6 +68,8 @@ def find_dialect(
         dialect.head, dialect.escapes = (line, ["", *names]), written.startswith('"')
     elif sep is None and len(names) == 1:
         options["delimiter"], dialect.escapes = _NO_SEPARATOR, False
+    if not dialect.escapes and _QUOTED.fullmatch(written):
+        dialect.escapes = _needs_escapes(dialect, lines)
     if options["delimiter"] == "\t" and _is_unquoted(dialect.body(lines), dialect):
         options["quoting"] = csv.QUOTE_NONE
     return dialect
@@ -129,6 +131,20 @@ def _has_row_names(dialect: Dialect, header: str, lines: Lines) -> bool:
     is_wider = {len(cells) for cells in rows} == {len(dialect.head[1]) + 1}
     is_named = is_wider and len({cells[0] for cells in rows}) == len(rows)
     return is_named and any(cells[-1] for cells in rows) and bool(is_quoted or len(rows) > 1)
+
+
+def _needs_escapes(dialect: Dialect, lines: Lines) -> bool:
+    """Whether the rows are whole only if a backslash escapes a quote."""
+
+    def is_whole(each: Dialect) -> bool:
+        try:
+            rows = csv.reader(each.body(lines), **each.options)
+            return all(len(cells) in (0, len(each.head[1])) for cells in rows)
+        except csv.Error:
+            return False
+
+    has_any = any('\\"' in line for line in dialect.body(lines))
+    return has_any and not is_whole(dialect) and is_whole(replace(dialect, escapes=True))
 
 
 def _merit(rows: list[Row], text: str) -> tuple[int, int]:

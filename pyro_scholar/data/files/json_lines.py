@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -33,27 +34,40 @@ def read_json(source: Source, encoding: str | None, text: str) -> Table:
 
 
 def _records(content: Any, text: str, where: str) -> list[dict[str, Any]]:
-    if isinstance(content, dict):
-        kinds = {
-            (type(v), len(v)) if isinstance(v, list | dict) else None for v in content.values()
-        }
-        if column_name(content, text) is None and (inner := _lists_of_objects(content)):
-            content = content[inner]
-        elif len(kinds) == 1 and None not in kinds:  # columns, as pandas writes by default
-            each = {k: dict(enumerate(v)) if isinstance(v, list) else v for k, v in content.items()}
-            rows = dict.fromkeys(row for column in each.values() for row in column)
-            content = [{name: column.get(row) for name, column in each.items()} for row in rows]
-        else:
-            content = [content]
+    content = _unwrap(content, text, where) if isinstance(content, dict) else content
     if not isinstance(content, list) or not all(isinstance(r, dict | str) for r in content):
         raise InputError(f"{where} must hold an array of {{...}} objects, one for each document.")
     return [record if isinstance(record, dict) else {text: record} for record in content]
 
 
-def _lists_of_objects(content: dict[str, Any]) -> str | None:
-    """The key of the one array of objects, as in {"data": [...]}."""
-    keys = [k for k, v in content.items() if isinstance(v, list) and v and isinstance(v[0], dict)]
-    return keys[0] if len(keys) == 1 else None
+def _unwrap(content: dict[str, Any], text: str, where: str) -> Any:
+    """The rows of {"data": [...]} and its like, and of each form that pandas writes."""
+    own, values = content.get(column_name(content, text)), list(content.values())
+    if isinstance(own, list | dict):
+        return _rows_of_columns(content, where)
+    arrays = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
+    named = [rows for rows in arrays if column_name(rows[0], text) is not None]
+    if len(arrays := named or arrays * (own is None)) == 1:
+        return arrays[0]
+    if all(isinstance(row, dict) and column_name(row, text) is not None for row in values):
+        return [
+            {"id" if column_name(r, "id") is None else "index": k} | r for k, r in content.items()
+        ]
+    names, rows = content.get("columns"), content.get("data")
+    if isinstance(names, list) and isinstance(rows, list):
+        with suppress(TypeError, ValueError):
+            return [_object(list(zip(map(str, names), row, strict=True))) for row in rows]
+    return [content]
+
+
+def _rows_of_columns(content: dict[str, Any], where: str) -> list[dict[str, Any]]:
+    """A single value holds for every row."""
+    lengths = {name: len(value) for name, value in content.items() if isinstance(value, list)}
+    if len(set(lengths.values())) > 1:
+        raise InputError(f"The columns of {where} differ in length: {lengths!s:.200}.")
+    each = {k: dict(enumerate(v)) if isinstance(v, list) else v for k, v in content.items()}
+    rows = dict.fromkeys(row for v in each.values() if isinstance(v, dict) for row in v)
+    return [{k: v.get(row) if isinstance(v, dict) else v for k, v in each.items()} for row in rows]
 
 
 def _gather(
@@ -78,7 +92,8 @@ def _gather(
             yield line, record.pop(found or text, None), record
 
     documents, metadata = gather(records(), where)
-    return Table(require_column(keys, text, "text", where) if keys else text, documents, metadata)
+    text = require_column(keys, text, "text", where) if keys else text
+    return Table(text, documents, metadata, is_ragged=True)
 
 
 def _objects(lines: Iterable[str], where: str) -> Iterator[tuple[int, dict[str, Any]]]:

@@ -26,6 +26,8 @@ class Table:
     text_column: str
     documents: dict[str, Any]
     metadata: pd.DataFrame
+    sep: str | None = None  # of delimited text
+    is_ragged: bool = False  # a key that no row has is a blank column, as in JSON
 
 
 def store(values: Iterable[Any], where: str) -> dict[str, Any]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 
 from pyro_scholar.core.team import Team
+from pyro_scholar.data.files.decimals import with_decimal_points
 from pyro_scholar.data.files.headers import column_name
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.text.texts import Texts
@@ -19,19 +20,29 @@ from pyro_scholar.errors import InputError, Option, listing
 Read = Callable[[Path], tuple[Table, str | None]]
 
 
+class Layout(NamedTuple):
+    text: str
+    id: str | None
+    columns: list[Any]
+    kind: str  # "texts" or "tokens"
+    is_ragged: bool
+
+
 def read_shards(
-    folder: Path, files: list[Path], read: Read, team: Team
+    folder: Path, files: list[Path], read: Read, decimal: str | None, team: Team
 ) -> tuple[Table, str | None]:
     """This process's run of the files. Its rows are numbered as they are in the whole."""
     own, frames, tokens = _deal(files, team), list[pd.DataFrame](), list[list[str]]()
-    layouts: dict[str, tuple[Any, ...]] = {}
+    layouts, seps = dict[str, Layout](), list[str | None]()
 
     def texts() -> Iterator[Any]:
         for path in own:
             table, id = read(path)
             frames.append(_with_partitions(table.metadata, path.relative_to(folder)))
             if len(table.metadata):
-                layouts[str(path)] = table.text_column, id, [*frames[-1]], *table.documents
+                names = table.text_column, id, [*frames[-1]], next(iter(table.documents))
+                layouts[str(path)] = Layout(*names, table.is_ragged)
+                seps.append(table.sep)
             tokens.extend(table.documents.get("tokens", ()))
             yield table.documents.get("texts", ())
 
@@ -41,16 +52,27 @@ def read_shards(
             raise InputError(f"There are no documents in {listing(map(str, own), 3)}.")
     told = team.gather((layouts, [len(frame) for frame in frames]))
     layouts = {path: layout for each, _ in told for path, layout in each.items()}
-    text, id, columns, kind = _one_layout(layouts)
+    text, id, columns, kind, _ = _one_layout(layouts)
     filled = (each for each in frames if len(each))
     renamed = (f.rename(columns={column_name(f, name): name for name in columns}) for f in filled)
-    frame = pd.concat([each[columns] for each in renamed], ignore_index=True)
+    frame = _join(with_decimal_points(list(renamed), seps, decimal, id, team), columns)
     start = sum(sum(sizes) for _, sizes in told[: team.rank])
     frame.index = pd.RangeIndex(start, start + len(frame))
     if id is not None:
         ends = np.cumsum([size for _, sizes in told for size in sizes])
         _check_ids(frame[id], team, lambda row: str(files[ends.searchsorted(row, "right")]))
     return Table(text, {kind: joined if kind == "texts" else tokens}, frame), id
+
+
+def _join(frames: list[pd.DataFrame], columns: list[Any]) -> pd.DataFrame:
+    """One shard's blanks must not make floats of another's whole numbers, which may be long."""
+    frames = [each.reindex(columns=columns) for each in frames]
+    kinds = zip(*([dtype.kind for dtype in each.dtypes] for each in frames), strict=True)
+    mixed = [n for n, k in zip(columns, kinds, strict=True) if "f" in k and {"i", "u"} & {*k}]
+    as_typed = dict.fromkeys(mixed, object)
+    return pd.concat(
+        [each.astype(as_typed) if mixed else each for each in frames], ignore_index=True
+    )
 
 
 def _with_partitions(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -78,18 +100,23 @@ def _deal(files: list[Path], team: Team) -> list[Path]:
     return files[slice(*[*edges, None][team.rank : team.rank + 2])]
 
 
-def _one_layout(layouts: dict[str, tuple[Any, ...]]) -> tuple[Any, ...]:
-    (first, layout), *others = layouts.items()
-    for path, (_, _, columns, kind) in others:
-        odd = [name for name in layout[2] if column_name(columns, name) is None]
-        odd += [name for name in columns if column_name(layout[2], name) is None]
-        if odd or kind != layout[3]:
+def _one_layout(layouts: dict[str, Layout]) -> Layout:
+    first, layout = next(iter(layouts.items()))
+    holders = dict.fromkeys(layout.columns, first)
+    for path, other in layouts.items():
+        holders |= {name: path for name in other.columns if column_name(holders, name) is None}
+    id = next((each.id for each in layouts.values() if each.id is not None), None)
+    for path, other in layouts.items():
+        needed = [name for name in holders if name == id or not other.is_ragged]
+        odd = [name for name in needed if column_name(other.columns, name) is None]
+        if odd or other.kind != layout.kind:
+            first = holders[odd[0]] if odd else first
             fault = f"the column {listing(odd)}" if odd else "lists of tokens"
             raise InputError(
                 f"Only one of {first!r} and {path!r} has {fault}. The tables of a folder are one "
                 "corpus, so they must have the same columns."
             )
-    return layout
+    return layout._replace(columns=list(holders))
 
 
 def _check_ids(ids: pd.Series, team: Team, file_of: Callable[[int], str]) -> None:

@@ -5,19 +5,20 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow
 
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.team import ALONE, Team
-from pyro_scholar.data.files.delimited import read_delimited, with_decimal_points
+from pyro_scholar.data.files.blanks import mask, spellings_of
+from pyro_scholar.data.files.decimals import with_decimal_points
+from pyro_scholar.data.files.delimited import read_delimited
 from pyro_scholar.data.files.folders import count_types, list_files, read_texts
-from pyro_scholar.data.files.headers import column_name, require_column
+from pyro_scholar.data.files.headers import column_name, names_column, require_column
 from pyro_scholar.data.files.json_lines import read_json
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.files.shards import read_shards
-from pyro_scholar.data.files.stray_rows import warn_of_totals
+from pyro_scholar.data.files.stray_rows import warn_of_strays
 from pyro_scholar.data.files.streams import PACKERS, Source, opened
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
@@ -56,11 +57,13 @@ def read_table(
     path, where = Path(path).expanduser(), repr(str(path))
     if not path.exists():
         raise InputError(f"There is no file or folder {where}.")
-    options = text, id, sep, encoding, sheet, header, decimal, missing
-    if shards := find_shards(path):
-        table, id = read_shards(path, shards, lambda shard: _read_one(shard, *options), team)
+    blanks = spellings_of(missing)
+    options = text, id, sep, encoding, sheet, header, blanks
+    if shards := find_shards(path, text, encoding):
+        table, id = read_shards(path, shards, lambda one: _read_one(one, *options), decimal, team)
     else:
         table, id = _read_one(path, *options)
+        [table.metadata] = with_decimal_points([table.metadata], [table.sep], decimal, id, ALONE)
     if not len(table.metadata):
         raise InputError(f"{where} has no documents.")
     return table, id
@@ -74,22 +77,20 @@ def _read_one(
     encoding: str | None,
     sheet: str | int | None,
     header: int | None,
-    decimal: str | None,
-    missing: Sequence[str],
+    blanks: set[str],
 ) -> tuple[Table, str | None]:
     where = repr(str(path))
     if path.is_dir():
         table, unit = _read_folder(path, text, encoding), "row"
     else:
         with opened(path) as source:
-            table, sep = _read_file(source, text, sep, encoding, sheet, header)
+            table = _read_file(source, text, sep, encoding, sheet, header, blanks)
         is_lines = _FORMATS[source.suffix] in ("delimited", "json") and source.suffix != ".json"
         unit = "line" if is_lines else "row"
     frame = table.metadata
     if not len(frame):
         return table, id
 
-    warn_of_totals(table.documents.get("texts") or table.documents["tokens"], frame, where)
     if id is None:
         id = column_name(frame, "id")
     elif (id := require_column([*frame, table.text_column], id, "id", where)) not in frame:
@@ -98,16 +99,9 @@ def _read_one(
     if id is not None:
         _check_ids(frame[id], unit, where)
     frame = frame.reset_index(drop=True)
-    spellings = [missing] if isinstance(missing, str) else missing
-    blanks = {"", *(str(spelling).strip() for spelling in spellings), *map(_spelled, spellings)}
-    columns = {}
-    for name, column in frame.items():
-        if name != id:
-            column = _mask(column, blanks)
-            if decimal == "," or (decimal is None and sep in (";", "\t")):
-                column = with_decimal_points(column, certain=decimal == ",")
-        columns[name] = _narrow(column)
+    columns = {name: _narrow(c if name == id else mask(c, blanks)) for name, c in frame.items()}
     table.metadata = pd.DataFrame(columns, frame.index, copy=False)
+    warn_of_strays(table.documents.get("texts") or table.documents["tokens"], table.metadata, where)
     # pandas keeps strings in Arrow's memory, which would hold on to that of every temporary.
     pyarrow.default_memory_pool().release_unused()
     return table, id
@@ -139,38 +133,42 @@ def _read_file(
     encoding: str | None,
     sheet: str | int | None,
     header: int | None,
-) -> tuple[Table, str | None]:
-    """Give the table and its separator. A library is imported only when its format is met."""
+    blanks: set[str],
+) -> Table:
+    """A library is imported only when its format is met."""
     match _FORMATS.get(source.suffix):
         case "delimited":
             return read_delimited(source, encoding, text, sep, header)
         case "json":
-            return read_json(source, encoding, text), sep
+            return read_json(source, encoding, text)
         case "workbook":
             from pyro_scholar.data.files.workbooks import read_workbook
 
-            return read_workbook(source, text, sheet, header), sep
+            return read_workbook(source, text, sheet, header)
         case "statistical":
             from pyro_scholar.data.files.statistical import read_statistical
 
-            return read_statistical(source, text, encoding), sep
+            return read_statistical(source, text, encoding, blanks)
         case "parquet":
             from pyro_scholar.data.files.parquet import read_parquet
 
-            return read_parquet(source, text), sep
+            return read_parquet(source, text)
     raise InputError(
         f"Cannot read {source.where}: {source.suffix} files are not supported. "
         f"Save it as one of {listing(filter(None, _FORMATS), limit=20)}."
     )
 
 
-def find_shards(path: Path, noting: bool = True) -> list[Path]:
+def find_shards(
+    path: Path, text: str = "text", encoding: str | None = None, noting: bool = True
+) -> list[Path]:
     """The tables of a folder, unless it is one of text files. Numbers in names go by their size."""
     files = list_files(path) if path.is_dir() else {}
     files = {n: file for n, file in files.items() if not _ABOUT.fullmatch(file.name)}
     names = {name: Path(name.lower()) for name in files}
     suffixes = {n: (Path(p.stem) if p.suffix in PACKERS else p).suffix for n, p in names.items()}
-    if any(name.suffix == ".txt" for name in names.values()):
+    plain = (file for name, file in files.items() if names[name].suffix == ".txt")
+    if not all(_has_header(file, text, encoding) for file in plain):
         return []
     tables = [n for n in files if suffixes[n] in {*_FORMATS} - {""} or names[n].suffix == ".zip"]
     if noting and tables and len(tables) < len(files):
@@ -178,6 +176,13 @@ def find_shards(path: Path, noting: bool = True) -> list[Path]:
         warn(f"Only the {len(tables):,} tables of {str(path)!r} are read, and not: {skipped}.")
     tables.sort(key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(20), name))
     return [files[name] for name in tables if files[name].stat().st_size]
+
+
+def _has_header(path: Path, text: str, encoding: str | None) -> bool:
+    with opened(path) as source:
+        line = next(source.lines(encoding), "")
+    cells = re.split(r'[,;\t|]|" "', line[:100_000])
+    return len(cells) > 1 and names_column((cell.strip('"\n') for cell in cells), text)
 
 
 def _read_folder(folder: Path, text: str, encoding: str | None) -> Table:
@@ -205,23 +210,6 @@ def _check_ids(ids: pd.Series, unit: str, where: str) -> None:
     problem = f"{unit.title()} {line} of {where} {fault} (column {ids.name!r})."
     advice = " To use other ids, name their column with "
     raise InputError(problem, advice, Option("id"), "; to number the rows, rename this one.")
-
-
-def _mask(column: pd.Series, blanks: set[str]) -> pd.Series:
-    if isinstance(column.dtype, pd.StringDtype):
-        absent = column.str.strip().isin(blanks).to_numpy(bool)
-    else:
-        simple = str | int | float
-        absent = np.array(
-            [isinstance(c, simple) and _spelled(c) in blanks for c in column.tolist()], bool
-        )
-    if not absent.any():
-        return column
-    return (column.astype(object) if column.dtype.kind in "biu" else column).mask(absent)
-
-
-def _spelled(cell: object) -> str:
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell).strip()
 
 
 def _narrow(column: pd.Series) -> pd.Series:

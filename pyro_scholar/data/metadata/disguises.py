@@ -29,6 +29,12 @@ _SHORT_FORMS = {
     "%d%m%Y": "DDMMYYYY",
     "%m%d%Y": "MMDDYYYY",
 }
+_UNITS = (1, 10**3, 10**6, 10**9)  # in a second
+# A year, a day and a word, in any order and language; 01JAN20; or 20240301T1015.
+_WORDED = re.compile(
+    r"(?=.*(?<!\d)(1[6-9]|20)\d\d(?!\d))(?=.*(?<!\d)[0-3]?\d(?!\d))(?=.*[^\W\d]).{8,30}"
+    r"|[0-3]\d[a-z]{3}\d\d|\d{8}t\d{4}.*"
+)
 _SERIALS, _LATELY = (10_000, 60_000), (40_000, 48_000)  # Excel's days: 1927-2064, and 2009-2031
 
 
@@ -37,16 +43,16 @@ def kind_of(series: pd.Series) -> Kind:
     kind, name = column_kind(series), series.name
     if kind == "date" or isinstance(series.dtype, pd.CategoricalDtype):
         return kind
+    is_named = bool(_DATED.search(str(name)))
     if kind == "number":
         numbers = np.unique((values := as_numbers(series))[~np.isnan(values)])
-        is_whole = len(numbers) > 1 and not (numbers % 1).any()
-        if is_whole and all(dates.is_compact(f"{number:.0f}") for number in numbers):
+        if len(numbers) > 1 and not (numbers % 1).any() and _are_compact(numbers):
             return "date"
-        form, shown = _form_of_numbers(numbers, bool(_DATED.search(str(name)))), numbers[:3]
+        form, shown = _form_of_numbers(numbers, is_named), numbers[:3]
         examples = listing(f"{number:.14g}" for number in shown)
     else:
         texts = texts_of(series)
-        form, examples = _form_of_levels(texts), listing(texts[:3])
+        form, examples = _form_of_levels(texts, is_named), listing(texts[:3])
     if form:
         warn(
             f"Column {name!r} is read as {'numbers' if kind == 'number' else 'levels'}, but its "
@@ -86,6 +92,12 @@ def typed(series: pd.Series) -> pd.Series:
     )
 
 
+def _are_compact(numbers: NDArray[np.float64]) -> bool:
+    """Nearly all is enough. Reading the column as dates then names the rows of the rest."""
+    some = numbers[:: 1 + len(numbers) // 500]
+    return bool(np.mean([dates.is_compact(f"{number:.0f}") for number in some]) >= 0.8)
+
+
 def _form_of_numbers(numbers: NDArray[np.float64], is_named: bool) -> str:
     if len(numbers) < (2 if is_named else FEWEST):
         return ""
@@ -98,10 +110,13 @@ def _form_of_numbers(numbers: NDArray[np.float64], is_named: bool) -> str:
         return "years and months" * bool(
             np.isin(months, range(1, 13)).all() and len(set(months)) > 1
         )
+    years = np.round(numbers % 1 * 10_000, 6)
+    if 1 < low < high - 0.5 < 12 and np.isin(years, range(1900, 2100)).all():
+        return "months and years"
     first, last = _SERIALS if is_named else _LATELY
     if first < low and high < last and (is_named or (len(numbers) > 20 and (numbers % 10).any())):
         return "Excel's day numbers. In Excel, format the column as dates"
-    if is_named and any(10**8 * unit < low and high < 4 * 10**9 * unit for unit in (1, 1000)):
+    if is_named and any(10**8 * unit < low and high < 4 * 10**9 * unit for unit in _UNITS):
         return "times counted from 1970"
     return ""
 
@@ -116,8 +131,15 @@ def _form_of_digits(texts: list[str]) -> str:
     return ""
 
 
-def _form_of_levels(texts: list[str]) -> str:
+def _form_of_levels(texts: list[str], is_named: bool) -> str:
     if len(texts) >= FEWEST and all(map(str.isdecimal, texts)) and min(map(len, texts)) > 4:
         return _form_of_digits(texts[:500])
-    is_short = len(texts) > 2 and all(map(dates.is_short_form, texts))
-    return "dates that lack a part" * is_short
+    if len(texts) > 2 and all(map(dates.is_short_form, texts)):
+        return "dates that lack a part"
+    is_dated = all(
+        _WORDED.fullmatch(text) or (is_named and sum(map(str.isdecimal, text)) > 2)
+        for text in texts
+    )
+    return "dates in a spelling that is not read" * (
+        is_dated and len(texts) >= (2 if is_named else FEWEST)
+    )

@@ -3,6 +3,7 @@
 import datetime
 import warnings
 import zipfile
+from functools import partial
 
 import pandas as pd
 import pyreadstat
@@ -33,8 +34,8 @@ def write_xls(frame, path):
     book.save(path)
 
 
-def write_json(frame, path, **options):
-    frame.to_json(path, orient="records", date_format="iso", **options)
+def write_json(frame, path, orient="records", **options):
+    frame.to_json(path, orient=orient, date_format="iso", **options)
 
 
 def write_csv(**options):
@@ -51,7 +52,10 @@ WRITERS = {
     "r.txt": write_table_of_r,
     "r.tsv": lambda frame, path: write_table_of_r(frame, path, "\t"),
     "r-without-names.txt": lambda frame, path: write_table_of_r(frame, path, row_names=False),
+    "r-without-names.tsv": lambda frame, path: write_table_of_r(frame, path, "\t", False),
+    "r-without-names.csv": lambda frame, path: write_table_of_r(frame, path, ",", False),
     "a.json": write_json,
+    **{f"{o}.json": partial(write_json, orient=o) for o in ("columns", "index", "split", "table")},
     "a.jsonl": lambda frame, path: write_json(frame, path, lines=True),
     "a.parquet": lambda frame, path: frame.to_parquet(path),
     "a.xlsx": lambda frame, path: frame.to_excel(path, index=False),
@@ -107,6 +111,9 @@ QUALTRICS = [
         ("unicode.txt", QUALTRICS + ANSWERS),
         ("a.xlsx", QUALTRICS[:2] + ANSWERS),
         ("a.csv", [QUALTRICS[0], ["", "", "Open-Ended Response", "Response"], *ANSWERS]),
+        ("a.xlsx", [QUALTRICS[0], ["Startdatum", "Antwort-ID", "Warum?", "Gruppe"], *ANSWERS]),
+        ("a.csv", [["V8", "V1", "Q1", "Q2"], ["StartDate", "ResponseID", "Why?", "Who"], *ANSWERS]),
+        ("a.csv", [["Respondent ID", "Collector ID", "Q1", "Q2"], ["", "", "A", "B"], *ANSWERS]),
         ("a.csv", [QUALTRICS[0], ANSWERS[0], QUALTRICS[0], ANSWERS[1]]),
     ],
 )
@@ -120,6 +127,51 @@ def test_further_headings_are_left_out_with_a_note(tmp_path, name, rows):
 def test_a_frame_with_a_surveys_headings_is_pointed_out():
     with pytest.warns(ScholarWarning, match=r"data\[2:\]"):
         Corpus.from_frame(pd.DataFrame(QUALTRICS[1:] + ANSWERS, columns=QUALTRICS[0]), "Q1")
+
+
+def test_words_above_a_column_of_figures_are_pointed_out(tmp_path):
+    rows = "a,1,2024-01-01\nb,2,2024-01-02\nc,3,\n"
+    with pytest.warns(ScholarWarning, match="Row 1 of the 4 .*'Your age' .* headings"):
+        Corpus.read(save(tmp_path, "text,Q2,Q3\nWhy?,Your age,When?\n" + rows))
+    with warnings.catch_warnings(action="error"):
+        Corpus.read(save(tmp_path, "text,Q2,Q3\nd,NA,\n" + rows))
+
+
+@pytest.mark.parametrize("row", ["Total (6),", "Total responses:,", "Yhteensä,135", ",135"])
+def test_totals_are_known_by_their_words_or_their_sum(tmp_path, row):
+    rows = "".join(f"answer,{age}\n" for age in range(20, 26))
+    for content, place in [(rows + row, 7), (f"{row}\n{rows}", 1)]:
+        with pytest.warns(ScholarWarning, match=f"Row {place} of the 7 .* totals"):
+            Corpus.read(save(tmp_path, "text,age\n" + content))
+
+
+def test_a_missing_code_is_found_however_its_number_is_written(tmp_path):
+    path = save(tmp_path, "text;x\na;-99\nb;-99,0\nc;-99.00\nd;-990\ne;1,5\n")
+    for missing in (["-99"], [-99], ["-99.0"]):
+        found = Corpus.read(path, missing=missing).typed_metadata()["x"]
+        assert found.fillna(0).tolist() == [0, 0, 0, -990, 1.5]
+    frame = pd.DataFrame({"text": "a", "x": pd.Series([-99.9, 2], dtype="float32")})
+    frame.to_parquet(path := tmp_path / "a.parquet")
+    assert Corpus.read(path, missing=["-99.9"]).metadata["x"].isna().tolist() == [True, False]
+
+
+def test_points_that_may_mark_thousands_are_pointed_out(tmp_path):
+    path = save(tmp_path, "text\tx\ty\na\t950\t1,5\nb\t1.200\t2\n")
+    with pytest.warns(ScholarWarning, match=r"'x', the point in '1\.200'.*decimal=','"):
+        Corpus.read(path)
+    assert Corpus.read(path, decimal=",").typed_metadata()["x"].tolist() == [950, 1200]
+    with warnings.catch_warnings(action="error"):
+        Corpus.read(save(tmp_path, "text\tx\na\t3.142\n"))
+
+
+def test_one_json_object_gives_its_rows(tmp_path):
+    for content in (
+        '{"text": ["one", "two"], "source": "web"}',
+        '{"text": "query", "errors": [{"a": 1}], "data": [{"text": "one"}, {"text": "two"}]}',
+    ):
+        assert list(Corpus.read(save(tmp_path, content, "a.json")).texts) == ["one", "two"]
+    with pytest.raises(InputError, match="differ in length"):
+        Corpus.read(save(tmp_path, '{"text": ["one", "two"], "age": [1]}', "a.json"))
 
 
 @pytest.mark.parametrize("title", ["", "Survey\n", '"A title\nof two lines",\n'])
@@ -169,10 +221,32 @@ def test_value_labels_are_levels_in_the_order_of_their_codes(tmp_path, write):
     path = tmp_path / f"a.{write.__name__[-3:]}"
     write(frame.assign(age=[20, 99, 30]), path, variable_value_labels=labels)
     with pytest.warns(ScholarWarning, match="'age' have labels .'99 = Refused'"):
-        corpus = Corpus.read(path, missing=["99"])
+        Corpus.read(path)
+    for missing in ("3", "high"):
+        mood = Corpus.read(path, missing=["Refused", missing]).metadata["mood"]
+        assert (list(mood.dropna()), list(mood.cat.categories)) == (["low"], ["low", "mid"])
+    corpus = Corpus.read(path, missing=["99"])
     mood, age = (corpus.typed_metadata()[name] for name in ("mood", "age"))
     assert (list(mood[:2]), list(mood.cat.categories)) == (["high", "low"], ["low", "mid", "high"])
     assert (age.fillna(0).tolist(), list(map(str, corpus.ids))) == ([20, 0, 30], ["7", "8", "9"])
+
+
+@pytest.mark.parametrize("form", ["tm", "tq", "th", "tw"])
+def test_statas_other_clocks_agree_with_pandas(tmp_path, form):
+    days = pd.to_datetime(["1955-08-20", None, "2020-01-01", "2021-12-31"])
+    path = tmp_path / "a.dta"
+    pd.DataFrame({"text": "a", "day": days}).to_stata(path, convert_dates={"day": form})
+    assert Corpus.read(path).metadata["day"].tolist() == pd.read_stata(path)["day"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "form", "value"), [("a.dta", "%tdDD/NN/CCYY", 21915), ("a.sav", "MOYR8", 13797216000)]
+)
+def test_a_date_is_a_date_however_it_is_shown(tmp_path, name, form, value):
+    write = getattr(pyreadstat, f"write_{name[-3:]}")
+    frame = pd.DataFrame({"text": ["a"], "day": float(value)})
+    write(frame, tmp_path / name, variable_format={"day": form})
+    assert Corpus.read(tmp_path / name).metadata["day"][0] == pd.Timestamp("2020-01-01")
 
 
 def test_an_archive_must_hold_one_table(tmp_path):
@@ -220,6 +294,11 @@ def test_dates_without_marks_and_with_zones(values, expected):
         ([f"{day:02}012019" for day in range(1, 30)], "x", "DDMMYYYY"),
         ([2019.01, 2019.02, 2019.1, 2019.12, 2020.01], "x", "years and months"),
         ([1546300800, 1577836800], "created_utc", "from 1970"),
+        ([*range(20190101, 20190110), 20190500], "x", "cannot be read as dates: '20190500'"),
+        ([f"{month:02}.2019" for month in range(1, 13)], "x", "months and years"),
+        ([f"{day}. März 2024" for day in range(1, 9)], "x", "spelling that is not read"),
+        ([f"2024年3月{day}日" for day in range(1, 9)], "x", "spelling that is not read"),
+        (["Mar 5, 24", "Apr 6, 24"], "date", "spelling that is not read"),
         (["Jan-19", "Feb-19", "Mar-19"], "x", "lack a part"),
         (["2024-01-15 10:00 CST", "2024-01-16 10:00 CST"], "x", "US Central"),
         (["08", *map(str, range(18, 80))], "x", "leading zeros in '08', and is read as levels"),
@@ -236,6 +315,9 @@ def test_ordinary_columns_get_none():
         assert typed(list(map(str, values))).tolist() == list(values)
     for codes in ([f"{month:02}" for month in range(1, 13)], [str(10**18 + n) for n in range(9)]):
         assert typed(codes).tolist() == codes
+    for form in ("Spring {}", "{}-19"):
+        levels = [form.format(year) for year in range(2010, 2018)]
+        assert typed(levels).tolist() == levels
 
 
 def test_one_leading_zero_among_ages_is_a_number():

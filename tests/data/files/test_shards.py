@@ -18,6 +18,7 @@ WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),
     "csv.gz": lambda frame, path: frame.to_csv(path, index=False),
     "tsv": lambda frame, path: frame.to_csv(path, index=False, sep="\t"),
+    "txt": lambda frame, path: frame.to_csv(path, index=False, sep="\t", encoding="utf-16"),
     "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
     "parquet": lambda frame, path: frame.to_parquet(path, index=False),
 }
@@ -55,6 +56,29 @@ def test_an_empty_shard_and_the_marks_of_other_programs_are_passed_over(tmp_path
         (write(tmp_path) / name).write_text("")
     WHOLE[:0].to_csv(tmp_path / "part-5.csv", index=False)
     assert_whole(ps.Corpus.read(tmp_path))
+
+
+def test_decimal_commas_are_decided_on_for_the_whole(tmp_path):
+    (tmp_path / "a.csv").write_text("text;x\none;1,5\n")
+    (tmp_path / "b.csv").write_text("text;x\ntwo;1.200\nthree;2,500\n")
+    (tmp_path / "c.csv").write_text("text,x\nfour,1.200\n")
+    assert ps.Corpus.read(tmp_path).typed_metadata()["x"].tolist() == [1.5, 1200, 2.5, 1.2]
+
+
+def test_a_blank_shard_leaves_long_numbers_whole(tmp_path):
+    codes = [10**18 + 1, 10**18 + 2]
+    pd.DataFrame({"text": "a", "user": codes}).to_parquet(tmp_path / "a.parquet")
+    pd.DataFrame({"text": "a", "user": [float("nan")]}).to_parquet(tmp_path / "b.parquet")
+    assert ps.Corpus.read(tmp_path).metadata["user"].tolist()[:2] == codes
+
+
+def test_a_key_that_a_json_shard_lacks_is_blank_unless_it_is_the_id(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"text": "one"}')
+    (tmp_path / "b.jsonl").write_text('{"text": "two", "party": "left"}')
+    assert ps.Corpus.read(tmp_path).metadata["party"].fillna("").tolist() == ["", "left"]
+    (tmp_path / "c.jsonl").write_text('{"text": "three", "id": 3}')
+    with pytest.raises(ps.InputError, match="has the column 'id'"):
+        ps.Corpus.read(tmp_path)
 
 
 def test_a_file_that_is_no_table_is_counted(tmp_path):
