@@ -37,6 +37,7 @@ class Origin:
     data_sha256: str
     versions: dict[str, str]
     choice: Choice
+    read_options: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,6 @@ from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.processed import is_processed, read_processed
-from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.files.stray_rows import count_headings, warn_of_strays
 from pyro_scholar.data.files.tables import find_shards, read_table
 from pyro_scholar.data.frames import as_frame, is_frame
@@ -43,6 +42,7 @@ class Corpus:
         vocabulary: The words of the columns of `counts`, if they are named.
         text_column, id_column: The columns' names, as found.
         frame_index: The index of the table that the rows came from, by which a Series is matched.
+        read_options: The keywords that `read` was given, which a report's methods repeat.
     """
 
     ids: pd.Index
@@ -54,6 +54,7 @@ class Corpus:
     text_column: str | None = None
     id_column: str | None = None
     frame_index: pd.Index | None = None
+    read_options: dict[str, Any] | None = None
     is_indexed: bool = field(default=False, init=False)  # the caller passed pandas, and not this
     team: Team = field(default=ALONE, init=False)  # the processes that have the other parts
     whole_size: int | None = field(default=None, init=False)  # if this is a random sample
@@ -90,10 +91,16 @@ class Corpus:
         """
         if is_processed(path):
             return cls.from_counts(*read_processed(path, id))
-        return cls._of(*read_table(path, text, id, sep, encoding, sheet, header, decimal, missing))
+        options = {"sep": sep, "encoding": encoding, "sheet": sheet, "header": header}
+        return cls._read(path, ALONE, text, id, **options, decimal=decimal, missing=missing)
 
     @classmethod
-    def _of(cls, table: Table, id: str | None) -> "Corpus":
+    def _read(
+        cls, path: Any, team: Team, text: str = "text", id: str | None = None, **options: Any
+    ) -> "Corpus":
+        table, id = read_table(path, text, id, team=team, **options)
+        missing = options.get("missing", ())
+        options["missing"] = [*map(str, [missing] if isinstance(missing, str) else missing)] or None
         ids = table.metadata.index if id is None else pd.Index(table.metadata[id])
         names: dict[str, Any] = {"text_column": table.text_column, "id_column": id}
         return cls(
@@ -102,6 +109,7 @@ class Corpus:
             **table.documents,
             **names,
             frame_index=table.metadata.index,
+            read_options={name: value for name, value in options.items() if value is not None},
         )
 
     @classmethod
@@ -248,11 +256,9 @@ def has_shards(path: Path, text: str, encoding: str | None) -> bool:
 
 def read_part(path: Path, team: Team, **options: Any) -> Corpus:
     """As `Corpus.read`, but of a folder of tables each process gets only its own."""
-    given: Any = dict.fromkeys(["id", "sep", "encoding", "sheet", "header", "decimal"])
-    given |= {"text": "text", "missing": (), "team": team} | options
-    if team.size == 1 or not has_shards(path, given["text"], given["encoding"]):
+    if team.size == 1 or not has_shards(path, options.get("text", "text"), options.get("encoding")):
         return Corpus.read(path, **options)
-    corpus = Corpus._of(*read_table(path, **given))
+    corpus = Corpus._read(path, team, **options)
     corpus.team = team
     return corpus
 

@@ -96,6 +96,7 @@ def build(
         fingerprint(data),
         {"pyro-scholar": __version__} | {name: version(name) for name in ("pyro-ppl", "torch")},
         choice,
+        corpus.read_options,
     )
     untrained = pd.DataFrame(), Verdict(False, [], []), default_names(schema.n_topics)
     state = FitState(pair.model, pair.guide, schema, vectorizer, origin, *untrained, corpus, counts)

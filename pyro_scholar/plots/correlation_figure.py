@@ -11,7 +11,7 @@ from scipy.cluster.hierarchy import leaves_list, linkage
 
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.analysis.topics.documents import topic_correlations
-from pyro_scholar.analysis.topics.shares import SCALES, choose_scale
+from pyro_scholar.analysis.topics.shares import choose_scale, scale_words
 from pyro_scholar.plots import canvas
 from pyro_scholar.plots.canvas import GREY, INK, ROW
 
@@ -39,5 +39,5 @@ def correlations(
     ax.set_xticks(range(size), numbers, color=INK)
     ax.spines["bottom"].set_visible(False)
     canvas.colour_bar(ax, cells).set_label("Correlation", size=9, color=GREY)
-    canvas.describe(ax, "Topics that occur together", f"Topic. Scale: {SCALES[scale][0]}")
+    canvas.describe(ax, "Topics that occur together", f"Topic. Scale: {scale_words(fit, scale)[0]}")
     return canvas.figure_of(ax)

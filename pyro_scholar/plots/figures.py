@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from pyro_scholar.analysis import views
 from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.wording import wording as wording_table
 from pyro_scholar.analysis.fitted import Fitted, prepare, shown_topics
-from pyro_scholar.analysis.topics.shares import SCALES, choose_scale, read_shares
+from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, scale_words
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.errors import InputError
 from pyro_scholar.plots import canvas
 from pyro_scholar.plots.canvas import BLUE, GREY, INK, MAX_PANELS, ORANGE, PLAIN, ROW
+
+LABEL_WIDTH = 64  # characters that fit under an axis beside long names
 
 
 def topics(
@@ -61,7 +64,7 @@ def draw_topics(
     ax.set_xticks(marks)
     ax.set_xlim(0, shares.max() * 3.4)
     ax.spines["bottom"].set_bounds(0, marks[-1])
-    canvas.describe(ax, "Topics", f"Mean {SCALES[scale][0]}")
+    canvas.describe(ax, "Topics", f"Mean {scale_words(fit, scale)[0]}")
     ax.xaxis.label.set(x=0, ha="left")
     return canvas.figure_of(ax)
 
@@ -103,8 +106,9 @@ def effects(
     what = f"the outcome, by {scale}" if outcome else f"{scale}, in points"
     canvas.describe(ax, term)
     below, above = (views.shorten(side, 44) for side in views.directions(term))
-    ways = "" if outcome else f"← {below}     {above} →\n"
-    ax.set_xlabel(f"{ways}Difference in {what}, with {coverage}intervals")
+    gap = "\n" if len(below + above) > LABEL_WIDTH - 10 else " " * 5
+    ways = "" if outcome else f"← {below}{gap}{above} →\n"
+    ax.set_xlabel(ways + fill(f"Difference in {what}, with {coverage}intervals", LABEL_WIDTH))
     _key(ax, BLUE)
     return canvas.figure_of(ax)
 

@@ -8,15 +8,24 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
+from pyro_scholar.errors import warn
+
 
 def add_fonts(figure: Figure) -> None:
-    """Add installed fonts to each text that needs them. matplotlib warns if there is none."""
+    """Add installed fonts to each text that needs them, and warn once if there is none."""
+    is_whole = True
     for text in figure.findobj(Text):
         if not text.get_text().isascii():
-            own = font_manager.findfont(text.get_fontproperties())
-            lacking = (sign for sign in text.get_text() if ord(sign) not in _signs(own))
-            extra = filter(None, map(_family_with, lacking))
-            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *extra])))
+            own = _signs(font_manager.findfont(text.get_fontproperties()))
+            lacking = (s for s in text.get_text() if s.isprintable() and ord(s) not in own)
+            extra = list(map(_family_with, lacking))
+            is_whole &= None not in extra
+            text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *filter(None, extra)])))
+    if not is_whole:
+        warn(
+            "No installed font has some characters of a figure, so they are drawn as boxes. "
+            "Install one for their script, such as Noto, and delete matplotlib's cache of fonts."
+        )
 
 
 @cache
@@ -29,4 +38,4 @@ def _family_with(sign: str) -> str | None:
     fonts = (f for f in font_manager.fontManager.ttflist if "Last Resort" not in f.name)
     ranked = sorted(fonts, key=lambda font: ("Sans" not in font.name, font.name))
     usable = (f for f in ranked if f.size == "scalable" and ord(sign) in _signs(f.fname))
-    return next((font.name for font in usable), None) if sign.isprintable() else None
+    return next((font.name for font in usable), None)

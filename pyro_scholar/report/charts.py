@@ -88,7 +88,10 @@ def _horizontal(x: np.ndarray) -> tuple[Callable[[np.ndarray], Any], list[tuple[
         return scale, scale.ticks()
     scale = Scale(*_years(np.array([x.min(), x.max()])))
     ticks, span = scale.ticks(4), scale.high - scale.low
-    if span <= 4:
+    if 2 <= span <= 4:
+        years = range(math.ceil(scale.low), math.floor(scale.high) + 1)
+        ticks = [(scale(year), str(year)) for year in years]
+    elif span < 2:
         unit: Any = "D" if span > 3 / 365 else "m"
         marks = (x.min() + (x.max() - x.min()) * part for part in (0.2, 0.8))
         ticks = [(scale(_years(mark)), str(np.datetime_as_string(mark, unit))) for mark in marks]

@@ -22,6 +22,7 @@ from pyro_scholar.report.request import Request
 
 MAX_COLUMNS = 3  # of trends, and of wording
 MAX_CURVES = 6  # in one chart
+AVERAGED = "The effect of a column that is in a product is averaged over the other columns."
 
 
 @dataclass
@@ -92,6 +93,10 @@ def find(
             with noting(found.notes["wording"], f"wording contrast of {column!r}"):
                 found.contrasts.append(_contrast(fit, evidence, column, request.cluster))
     return found
+
+
+def has_products(result: Effects) -> bool:
+    return any(len(factors) > 1 for factors in result._regressors.products)
 
 
 def _first(columns: list[str], notes: list[str], command: str) -> list[str]:

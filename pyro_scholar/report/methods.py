@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from pyro_scholar.analysis.fitted import Fitted, all_names
-from pyro_scholar.analysis.topics.shares import SCALES
+from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.text.preprocessing import Preprocessing
+from pyro_scholar.data.text.segmenters import UNSPACED
+from pyro_scholar.data.text.tokens import SYLLABLE
 from pyro_scholar.families import BY_NAME
 from pyro_scholar.lifecycle.choice import NAMED
 from pyro_scholar.lifecycle.settings import Settings
@@ -31,6 +33,11 @@ ROLES = {
     "interactions": "Wording within topics varied with",
     "label_covariates": "Labels also depended on",
 }
+_CUTTERS = {"icu": "the dictionaries of ICU", "chinese": "jieba"}
+_WIDTHS = {
+    True: "a Chinese character or a katakana counting as two, and Korean exempt",
+    False: "a character of Chinese, Japanese or Korean counting as two",
+}
 LISTED = 30  # words that the paragraph spells out. The call has all of them.
 
 
@@ -40,10 +47,12 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
     settings, (recipe, changes) = origin.settings, _recipe(fit)
     versions = {"pyro-scholar": __version__} | origin.versions
     libraries = [f"{name} {version}" for name, version in versions.items()]
+    missing = (origin.read_options or {}).get("missing")
     sentences = [
         f"We fitted a SCHOLAR topic model (Card, Tan and Smith 2018) with {schema.n_topics} topics "
         f"to {schema.n_documents:,} documents, using {libraries[0]} ({', '.join(libraries[1:])}).",
         *_preprocessing(fit),
+        *([f"In the metadata, {_quoted(missing)} meant a missing value."] if missing else []),
         *(f"{role} {_formula(settings[key])}." for key, role in ROLES.items() if settings[key]),
         *(f"The label {name} had the family {text}." for name, text in _families(fit).items()),
     ]
@@ -62,7 +71,7 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         aside = _joined([f"{k} ({all_names(fit)[k]})".replace(f" (topic_{k})", "") for k in junk])
         sentences.append(f"We set aside topic{'s' * (len(junk) > 1)} {aside}.")
     if scale is not None:
-        sentences.append(f"Shares are on the scale “{scale}”: {SCALES[scale][1]}.")
+        sentences.append(f"Shares are on the scale “{scale}”: {scale_words(fit, scale)[1]}.")
     return " ".join(sentences)
 
 
@@ -70,7 +79,9 @@ def call(fit: Fitted) -> str:
     """Python that gives the same fit. Every value is a literal, or the name of the user's code."""
     origin = fit.state_.origin
     columns = {"text": origin.text_column, "id": origin.id_column}
-    read = "".join(f", {name}={column!r}" for name, column in columns.items() if column)
+    options = {name: column for name, column in columns.items() if column}
+    options |= origin.read_options or {}
+    read = "".join(f", {name}={_literal(value)}" for name, value in options.items())
     source = f"corpus = ps.Corpus.read(FILE{read})\n" if origin.text_column else ""
     lines = "".join(f"    {name}={text},\n" for name, text in _arguments(fit).items())
     return f"import pyro_scholar as ps\n\n{source}fit = ps.Scholar(\n{lines}).fit(corpus)"
@@ -136,14 +147,23 @@ def _preprocessing(fit: Fitted) -> list[str]:
     if options.tokenizer:
         split = f"split into words by the function {_literal(options.tokenizer)}"
     stop: Any = options.stop_words
-    removed = [f"words of under {options.min_length} characters"] * (options.min_length > 1)
+    segmenter, short = (
+        vectorizer.rules["segmenter"],
+        f"words of under {options.min_length} characters",
+    )
+    if segmenter and any(map(SYLLABLE.search, fit.schema_.vocabulary)):
+        short += f" ({_WIDTHS[segmenter == 'icu']})"
+    removed = [short] * (options.min_length > 1)
     if isinstance(stop, str):
         removed.append(f"the {stop.title()} stop list")
     if words := [*(() if isinstance(stop, str) else stop or ()), *options.extra_stop_words]:
         removed.append(f"the stop word{'s' * (len(words) > 1)} {_quoted(words)}")
     sentences = [f"Texts were {split}."]
     sentences += [f"We removed {_joined(removed)}."] * bool(removed)
-    sentences += [f"The segmenter was “{options.segmenter}”."] * bool(options.segmenter)
+    if segmenter in _CUTTERS and any(map(UNSPACED.search, fit.schema_.vocabulary)):
+        sentences.append(f"Text with no spaces was cut into words by {_CUTTERS[segmenter]}.")
+    elif options.segmenter:
+        sentences.append(f"The segmenter was “{options.segmenter}”.")
     sentences += [f"We kept {_joined(options.keep)} as tokens."] * bool(options.keep)
     if phrases := [" ".join(phrase) for phrase in vectorizer.rules["phrases"]]:
         which = f"{len(phrases):,} learned phrases" if options.phrases is True else _quoted(phrases)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.fitted import Fitted
-from pyro_scholar.analysis.topics.shares import SCALES
+from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.analysis.topics.words import choose_ranking
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.core.version import __version__
@@ -69,7 +69,7 @@ def report(
         "evidence": evidence,
         "request": request,
         "captions": views.captions(fit, ranking),
-        "scale": SCALES[scale],
+        "scale": scale_words(fit, scale),
         "scale_name": scale,
         "topics": topics.topic_section(fit, evidence, ranking, used),
         "data": topics.script_data(fit, ranking),

@@ -16,14 +16,14 @@ import pandas as pd
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
-from pyro_scholar.analysis.topics.shares import SCALES
+from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.analysis.topics.words import choose_ranking
 from pyro_scholar.core.files import check_writable, write_atomically
 from pyro_scholar.errors import InputError, Option, warn
 from pyro_scholar.report import methods
 from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.export import to_csv
-from pyro_scholar.report.findings import Contrast, Findings, find
+from pyro_scholar.report.findings import AVERAGED, Contrast, Findings, find, has_products
 from pyro_scholar.report.rendering import number, p_value, ratio
 from pyro_scholar.report.request import Request
 from pyro_scholar.report.typeset import to_docx, to_latex
@@ -118,7 +118,9 @@ def _items(
         axis=1, how="all"
     )
     typeset = typeset.rename(columns=str.capitalize).rename(columns={"Share": "Share (%)"})
-    caption = f"Topics, with their mean {SCALES[scale][0]} and top words (ranking: {ranking})."
+    caption = (
+        f"Topics, with their mean {scale_words(fit, scale)[0]} and top words (ranking: {ranking})."
+    )
     figure = _figure(lambda: draw_topics(fit, shares, N_WORDS, ranking, scale, None))
     yield "topics", table, _tables(typeset, caption) | figure
 
@@ -156,14 +158,17 @@ def _effects(fit: Fitted, result: Effects, ranking: str) -> dict[str, Any]:
         "Interval": _intervals(100 * table[["lower", "upper"]], partial(number, spec=".2f")),
         "Adj. p": table["p_adjusted"].map(p_value),
     }
-    errors = (
-        "" if result.cluster is None else f" in {result.n_clusters:,} clusters of {result.cluster}"
-    )
+    errors = f" in {result.n_clusters:,} clusters of {result.cluster}"
+    if result.cluster is None:
+        errors = ", taken to be independent" + " but for copies" * (
+            result.n_clusters < result.n_documents
+        )
     caption = (
         f"Differences in {table.attrs['scale']}, in percentage points, with "
         f"{100 * result.level:g}% intervals. "
         f"The formula is {result.formula}, on {result.n_documents:,} documents{errors}"
         f"{', with survey weights' * bool(np.ptp(result._comparison.weights))}. "
+        f"{f'{AVERAGED} ' * has_products(result)}"
         "P-values are adjusted within each comparison by Holm’s method."
     )
     return _tables(pd.DataFrame(typeset), caption)

@@ -15,6 +15,8 @@ from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
 from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.validation.tasks import Task
 
+SAME = 20  # answers, all of which two people would seldom share
+
 
 def read_answers(tasks: Mapping[str, Task], sources: Any) -> pd.DataFrame:
     """`task`, `kind`, `coder` and `answer`. A file without a column `coder` is one coder's."""
@@ -23,6 +25,8 @@ def read_answers(tasks: Mapping[str, Task], sources: Any) -> pd.DataFrame:
         sheet = read_sheet(source, "answer")
         table = pd.DataFrame({name: find_column(sheet, name) for name in ("task", "answer")})
         typed = find_column(sheet, "coder") if has_column(sheet, "coder") else table["task"].str[:0]
+        if typed[typed != ""].nunique() == 1:  # a name that was typed only once
+            coder = typed.max()
         table = table.assign(task=table["task"].str.lower(), coder=typed.replace("", coder))
         if (table := table[table["answer"] != ""]).empty:
             warn(f"{where} has no answers.")
@@ -37,6 +41,7 @@ def read_answers(tasks: Mapping[str, Task], sources: Any) -> pd.DataFrame:
     if not tables:
         raise InputError("There are no answers to score.")
     table = pd.concat(tables, ignore_index=True)
+    table["coder"] = table.groupby(table["coder"].str.casefold())["coder"].transform("first")
     if (twice := table[table.duplicated(["task", "coder"])]).size:
         raise InputError(
             f"{twice['coder'].iloc[0]!r} has answered {twice['task'].iloc[0]!r} twice. Pass only "
@@ -47,7 +52,19 @@ def read_answers(tasks: Mapping[str, Task], sources: Any) -> pd.DataFrame:
         levels = Levels.fit(typed)
         names = dict(enumerate(levels.names))
         table.loc[typed.index, "answer"] = [names.get(code) for code in levels.codes(typed)]
-    return table.dropna(ignore_index=True)[["task", "kind", "coder", "answer"]]
+    _warn_of_copies(table := table.dropna(ignore_index=True))
+    return table[["task", "kind", "coder", "answer"]]
+
+
+def _warn_of_copies(table: pd.DataFrame) -> None:
+    first: dict[frozenset[Any], Any] = {}
+    for coder, own in table.groupby("coder", sort=False):
+        answers = frozenset(zip(own["task"], own["answer"], strict=True))
+        if (other := first.setdefault(answers, coder)) != coder and len(answers) >= SAME:
+            warn(
+                f"{other!r} and {coder!r} gave the same {len(answers):,} answers. If one file is a "
+                "copy of the other, leave it out, or agreement will look better than it is."
+            )
 
 
 def _named(sources: Any) -> Iterator[tuple[str, str, Any]]:

@@ -160,7 +160,8 @@ def _workbook(kind: str, tasks: list[Task]) -> bytes:
     widths |= {"text": 100} if kind != "words" else {}
     widths |= dict.fromkeys(letters, 18 if kind == "words" else 24)
     how = "its letter" if letters else "it"
-    sheet.append([f"{WORDING[kind][1]} Put {how} under “answer”. If you are unsure, guess."])
+    # Plain ASCII, so that a sheet which is saved as CSV in any encoding can be read back.
+    sheet.append([f"{WORDING[kind][1]} Put {how} in the column 'answer'. If unsure, guess."])
     sheet.append(list(widths))
     for line, task in enumerate(tasks, 3):
         values = {"task": task.name, "text": task.text} | (task.choices if letters else {})
@@ -171,6 +172,8 @@ def _workbook(kind: str, tasks: list[Task]) -> bytes:
         if task.text:  # Excel allows 409 points, and a longer text is read in the formula bar
             lines = sum(math.ceil((len(part) + 1) / 105) for part in task.text.split("\n"))
             sheet.row_dimensions[line].height = min(409, 15 * max(lines, 4 if letters else 1) + 6)
+    if any(row.height == 409 for row in sheet.row_dimensions.values()):
+        sheet["A1"] = f"{sheet['A1'].value} Long texts are cut off: read them in the formula bar."
     for cell, width in zip(sheet[2], widths.values(), strict=True):
         cell.font, sheet.column_dimensions[cell.column_letter].width = Font(bold=True), width
     sheet.title, sheet.freeze_panes = kind, "C3"

@@ -40,10 +40,11 @@ class Browser:
 
     def download(self, button):
         """Click it, and give the file that it saves."""
-        earlier = set(self.downloads.glob("*.csv"))
+        for earlier in self.downloads.glob("*.csv"):
+            earlier.unlink()
         self.run(f"document.getElementById({button!r}).focus()")
         self.press("Enter")
-        saved = wait_for(lambda: [p for p in self.downloads.glob("*.csv") if p not in earlier])[0]
+        saved = wait_for(lambda: list(self.downloads.glob("*.csv")))[0]
         wait_for(lambda: saved.read_bytes().endswith(b"\r\n"))
         return saved
 

@@ -125,6 +125,40 @@ def test_the_methods_say_all_that_repeats_the_fit(tmp_path):
     np.testing.assert_array_equal(scope["fit"].components_, fit.components_)
 
 
+def test_the_methods_repeat_how_the_file_was_read(tmp_path):
+    frame = FRAME.assign(age=FRAME["age"].mask(FRAME.index < 30, -99))
+    frame.to_csv(file := tmp_path / "data.csv", index=False, encoding="cp1252", errors="replace")
+    corpus = ps.Corpus.read(file, encoding="cp1252", missing=[-99])
+    quick(steps=5, prevalence="age", missing_covariates="drop").fit(corpus).save(tmp_path)
+    loaded = ps.load(tmp_path)
+    assert "“-99” meant a missing value" in methods.paragraph(loaded, None)
+    exec(methods.call(loaded), scope := {"FILE": file})
+    assert scope["fit"].schema_.n_documents == loaded.schema_.n_documents == 270
+
+
+def test_the_methods_say_how_chinese_was_cut_and_measured():
+    fit = quick(2, steps=1).fit(["经济发展很重要", "北京大学的学生"] * 5)
+    text = methods.paragraph(fit, None)
+    assert "by the dictionaries of ICU" in text and "katakana counting as two" in text
+
+
+def test_captions_say_what_the_numbers_rest_on(fit, page, tmp_path):
+    (kept := copy(fit)).merge_topics(junk=[3])
+    folder = kept.publish(tmp_path, effects="treated * age")
+    caption = (folder / "effects.tex").read_text(encoding="utf-8")
+    assert "among kept topics" in caption and "taken to be independent" in caption
+    assert "averaged over" in caption and "averaged over" in read(page, "effects")
+    assert "rescaled without" in (folder / "methods.txt").read_text(encoding="utf-8")
+    assert "kept topics" not in read(page, "effects")
+
+
+def test_the_columns_of_names_may_have_spaces_and_others_are_noted(fit):
+    table = {"topic": [0, 1, 2], "name": "", "Merged as": ["a", "a", ""], "set-aside": [0, 0, 1]}
+    with pytest.warns(ps.ScholarWarning, match="not read: 'junk'"):
+        (named := copy(fit)).name_topics(pd.DataFrame(table | {"junk": 1}))
+    assert (named.state_.merged, named.state_.junk) == ({"a": [0, 1]}, [2])
+
+
 def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
     (named := copy(fit)).name_topics({0: "=50% & $more_"})
     (tmp_path / "topics-mine.csv").write_text("mine")

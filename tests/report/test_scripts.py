@@ -131,6 +131,24 @@ def test_names_by_keyboard_survive_a_reload_and_reach_the_library(browser, page,
     assert text(browser, '#effects [href="#topic-4"] span') == "money"
 
 
+def test_an_edit_leaves_nothing_of_what_it_passed_through(browser, page, fit):
+    for k in range(4):
+        open_topic(browser, k)
+    choose(browser, "#topic-0 [name=name]", "war")
+    choose(browser, "#topic-1 [name=name]", "wa")
+    choose(browser, "#topic-1 [name=name]", "war")
+    assert text(browser, "#topic-1 .name") == ""
+    choose(browser, "#topic-1 [name=partner]", 2)
+    choose(browser, "#topic-1 [name=merged]", "money")
+    for partner in ("", 0, 3):  # as an arrow key goes through them
+        choose(browser, "#topic-2 [name=partner]", partner)
+    (named := copy(fit)).name_topics(browser.download("save"))
+    assert (named.topic_names_[:2], named.state_.merged) == (
+        ["war", "topic_1"],
+        {"money": [1, 2, 3]},
+    )
+
+
 def test_back_returns_to_the_same_place(browser):
     link = "document.querySelector('#trends a[href=\"#topic-2\"]')"
     shown = choose(browser, "#search", "0")
@@ -164,3 +182,13 @@ def test_a_simulated_coder_answers_in_the_page(browser, fit, tmp_path):
         scores.table["score"].tolist() == [1] * 4 == [k in order_of(fit, WORDS) for k in range(4)]
     )
     assert scores.coded.tolist() == ["=a"] * 3 and set(scores.answers["coder"]) == {"simulated"}
+
+    store = "JSON.parse(document.getElementById('data').dataset.json).store"
+    other_tab = f"{{ const kept = JSON.parse(window.localStorage.getItem({store}));"
+    other_tab += f"kept[{sets}[4].elements[0].name] = 'A';"
+    other_tab += f"window.localStorage.setItem({store}, JSON.stringify(kept));"
+    browser.run(other_tab + "window.dispatchEvent(new Event('storage')); }")
+    browser.run(f"{sets}[5].elements[0].click()")
+    assert len(ps.score_tasks(folder, browser.download("clear")).answers) == 9
+    browser.open(page)
+    assert text(browser, "#count") == "0 of 11 answered"

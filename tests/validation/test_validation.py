@@ -143,6 +143,23 @@ def test_a_workbook_is_read_as_a_coder_fills_it_in(folder, tmp_path):
         ps.score_tasks(folder, tmp_path)
 
 
+def test_one_person_is_one_coder(folder):
+    answers = simulated_coder(folder, 0.5)
+    once = answers.assign(coder=["Ana", *[""] * (len(answers) - 1)])
+    assert set(ps.score_tasks(folder, once).answers["coder"]) == {"Ana"}
+    with pytest.raises(ps.InputError, match="twice"):
+        ps.score_tasks(folder, [once, answers.assign(coder="ana")])
+    with pytest.warns(ps.ScholarWarning, match=f"the same {len(answers)} answers"):
+        ps.score_tasks(folder, [answers, answers])
+
+
+def test_a_sheet_in_another_encoding_gets_a_remedy(folder, tmp_path):
+    assert pd.read_excel(folder / "for_coders/words.xlsx", engine="openpyxl").columns[0].isascii()
+    (tmp_path / "a.csv").write_text("task,answer\nx,é\n", encoding="cp1252")
+    with pytest.raises(ps.InputError, match=r'"CSV UTF-8" in Excel\.$'):
+        ps.score_tasks(folder, tmp_path / "a.csv")
+
+
 def test_repeats_are_refused_and_ties_and_skips_are_noted(folder):
     answers = simulated_coder(folder)
     with pytest.raises(ps.InputError, match="twice"):

@@ -15,7 +15,7 @@ from pyro_scholar.analysis.effects.intervals import tabulate
 from pyro_scholar.analysis.effects.regressors import Source, describe, in_units
 from pyro_scholar.analysis.effects.study import Study, study
 from pyro_scholar.analysis.fitted import Fitted, all_names, shown_topics, with_names
-from pyro_scholar.analysis.topics.shares import SCALES, choose_scale
+from pyro_scholar.analysis.topics.shares import choose_scale, scale_words
 from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.data.metadata.factors import Category, Cells, Spline
 from pyro_scholar.data.metadata.formula import Formula
@@ -297,5 +297,5 @@ class Effects:
         if self.scale == "coded":
             table.attrs |= {"scale": "share of documents", "coded": True}
             return table
-        table.attrs["scale"] = SCALES[self.scale][0]
+        table.attrs["scale"] = scale_words(self._fit, self.scale)[0]
         return with_names(self._fit, table)

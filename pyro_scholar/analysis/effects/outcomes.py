@@ -13,7 +13,7 @@ from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.effects.regressors import Regressors, check_terms, describe
 from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.fitted import Fitted, shown_topics, with_names
-from pyro_scholar.analysis.topics.shares import SCALES, choose_scale
+from pyro_scholar.analysis.topics.shares import choose_scale, scale_words
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.factors import Category, Log
@@ -86,7 +86,7 @@ def outcome_effects(
     columns = intervals.columns(contrasts, [term] * len(means), [False] * len(means))
     columns = {n: values.T * (1 if n == "p_value" else spread) for n, values in columns.items()}
     table = with_names(fit, tabulate(list(shown_topics(fit)), [term], columns))
-    table.attrs |= {"scale": SCALES[scale][0], "outcome": name, "notes": comparison.notes}
+    table.attrs |= {"scale": scale_words(fit, scale)[0], "outcome": name, "notes": comparison.notes}
     return table
 
 

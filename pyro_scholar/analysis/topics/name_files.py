@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 from dataclasses import dataclass
 
 import pandas as pd
@@ -12,7 +13,9 @@ from pyro_scholar.analysis.fitted import Fitted, all_names
 from pyro_scholar.analysis.topics.words import components, top_indices
 from pyro_scholar.data.files.tables import read_sheet
 from pyro_scholar.data.metadata.columns import as_flags, find_column, has_column
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, listing, warn
+
+COLUMNS = ("topic", "name", "merged_as", "set_aside", "words", "fit")
 
 
 @dataclass
@@ -34,6 +37,12 @@ def fit_tag(fit: Fitted) -> str:
 def read_names(fit: Fitted, source: str | os.PathLike[str] | pd.DataFrame) -> Curation:
     table = read_sheet(source, "name")
     where = "The table of names" if isinstance(source, pd.DataFrame) else repr(str(source))
+    table = table.rename(columns=lambda name: re.sub(r"[\s-]+", "_", str(name).strip()))
+    if unread := [name for name in table if name.casefold() not in COLUMNS]:
+        warn(
+            f"{where} has columns that are not read: {listing(unread)}. "
+            f"It may have {listing(COLUMNS)}."
+        )
     if has_column(table, "fit") and set(find_column(table, "fit")) - {"", fit_tag(fit)}:
         raise InputError(
             f"{where} was made for another fit, whose topics are not these. To use it all the "

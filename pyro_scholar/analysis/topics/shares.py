@@ -44,6 +44,14 @@ SCALES = {
 }
 
 
+def scale_words(fit: Fitted, scale: str) -> tuple[str, str]:
+    """The scale's name in a label, and its meaning."""
+    name, meaning = SCALES[scale]
+    if not fit.state_.junk:
+        return name, meaning
+    return f"{name} among kept topics", f"{meaning}, rescaled without the topics that are set aside"
+
+
 def shares(fit: Fitted, data: Any = None, scale: str = "tokens") -> pd.DataFrame:
     """Each document's shares of the topics, by id. Rows sum to 1.
 

@@ -60,8 +60,8 @@ class Source:
                 cause = f"{error.reason} on line {count + 1}"
             raise InputError(
                 f"{self.where} is not {encoding.removesuffix('-sig').upper()} text ({cause}). ",
-                *("Name its encoding, such as ", Option("encoding", "cp1252"), " for Windows. "),
-                "In a folder, all files must have the same one.",
+                'Save it as UTF-8, which is "CSV UTF-8" in Excel. Or name the encoding of all ',
+                *("that is read, such as ", Option("encoding", "cp1252"), " for Windows."),
             ) from None
 
 

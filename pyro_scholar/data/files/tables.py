@@ -35,13 +35,13 @@ _ABOUT = re.compile(r"(readme|licen[cs]e)(\.\w+)?", re.IGNORECASE)
 def read_table(
     path: str | os.PathLike[str],
     text: str,
-    id: str | None,
-    sep: str | None,
-    encoding: str | None,
-    sheet: str | int | None,
-    header: int | None,
-    decimal: str | None,
-    missing: Sequence[str],
+    id: str | None = None,
+    sep: str | None = None,
+    encoding: str | None = None,
+    sheet: str | int | None = None,
+    header: int | None = None,
+    decimal: str | None = None,
+    missing: Sequence[str] = (),
     team: Team = ALONE,
 ) -> tuple[Table, str | None]:
     """Give the table, indexed from 0, and its id column. `Corpus.read` describes the options.
@@ -118,7 +118,7 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame, column: str) -> pd
             raise InputError(f"The table has no column {column!r}. It has {listing(frame)}.")
     else:
         try:
-            table = read_table(source, column, None, None, None, None, None, ".", ())[0]
+            table = read_table(source, column, decimal=".")[0]
         except InputError as error:
             raise error.without_advice() from None
         frame = table.metadata.assign(**{table.text_column: list(table.documents["texts"])})

@@ -12,7 +12,7 @@ from pyro_scholar.errors import InputError
 
 Segmenter = Callable[[str], str]
 
-_UNSPACED = regex.compile(
+UNSPACED = regex.compile(
     r"([\p{Han}\p{Hiragana}\p{Katakana}ーｰﾞﾟ\u3099\u309a]++)|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]++"
 )
 # jieba's time is quadratic in the length of a run that has no punctuation.
@@ -27,7 +27,7 @@ def cut_unspaced(text: str) -> str:
         letters = unicodedata.normalize("NFKC", run[0]) if run[1] else run[0]
         return f" {' '.join(WordBreaker(letters, ''))} "
 
-    return _UNSPACED.sub(cut, text)
+    return UNSPACED.sub(cut, text)
 
 
 @cache

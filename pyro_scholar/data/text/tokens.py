@@ -51,7 +51,7 @@ _CLITIC = regex.compile(r"(?:n't|'(?:s|d|m|ll|re|ve))$")
 _PLAIN = bytes(ord(c.lower() if c.isalnum() or c in "'`" else " ") for c in map(chr, range(128)))
 _PLAIN += bytes(128)
 _DIGIT = regex.compile(r"\p{Nd}")
-_SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
+SYLLABLE = regex.compile(r"[\p{Han}\p{Hangul}\p{Hiragana}\p{Katakana}]")
 _WIDE = regex.compile(r"[\p{Han}\p{Katakana}]")
 _TONE = regex.compile(r"[\ufe0f\p{Emoji_Modifier}]")
 _HANGUL = regex.compile(r"\p{Hangul}")
@@ -276,7 +276,7 @@ class Tokenizer:
         if short and self._segment is cut_unspaced:
             width = len(token) + len(_WIDE.findall(token))
             short = width < self._min_length and not _HANGUL.search(token)
-        elif short and _SYLLABLE.search(token):
+        elif short and SYLLABLE.search(token):
             # A segmenter's one-character words are mostly particles and scraps of unknown words.
             short = self._segment is not None and 2 * len(token) < self._min_length
         return "" if noise or stopped or short else token

@@ -12,9 +12,10 @@ from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence
-from pyro_scholar.report.findings import Findings, Trend
+from pyro_scholar.report.findings import AVERAGED, Findings, Trend, has_products
 
 MAX_ROWS, FEWEST_TERMS = 2000, 8
+_ASIDES = ("are left out", "outside the vocabulary")  # notes that cast no doubt on one curve
 
 
 def effect_section(found: Findings) -> dict[str, Any]:
@@ -40,6 +41,7 @@ def _forests(result: Effects) -> dict[str, Any]:
     kept = set(turns.sort_values(kind="stable").index[:room])
     return {
         "result": result,
+        "averaged": AVERAGED * has_products(result),
         "is_weighted": np.ptp(result._comparison.weights) > 0,
         "terms": [_forest(table) for term, table in tables.items() if term in kept],
         "hidden": [term for term in tables if term not in kept],
@@ -77,7 +79,7 @@ def _charts(fit: Fitted, evidence: Evidence | None, trend: Trend) -> dict[str, A
         "levels": [views.level_name(str(trend.by), level) for level in levels],
         "result": trend.result,
         "notes": trend.notes,
-        "doubts": [note for note in trend.notes if "are left out" not in note],
+        "doubts": [note for note in trend.notes if not any(each in note for each in _ASIDES)],
         "against_theta": _against_theta(fit, evidence, trend),
         "lines": lines,
         "order": sorted(lines, key=peaks.__getitem__),

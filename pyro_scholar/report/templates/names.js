@@ -44,10 +44,12 @@ const EDITS = {
     for (const j of members) table[j].merged = name;
   },
   partner(table, k, { value }) {
-    leave(table, k);
-    if (value === "") return;
-    table[value].merged ||= [+value, k].map((j) => table[j].name || DATA.words[j]).join(" + ");
-    Object.assign(table[k], { merged: table[value].merged, aside: false });
+    if (value === "") return leave(table, k);
+    const members = [...groupOf(table, +value), ...groupOf(table, k)];
+    const pair = [+value, k].map((j) => table[j].merged);
+    const names = pair.some(Boolean) ? pair : [+value, k].map((j) => table[j].name || DATA.words[j]);
+    const merged = [...new Set(names.filter(Boolean))].join(" + ");
+    for (const j of members) Object.assign(table[j], { merged, aside: false });
   },
   aside(table, k, { checked }) {
     leave(table, k);
@@ -57,11 +59,17 @@ const EDITS = {
 
 const topicOf = (card) => DATA.members[card.dataset.number]?.[0] ?? +card.dataset.number;
 
+// Every edit of a field starts from the rows as they were before the first. So half of a refused
+// name is not kept, and nor is a choice that an arrow key only passed through.
+let start = null;
+addEventListener("focusout", () => (start = null));
+
 function edit({ target }) {
-  const table = structuredClone(rows);
+  if (start?.target !== target) start = { target, rows };
+  const table = structuredClone(start.rows);
   const fault = EDITS[target.name](table, topicOf(target.closest(".topic")), target) || faultOf(table);
   target.form.querySelector(".fault").textContent = fault && `${fault} This change is not kept.`;
-  if (!fault) keep((rows = table));
+  keep((rows = fault ? start.rows : table));
   showNames(target.type === "text" ? target : null);
 }
 
@@ -126,6 +134,6 @@ byId("save").addEventListener("click", () =>
   ]),
 );
 addEventListener("storage", () => {
-  rows = recall() ?? DATA.rows; // another tab has changed them
+  [rows, start] = [recall() ?? DATA.rows, null]; // another tab has changed them
   showNames();
 });

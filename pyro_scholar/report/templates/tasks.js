@@ -7,16 +7,30 @@ function showProgress() {
   byId("count").textContent = `${Object.keys(done).length} of ${all("fieldset").length} answered`;
 }
 
-for (const [name, value] of Object.entries(recall() ?? {})) form.elements[name].value = value;
-form.addEventListener("input", () => {
-  keep(answers());
+function show() {
+  form.reset();
+  for (const [name, value] of Object.entries(recall() ?? {})) form.elements[name].value = value;
   showProgress();
-});
-form.addEventListener("submit", (event) => event.preventDefault());
-byId("save").addEventListener("click", () => {
-  if (!form.reportValidity()) return;
+}
+
+function save() {
+  if (!form.reportValidity()) return false;
   const { coder, ...done } = answers();
   const rows = Object.entries(done).map(([task, answer]) => [task, answer.trim(), coder.trim()]);
   saveTable(`answers-${coder.trim()}.csv`, [["task", "answer", "coder"], ...rows]);
+  return true;
+}
+
+addEventListener("input", () => {
+  keep(answers());
+  showProgress();
 });
-showProgress();
+addEventListener("storage", show); // another tab has changed them
+form.addEventListener("submit", (event) => event.preventDefault());
+byId("save").addEventListener("click", save);
+byId("clear").addEventListener("click", () => {
+  if (!save()) return;
+  keep({});
+  show();
+});
+show();
