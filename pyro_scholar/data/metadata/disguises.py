@@ -29,6 +29,7 @@ _SHORT_FORMS = {
     "%d%m%Y": "DDMMYYYY",
     "%m%d%Y": "MMDDYYYY",
 }
+_DATE_WORDS = 22  # months, weekdays and a few more. Ids such as 1790-washington-1 have many.
 _UNITS = (1, 10**3, 10**6, 10**9)  # in a second
 # A year, a day and a word, in any order and language; 01JAN20; or 20240301T1015.
 _WORDED = re.compile(
@@ -140,6 +141,6 @@ def _form_of_levels(texts: list[str], is_named: bool) -> str:
         _WORDED.fullmatch(text) or (is_named and sum(map(str.isdecimal, text)) > 2)
         for text in texts
     )
-    return "dates in a spelling that is not read" * (
-        is_dated and len(texts) >= (2 if is_named else FEWEST)
-    )
+    if not is_dated or len(set(re.findall(r"[^\W\d]+", " ".join(texts)))) > _DATE_WORDS:
+        return ""
+    return "dates in a spelling that is not read" * (len(texts) >= (2 if is_named else FEWEST))

@@ -318,6 +318,8 @@ def test_ordinary_columns_get_none():
     for form in ("Spring {}", "{}-19"):
         levels = [form.format(year) for year in range(2010, 2018)]
         assert typed(levels).tolist() == levels
+    ids = [f"1900-{letter * 3}-1" for letter in "abcdefghijklmnopqrstuvwxyz"]
+    assert typed(ids).tolist() == ids
 
 
 def test_one_leading_zero_among_ages_is_a_number():
