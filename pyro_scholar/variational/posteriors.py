@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import pyro.distributions as dist
 import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
-from torch.distributions import Transform, biject_to, constraints
-from torch.nn.functional import hardshrink
+from torch.distributions import StickBreakingTransform, Transform, biject_to, constraints
+from torch.nn.functional import hardshrink, logsigmoid, pad
 
 from pyro_scholar.core.sites import support_of, unwrap
 from pyro_scholar.parts.priors import RandomWalk
@@ -169,7 +170,25 @@ def constrained_normal(prior: Any, loc: Tensor, scale: Tensor) -> Any:
     normal = dist.Normal(loc, scale).to_event(loc.dim() - len(prior.batch_shape))
     if is_real(prior):
         return normal
-    return dist.TransformedDistribution(normal, [biject_to(prior.support).with_cache()])
+    onto = Sticks() if is_simplex(prior) else biject_to(prior.support)
+    return dist.TransformedDistribution(normal, [onto.with_cache()])
+
+
+class Sticks(StickBreakingTransform):
+    """The same map, by logs. A product of many short sticks underflows, and its gradient with it.
+
+    A share below `FLOOR` is raised to that, and its log keeps the true gradient.
+    """
+
+    FLOOR = math.log(1e-25)
+
+    def with_cache(self, cache_size: int = 1) -> Sticks:
+        return Sticks(cache_size=cache_size)
+
+    def _call(self, x: Tensor) -> Tensor:
+        x = x - torch.arange(x.shape[-1], 0, -1, dtype=x.dtype, device=x.device).log()
+        logs = pad(logsigmoid(x), [0, 1]) + pad(logsigmoid(-x).cumsum(-1), [1, 0])
+        return (logs + (self.FLOOR - logs.detach()).clamp(min=0)).exp()
 
 
 def is_simplex(prior: Any) -> bool:
