@@ -35,8 +35,8 @@ ROLES = {
 }
 _CUTTERS = {"icu": "the dictionaries of ICU", "chinese": "jieba"}
 _WIDTHS = {
-    True: "a Chinese character or a katakana counting as two, and Korean exempt",
-    False: "a character of Chinese, Japanese or Korean counting as two",
+    "icu": "a Chinese character or a katakana counting as two, and Korean exempt",
+    "chinese": "a character of Chinese, Japanese or Korean counting as two",
 }
 LISTED = 30  # words that the paragraph spells out. The call has all of them.
 
@@ -147,12 +147,10 @@ def _preprocessing(fit: Fitted) -> list[str]:
     if options.tokenizer:
         split = f"split into words by the function {_literal(options.tokenizer)}"
     stop: Any = options.stop_words
-    segmenter, short = (
-        vectorizer.rules["segmenter"],
-        f"words of under {options.min_length} characters",
-    )
-    if segmenter and any(map(SYLLABLE.search, fit.schema_.vocabulary)):
-        short += f" ({_WIDTHS[segmenter == 'icu']})"
+    segmenter = vectorizer.rules["segmenter"]
+    short = f"words of under {options.min_length} characters"
+    if any(map(SYLLABLE.search, fit.schema_.vocabulary)):
+        short += f" ({_WIDTHS.get(segmenter, 'Chinese, Japanese and Korean exempt')})"
     removed = [short] * (options.min_length > 1)
     if isinstance(stop, str):
         removed.append(f"the {stop.title()} stop list")

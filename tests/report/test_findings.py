@@ -142,6 +142,14 @@ def test_the_methods_say_how_chinese_was_cut_and_measured():
     assert "by the dictionaries of ICU" in text and "katakana counting as two" in text
 
 
+@pytest.mark.parametrize("options", [{"segmenter": "spaces"}, {"tokenizer": str.split}])
+def test_the_methods_say_that_short_words_of_texts_already_cut_are_kept(options):
+    options = ps.Preprocessing(stop_words=None, **options)
+    fit = quick(2, steps=1, preprocessing=options).fit(["猫 经济 发展", "狗 北京 学生"] * 5)
+    assert "猫" in fit.schema_.vocabulary
+    assert "(Chinese, Japanese and Korean exempt)" in methods.paragraph(fit, None)
+
+
 def test_captions_say_what_the_numbers_rest_on(fit, page, tmp_path):
     (kept := copy(fit)).merge_topics(junk=[3])
     folder = kept.publish(tmp_path, effects="treated * age")
