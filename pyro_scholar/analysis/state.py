@@ -37,7 +37,8 @@ class Origin:
     data_sha256: str
     versions: dict[str, str]
     choice: Choice
-    read_options: dict[str, Any] | None = None
+    # Other options may read the same data, which `data_sha256` decides.
+    read_options: dict[str, Any] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, eq=False)

@@ -98,9 +98,10 @@ class Corpus:
     def _read(
         cls, path: Any, team: Team, text: str = "text", id: str | None = None, **options: Any
     ) -> "Corpus":
-        table, id = read_table(path, text, id, team=team, **options)
-        missing = options.get("missing", ())
-        options["missing"] = [*map(str, [missing] if isinstance(missing, str) else missing)] or None
+        missing = options.pop("missing", ())
+        missing = [*map(str, [missing] if isinstance(missing, str) else missing)]
+        table, id = read_table(path, text, id, missing=missing, team=team, **options)
+        options["missing"] = missing or None
         ids = table.metadata.index if id is None else pd.Index(table.metadata[id])
         names: dict[str, Any] = {"text_column": table.text_column, "id_column": id}
         return cls(

@@ -131,7 +131,8 @@ def restore(
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the model and guide: {error}") from None
     saved["choice"] = Choice(*saved.get("choice") or name_of(settings["recipe"]))
-    origin: Any = {field.name: saved.get(field.name) for field in dataclasses.fields(Origin)}
+    saved.setdefault("read_options", None)
+    origin = {field.name: saved[field.name] for field in dataclasses.fields(Origin)}
     origin["settings"] = settings
     state = FitState(
         pair.model,

@@ -84,7 +84,7 @@ def recall(settings: Settings, corpus: Corpus, folder: Path) -> FitState | None:
     saved = restore_like(settings, folder)
     settings_of = (settings_to_json(s.origin.settings | {"verbose": False}) for s in (built, saved))
     origins = [
-        replace(state.origin, settings=own, versions={}, read_options=None)
+        replace(state.origin, settings=own, versions={})
         for state, own in zip((built, saved), settings_of, strict=True)
     ]
     is_same = origins[0] == origins[1] and built.schema.vocabulary == saved.schema.vocabulary

@@ -22,7 +22,6 @@ from pyro_scholar.report.request import Request
 
 MAX_COLUMNS = 3  # of trends, and of wording
 MAX_CURVES = 6  # in one chart
-AVERAGED = "The effect of a column that is in a product is averaged over the other columns."
 
 
 @dataclass
@@ -95,8 +94,11 @@ def find(
     return found
 
 
-def has_products(result: Effects) -> bool:
-    return any(len(factors) > 1 for factors in result._regressors.products)
+def averaging(result: Effects) -> str:
+    """What a reader must be told of a formula with a product, and nothing for any other."""
+    if any(len(factors) > 1 for factors in result._regressors.products):
+        return "The effect of a column that is in a product is averaged over the other columns."
+    return ""
 
 
 def _first(columns: list[str], notes: list[str], command: str) -> list[str]:

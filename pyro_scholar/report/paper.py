@@ -23,7 +23,7 @@ from pyro_scholar.errors import InputError, Option, warn
 from pyro_scholar.report import methods
 from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.export import to_csv
-from pyro_scholar.report.findings import AVERAGED, Contrast, Findings, find, has_products
+from pyro_scholar.report.findings import Contrast, Findings, averaging, find
 from pyro_scholar.report.rendering import number, p_value, ratio
 from pyro_scholar.report.request import Request
 from pyro_scholar.report.typeset import to_docx, to_latex
@@ -158,19 +158,20 @@ def _effects(fit: Fitted, result: Effects, ranking: str) -> dict[str, Any]:
         "Interval": _intervals(100 * table[["lower", "upper"]], partial(number, spec=".2f")),
         "Adj. p": table["p_adjusted"].map(p_value),
     }
-    errors = f" in {result.n_clusters:,} clusters of {result.cluster}"
-    if result.cluster is None:
-        errors = ", taken to be independent" + " but for copies" * (
-            result.n_clusters < result.n_documents
-        )
-    caption = (
+    if result.cluster is not None:
+        errors = f" in {result.n_clusters:,} clusters of {result.cluster}"
+    else:
+        has_copies = result.n_clusters < result.n_documents
+        errors = ", taken to be independent" + " but for copies" * has_copies
+    sentences = [
         f"Differences in {table.attrs['scale']}, in percentage points, with "
-        f"{100 * result.level:g}% intervals. "
+        f"{100 * result.level:g}% intervals.",
         f"The formula is {result.formula}, on {result.n_documents:,} documents{errors}"
-        f"{', with survey weights' * bool(np.ptp(result._comparison.weights))}. "
-        f"{f'{AVERAGED} ' * has_products(result)}"
-        "P-values are adjusted within each comparison by Holm’s method."
-    )
+        f"{', with survey weights' * bool(np.ptp(result._comparison.weights))}.",
+        averaging(result),
+        "P-values are adjusted within each comparison by Holm’s method.",
+    ]
+    caption = " ".join(filter(None, sentences))
     return _tables(pd.DataFrame(typeset), caption)
 
 

@@ -13,7 +13,7 @@ _ZEROS = ("", *(mark + "0" * count for mark in ".," for count in (1, 2, 4, 5, 6)
 
 def spellings_of(missing: Sequence[str]) -> set[str]:
     """A blank, the user's own spellings, and a whole number's other ones, such as -99.0."""
-    given = {_spelled(each) for each in ([missing] if isinstance(missing, str) else missing)}
+    given = {each.strip() for each in missing}
     wholes = (re.fullmatch(r"(-?\d+)([.,]00?)?", each) for each in given)
     return {"", *given, *(whole[1] + zeros for whole in wholes if whole for zeros in _ZEROS)}
 

@@ -45,8 +45,9 @@ def with_decimal_points(
     signs = {name: found for name, found in signs.items() if "other" not in found}
     chosen = {name for name, found in signs.items() if decimal or "decimal" in found}
     is_european = bool(chosen) or any(has_semicolons for _, has_semicolons in told)
+    doubtful = ("comma", "point") if is_european else ("comma",)
     for name, found in signs.items():
-        for mark in ("comma", "point")[: 1 + is_european]:
+        for mark in doubtful:
             if name not in chosen and mark in found:
                 warn(
                     f"In column {name!r}, the {mark} in {found[mark]!r} may mark decimals or "

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyro_scholar.data.files.blanks import NOT_A_NUMBER
 from pyro_scholar.data.files.headers import Row
+from pyro_scholar.data.text.documents import is_missing
 from pyro_scholar.errors import listing, warn
 
 _IMPORT_ID = re.compile(r"""\s*\{["']ImportId["']\s*:""")
@@ -32,7 +33,7 @@ def count_headings(names: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
         if any(isinstance(cell, str) and _IMPORT_ID.match(cell) for cell in cells):
             return count
     # Qualtrics's workbooks have only the row of questions, and SurveyMonkey has a row of kinds.
-    spelled = [["" if _is_empty(cell) else str(cell) for cell in cells] for cells in rows]
+    spelled = [["" if is_missing(cell) else str(cell) for cell in cells] for cells in rows]
     first, second = (dict(zip(map(str, names), c, strict=False)) for c in [*spelled, [], []][:2])
     is_qualtrics = any(
         (name in _QUALTRICS and cell.replace(" ", "").lower() == name.lower())
@@ -45,10 +46,6 @@ def count_headings(names: Sequence[Any], rows: Sequence[Sequence[Any]]) -> int:
     )
     is_monkey = any(all(first.get(name) == "" for name in own) for own in _MONKEY)
     return int(is_qualtrics or is_monkey or "Open-Ended Response" in first.values())
-
-
-def _is_empty(cell: Any) -> bool:
-    return pd.isna(cell) is True or cell is pd.NA
 
 
 def without_headings(names: list[str], body: Iterable[Row], where: str) -> Iterator[Row]:
@@ -96,8 +93,8 @@ def _heading(top: pd.DataFrame) -> str:
     """A first row of words alone, where a column below it has only numbers or dates."""
     found = ""
     for first, *cells in top.to_numpy(object).T:
-        below = [str(cell) for cell in cells if not _is_empty(cell)]
-        if not _is_empty(first) and len(below) >= LAST and all(map(_FIGURES.fullmatch, below)):
+        below = [str(cell) for cell in cells if not is_missing(cell)]
+        if not is_missing(first) and len(below) >= LAST and all(map(_FIGURES.fullmatch, below)):
             if not isinstance(first, str) or _FIGURES.fullmatch(first):
                 return ""
             found = found or first * (first.strip().lower() not in NOT_A_NUMBER)

@@ -159,9 +159,7 @@ def _read_file(
     )
 
 
-def find_shards(
-    path: Path, text: str = "text", encoding: str | None = None, noting: bool = True
-) -> list[Path]:
+def find_shards(path: Path, text: str, encoding: str | None, noting: bool = True) -> list[Path]:
     """The tables of a folder, unless it is one of text files. Numbers in names go by their size."""
     files = list_files(path) if path.is_dir() else {}
     files = {n: file for n, file in files.items() if not _ABOUT.fullmatch(file.name)}

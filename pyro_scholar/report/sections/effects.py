@@ -12,7 +12,7 @@ from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence
-from pyro_scholar.report.findings import AVERAGED, Findings, Trend, has_products
+from pyro_scholar.report.findings import Findings, Trend, averaging
 
 MAX_ROWS, FEWEST_TERMS = 2000, 8
 _ASIDES = ("are left out", "outside the vocabulary")  # notes that cast no doubt on one curve
@@ -41,7 +41,7 @@ def _forests(result: Effects) -> dict[str, Any]:
     kept = set(turns.sort_values(kind="stable").index[:room])
     return {
         "result": result,
-        "averaged": AVERAGED * has_products(result),
+        "averaged": averaging(result),
         "is_weighted": np.ptp(result._comparison.weights) > 0,
         "terms": [_forest(table) for term, table in tables.items() if term in kept],
         "hidden": [term for term in tables if term not in kept],
