@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import pyro_scholar as ps
-from pyro_scholar.cli import values
+from pyro_scholar.cli import outputs, values
 from pyro_scholar.errors import NoColumnError, Option, listing, warn
 
 _FILE_OPTIONS = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
@@ -150,6 +150,7 @@ def read_for(fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = Fals
     """Read new documents by the columns that the model was fitted with, unless flags differ."""
     options = values.given(args, _FILE_OPTIONS)
     options.setdefault("text", fit.state_.origin.text_column or "text")
+    outputs.keep_out_of_shards(args, options["text"])
     codes = (fit.state_.origin.read_options or {}).get("missing")
     if codes and not options.get("missing"):
         warn(f"The fit took {listing(codes)} for missing values. To do so here, add --missing.")

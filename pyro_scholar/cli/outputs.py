@@ -50,18 +50,19 @@ def claim(args: Namespace) -> AbstractContextManager[None]:
     """Keep any other command from the same -o, from before the checks until the end."""
     if getattr(args, "output", None) is None:
         return nullcontext()
-    _keep_out_of_shards(args)
+    keep_out_of_shards(args, getattr(args, "text", None) or "text")
     if not console.is_leader():
         return nullcontext()
     return claimed(args.output, getattr(args, "is_folder", True))
 
 
-def _keep_out_of_shards(args: Namespace) -> None:
-    folder = getattr(args, "file", None)
-    if folder and folder.is_dir() and args.output.resolve().is_relative_to(folder.resolve()):
+def keep_out_of_shards(args: Namespace, text: str) -> None:
+    """Whether .txt files are tables depends on the text column, which a saved model may name."""
+    folder, output = getattr(args, "file", None), getattr(args, "output", None)
+    if folder and output and folder.is_dir() and output.resolve().is_relative_to(folder.resolve()):
         from pyro_scholar.data.corpus import has_shards
 
-        if has_shards(folder, args.text or "text", args.encoding):
+        if has_shards(folder, text, args.encoding):
             raise InputError(
                 f"Every table in {str(folder)!r} is read as input, so a result there would replace "
                 "or join the documents. Choose an -o outside it."

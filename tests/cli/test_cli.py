@@ -243,6 +243,16 @@ def test_the_folder_is_checked_before_training(results, tmp_path, capsys):
         assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("suffix", ["csv", "txt"])
+def test_scores_do_not_join_shards_read_by_the_fits_text_column(suffix, results, tmp_path, capsys):
+    (tmp_path / "shards").mkdir()
+    survey().to_csv(f"shards/first.{suffix}", index=False)
+    before = snapshot(tmp_path)
+    assert run("apply", results / "model", "shards", "-o", "shards/scores.csv") == 2
+    assert "Choose an -o outside it" in capsys.readouterr().err
+    assert snapshot(tmp_path) == before
+
+
 def test_overwrite_removes_old_results_only_once_the_model_is_saved(tmp_path, monkeypatch, capsys):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
