@@ -13,7 +13,7 @@ import pandas as pd
 from pyro_scholar.analysis.fitted import Fitted, all_names, default_names
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.core.arguments import check_whole
-from pyro_scholar.data.metadata.columns import Levels
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, listing
 
 

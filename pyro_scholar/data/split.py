@@ -9,14 +9,9 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.core.arguments import check_whole, is_whole
-from pyro_scholar.data.metadata.columns import (
-    Levels,
-    as_dates,
-    as_numbers,
-    column_kind,
-    find_column,
-    name_rows,
-)
+from pyro_scholar.data.metadata.cells import name_rows
+from pyro_scholar.data.metadata.columns import as_dates, as_numbers, column_kind, find_column
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 Documents = TypeVar("Documents", bound=Any)  # a Corpus, which has this function as a method

@@ -12,7 +12,7 @@ import pandas as pd
 
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.files import processed
-from pyro_scholar.data.metadata.columns import Levels
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, listing, warn
 
 

@@ -23,7 +23,8 @@ from pyro_scholar.analysis.labels.predictive import temper
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.data.batch import row_hashes
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.metadata.columns import Levels, find_column
+from pyro_scholar.data.metadata.columns import find_column
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
 from pyro_scholar.lifecycle.choice import with_changes

@@ -15,14 +15,10 @@ from torch import Tensor, nn
 
 from pyro_scholar.core.objective import Weigh, label_weight
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.data.metadata.columns import (
-    Levels,
-    as_numbers,
-    column_kind,
-    find_column,
-    name_rows,
-)
+from pyro_scholar.data.metadata.cells import name_rows
+from pyro_scholar.data.metadata.columns import as_numbers, column_kind, find_column
 from pyro_scholar.data.metadata.covariates import Rows
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, holds_lists
 from pyro_scholar.errors import InputError, Option, listing, must_be
 from pyro_scholar.families import BY_NAME, Binary, Binomial, Family, Normal

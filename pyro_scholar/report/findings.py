@@ -13,9 +13,10 @@ from pyro_scholar.analysis.effects.estimates import Effects, effects
 from pyro_scholar.analysis.effects.wording import TwoLevels
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.words import top_indices
-from pyro_scholar.data.metadata.columns import Levels, find_column
+from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.factors import Category
 from pyro_scholar.data.metadata.formula import parse
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, Option, listing, warn
 from pyro_scholar.report.evidence import Evidence, noting
 from pyro_scholar.report.request import Request

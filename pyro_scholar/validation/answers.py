@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from pyro_scholar.data.files.tables import read_sheet
-from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
+from pyro_scholar.data.metadata.columns import find_column, has_column
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.validation.tasks import Task
 

@@ -19,7 +19,7 @@ from pyro_scholar.analysis.fitted import Fitted, read_corpus, shown_topics
 from pyro_scholar.analysis.topics.words import choose_ranking
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.core.files import write_atomically
-from pyro_scholar.data.metadata.columns import Levels
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, Option, must_be, warn
 from pyro_scholar.report.export import printable
 from pyro_scholar.report.rendering import render

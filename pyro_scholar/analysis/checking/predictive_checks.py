@@ -21,7 +21,8 @@ from pyro_scholar.analysis.metrics import TOP, npmi
 from pyro_scholar.analysis.topics.words import components, top_indices
 from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document
-from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
+from pyro_scholar.data.metadata.columns import find_column, has_column
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, listing, must_be, warn
 from pyro_scholar.inference.refine import refine

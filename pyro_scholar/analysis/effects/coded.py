@@ -21,7 +21,9 @@ from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.fitted import Fitted, unmerged
 from pyro_scholar.data.alignment import by_id, in_order
-from pyro_scholar.data.metadata.columns import Levels, find_column, name_rows
+from pyro_scholar.data.metadata.cells import name_rows
+from pyro_scholar.data.metadata.columns import find_column
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, Option, listing, must_be
 
 FOLDS = 10

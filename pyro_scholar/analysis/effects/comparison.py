@@ -17,15 +17,11 @@ from pyro_scholar.analysis.fitted import Fitted, count, read_corpus, text_alone
 from pyro_scholar.analysis.topics.shares import for_tokens, read_shares
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.metadata.columns import (
-    Levels,
-    as_numbers,
-    column_kind,
-    find_column,
-    name_rows,
-)
+from pyro_scholar.data.metadata.cells import name_rows
+from pyro_scholar.data.metadata.columns import as_numbers, column_kind, find_column
 from pyro_scholar.data.metadata.design import missing_rows
 from pyro_scholar.data.metadata.formula import Formula
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.data.split import level_codes
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.errors import InputError, Option, ScholarWarning, listing, warn

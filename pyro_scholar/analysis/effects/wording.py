@@ -17,7 +17,8 @@ from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.fitted import Fitted, shown_topics, unmerged
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.core.arguments import check_level, check_whole
-from pyro_scholar.data.metadata.columns import Levels, find_column
+from pyro_scholar.data.metadata.columns import find_column
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, listing
 
 MIN_DOCUMENTS = 5  # that a word must occur in, to be tested

@@ -15,7 +15,8 @@ from pyro_scholar.analysis.effects.comparison import Comparison, is_constant_wit
 from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.intervention import columns_read
-from pyro_scholar.data.metadata.columns import Levels, find_column, has_column
+from pyro_scholar.data.metadata.columns import find_column, has_column
+from pyro_scholar.data.metadata.levels import Levels
 
 
 def wording_columns(fit: Fitted, comparison: Comparison, cells: dict[str, np.ndarray]) -> set[str]:

@@ -21,7 +21,8 @@ from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.batch import Dataset, row_hashes
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.metadata.columns import UNSEEN, Levels, find_column
+from pyro_scholar.data.metadata.columns import find_column
+from pyro_scholar.data.metadata.levels import UNSEEN, Levels
 from pyro_scholar.errors import InputError, listing, must_be
 
 

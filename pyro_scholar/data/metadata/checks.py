@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.data.metadata.columns import name_rows
+from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.factors import Codes, Floats
 from pyro_scholar.errors import InputError, listing
 

@@ -12,13 +12,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.checks import far_out
-from pyro_scholar.data.metadata.columns import (
-    MISSING,
-    UNSEEN,
-    find_column,
-    name_rows,
-)
+from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.factors import (
     Category,
     Cells,
@@ -29,6 +25,7 @@ from pyro_scholar.data.metadata.factors import (
     factor_to_json,
 )
 from pyro_scholar.data.metadata.formula import Formula, parse
+from pyro_scholar.data.metadata.levels import MISSING, UNSEEN
 from pyro_scholar.data.metadata.terms import Encoded, Term, Training
 from pyro_scholar.errors import (
     InputError,

@@ -12,15 +12,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 
-from pyro_scholar.data.metadata.columns import (
-    MISSING,
-    Levels,
-    Value,
-    as_dates,
-    as_numbers,
-    day_comes_first,
-    name_rows,
-)
+from pyro_scholar.data.metadata.cells import Value, name_rows
+from pyro_scholar.data.metadata.columns import as_dates, as_numbers, day_comes_first
+from pyro_scholar.data.metadata.levels import MISSING, Levels
 from pyro_scholar.errors import InputError, warn
 
 DEFAULT_DF = 6

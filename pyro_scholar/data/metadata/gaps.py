@@ -12,10 +12,12 @@ from scipy.special import log_softmax
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from pyro_scholar.data.metadata.columns import Levels, find_column, name_rows
+from pyro_scholar.data.metadata.cells import name_rows
+from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.design import is_missing
 from pyro_scholar.data.metadata.factors import Category, Cells, Group, Number
+from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, Option
 
 POINTS = 10  # that stand for a number with many values: the middles of its tenths

@@ -9,17 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.columns import (
-    MISSING,
-    UNSEEN,
-    Levels,
     as_flags,
     as_numbers,
     column_kind,
     find_column,
     has_column,
-    name_rows,
 )
+from pyro_scholar.data.metadata.levels import MISSING, UNSEEN, Levels
 from pyro_scholar.errors import InputError, Option, listing
 
 KINDS = ("level", "ordered", "set", "real", "positive", "count", "share")

@@ -10,12 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_scholar.data.metadata import checks
-from pyro_scholar.data.metadata.columns import (
-    MISSING,
-    Levels,
-    day_comes_first,
-    find_column,
-)
+from pyro_scholar.data.metadata.columns import day_comes_first, find_column
 from pyro_scholar.data.metadata.disguises import kind_of
 from pyro_scholar.data.metadata.factors import (
     Category,
@@ -29,6 +24,7 @@ from pyro_scholar.data.metadata.factors import (
     Walk,
 )
 from pyro_scholar.data.metadata.formula import ParsedTerm, TermKind, Variable
+from pyro_scholar.data.metadata.levels import MISSING, Levels
 from pyro_scholar.errors import (
     InputError,
 )

@@ -9,15 +9,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyro_scholar.data.metadata.columns import (
-    MISSING,
-    UNSEEN,
-    Levels,
     as_dates,
     as_numbers,
     column_kind,
     find_column,
     has_column,
 )
+from pyro_scholar.data.metadata.levels import MISSING, UNSEEN, Levels
 from pyro_scholar.errors import InputError, ScholarWarning
 
 pytestmark = pytest.mark.filterwarnings("error")
