@@ -17,7 +17,9 @@ from pyro_scholar.errors import InputError, Option, listing
 
 Value = str | int | float | bool
 
-MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "."})
+# What R, Excel, pandas, SQL, SPSS and Stata write for a missing value, as `fold` gives it. "none"
+# and "-" are not among them, since people also type those for zero.
+MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "#null!", "."})
 CODE = re.compile(r"0\d+")
 MISSING_OPTION = Option("missing", python="`missing=` of `Corpus.read`")
 PLAIN = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
