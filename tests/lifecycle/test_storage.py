@@ -11,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from planted import plant, quick
+from stored import FORMAT_2, outputs, own_code
 
 import pyro_scholar as ps
 from pyro_scholar.core import files
@@ -131,3 +132,18 @@ def test_format_1_opens_for_ever(folder):
     expected = pd.read_csv(folder / "expected.csv", keep_default_na=False)
     found = ps.load(folder).documents(ps.Corpus.read(folder.parent / "documents.csv"))
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "index", sorted(FORMAT_2.glob("*/model.json")), ids=lambda p: p.parent.name
+)
+@pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
+def test_format_2_opens_for_ever(index, tmp_path):
+    """These files stand for what users have stored. Never write them again."""
+    folder, code = index.parent, own_code(index.parent.name)
+    expected = json.loads((folder / "expected.json").read_text())
+    ps.load(folder, **code).save(tmp_path)
+    found = outputs(ps.load(tmp_path, **code))
+    assert found.keys() == expected.keys()
+    for name, values in expected.items():
+        np.testing.assert_allclose(found[name], values, atol=1e-3, rtol=1e-3, err_msg=name)
