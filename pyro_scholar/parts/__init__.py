@@ -4,13 +4,13 @@ from pyro_scholar.core.objective import PriorWeight
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.parts.batch_norm import BatchNorm
 from pyro_scholar.parts.censoring import Censored
-from pyro_scholar.parts.covariates import Content, Interactions, Prevalence
 from pyro_scholar.parts.groups import nest
 from pyro_scholar.parts.keywords import Keywords
 from pyro_scholar.parts.labels import Labels
 from pyro_scholar.parts.meaning import Meaning
 from pyro_scholar.parts.positions import leading_axis
 from pyro_scholar.parts.priors import Deviations, RandomWalk, Topics, start_values
+from pyro_scholar.parts.roles import Content, Interactions, Prevalence
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.timeline import Timeline
 from pyro_scholar.parts.vectors import BagOfVectors, whitened_vectors

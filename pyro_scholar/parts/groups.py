@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.errors import InputError, model_option
-from pyro_scholar.parts.covariates import wording_start
+from pyro_scholar.parts.roles import wording_start
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import ADVICE
 

@@ -12,7 +12,7 @@ from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.factors import MAX_WALK_STEPS
 from pyro_scholar.errors import InputError, model_option
-from pyro_scholar.parts.covariates import wording_start
+from pyro_scholar.parts.roles import wording_start
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import combine
 

@@ -15,7 +15,7 @@ from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.text.preprocessing import Preprocessing
 from pyro_scholar.data.text.segmenters import UNSPACED
-from pyro_scholar.data.text.tokens import SYLLABLE
+from pyro_scholar.data.text.tokenizer import SYLLABLE
 from pyro_scholar.families import BY_NAME
 from pyro_scholar.lifecycle.choice import NAMED
 from pyro_scholar.lifecycle.settings import Settings

@@ -17,7 +17,7 @@ from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.design import Design
 from pyro_scholar.data.text.languages import stop_list
 from pyro_scholar.data.text.tally import Numbering
-from pyro_scholar.data.text.tokens import Tokenizer
+from pyro_scholar.data.text.tokenizer import Tokenizer
 from pyro_scholar.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.errors.ScholarWarning")

@@ -9,7 +9,7 @@ from scipy.special import softmax
 
 import pyro_scholar as ps
 from pyro_scholar.analysis.fitted import global_sites, prepare, scorers
-from pyro_scholar.parts.covariates import Draw, _interact
+from pyro_scholar.parts.roles import Draw, _interact
 
 SIDE = np.array(["left", "right"] * 400)
 RIGHT = (SIDE == "right")[:, None]

@@ -11,7 +11,7 @@ import numpy as np
 import Stemmer
 
 from pyro_scholar.data.text.segmenters import cut_unspaced
-from pyro_scholar.data.text.tokens import Tokenizer, fold
+from pyro_scholar.data.text.tokenizer import Tokenizer, fold
 from pyro_scholar.errors import InputError, Option, listing, must_be
 
 UNSPACED = ("chinese", "japanese", "thai")

@@ -19,7 +19,7 @@ from pyro_scholar.data.text.preprocessing import Preprocessing as Preprocessing
 from pyro_scholar.data.text.preprocessing import resolve
 from pyro_scholar.data.text.segmenters import SEGMENTERS
 from pyro_scholar.data.text.tally import Numbering, align
-from pyro_scholar.data.text.tokens import Splitter, Tokenizer
+from pyro_scholar.data.text.tokenizer import Splitter, Tokenizer
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 PHRASE_SAMPLE = 25_000  # Phrases are learned from at most this many documents.

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyro_scholar.data.text.languages import stop_list
-from pyro_scholar.data.text.tokens import Tokenizer
+from pyro_scholar.data.text.tokenizer import Tokenizer
 from pyro_scholar.errors import InputError
 
 ENGLISH = Tokenizer(stop_list("english"))
