@@ -49,7 +49,10 @@ def start(folder, *arguments, **variables):
     variables["OMP_NUM_THREADS"] = "1"  # as torchrun sets it, so that jobs round alike
     return subprocess.Popen(
         [sys.executable, *arguments],
-        env=os.environ | loopback | {"PYTHONPATH": str(WORKER.parents[1])} | variables,
+        env=os.environ
+        | loopback
+        | {"PYTHONPATH": os.pathsep.join(map(str, WORKER.parents[1:3]))}
+        | variables,
         cwd=folder,
         stderr=subprocess.PIPE,
         text=True,
