@@ -1,86 +1,179 @@
-"""Put a Series that was passed beside some documents in their order."""
+"""Put a Series or a DataFrame that was passed beside some documents in their order."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
+from pyro_scholar.data.files.headers import column_name
 from pyro_scholar.errors import InputError, Option, listing, warn
 
-if TYPE_CHECKING:
-    from pyro_scholar.data.corpus import Corpus
+_Pair = tuple[pd.Index, pd.Index]  # the keys of what was given, and those of the documents
 
 
-def in_order(corpus: Corpus, given: Any, option: str) -> Any:
-    """Match a Series or a DataFrame by its ids, or by the index of the documents' frame.
+class Rows(Protocol):
+    """What a `Corpus` knows its rows by."""
 
-    Anything else goes by position, as does an index that has nothing to do with theirs.
+    ids: pd.Index
+    metadata: pd.DataFrame
+    id_column: str | None
+    frame_index: pd.Index | None
+
+
+def in_order(rows: Rows, given: Any, option: str) -> Any:
+    """Match by ids, by the index of the documents' frame, or by that of their metadata.
+
+    A list or an array goes by position, as does an index that has nothing to do with theirs.
     """
     if not isinstance(given, pd.Series | pd.DataFrame):
         return given
-    index, own = given.index, corpus.frame_index
-    pairs = named = _named_keys(corpus, given)
-    if own is not None:
-        is_swapped = own.nlevels > 1 and None not in own.names and {*own.names} == {*index.names}
-        pairs = [*pairs, (index.reorder_levels(own.names) if is_swapped else index, own)]
-    if corpus.id_column is not None:
-        pairs = [*pairs, (_as_text(index), _as_text(corpus.ids))]
-    for place, (keys, labels) in enumerate(pairs):
-        if keys.equals(labels):
-            return given
-        if keys.is_unique and keys.nlevels == labels.nlevels and labels.isin(keys).all():
-            aligned = given.iloc[keys.get_indexer(labels)]
-            if place < len(named) or len(given) != len(corpus):
-                return aligned
-            if _only_counts(index):
-                return _labels_or_positions(corpus, aligned, given, option)
-            return _or_as_metadata(corpus, given, aligned)
-    if len(given) != len(corpus):
+    ids, labels = _id_pairs(rows, given), _label_pairs(rows, given)
+    if (by_ids := _reorder(given, ids)) is not None:
+        return by_ids
+    if given.index.is_(rows.metadata.index) or given.index.equals(rows.frame_index):
         return given
-    if (restored := _or_as_metadata(corpus, given, given)) is not given:
-        return restored
-    is_tangled = own is not None and not (_only_counts(own) or _only_counts(index))
-    # Some ids may have been edited in place. Any that moved cannot be trusted.
-    if any((keys.isin(labels) & (keys != labels)).any() for keys, labels in named) or (
-        is_tangled and any(keys.isin(labels).any() for keys, labels in pairs[len(named) :])
-    ):
-        problem = " has an index or ids that match only some documents, or repeat a label. "
-        raise InputError(Option(option), problem, "To match by position, pass its .to_numpy().")
+
+    by_label = _reorder(given, labels)
+    # A column of the metadata counts from 0, even after sorting, whatever the frame's index was.
+    is_numbered = len(given) == len(rows.ids) and given.index.dtype.kind in "iu"
+    is_numbered = is_numbered and _counts_from_0(given.index.sort_values())
+    by_number = given.sort_index() if is_numbered else None
+    if by_label is not None:
+        return _label_or_number(rows, given, by_label, by_number, option)
+    if by_number is not None and _agreement(rows, by_number) > _agreement(rows, given):
+        return by_number
+    if len(given) == len(rows.ids):  # The caller refuses any other length.
+        _refuse_partial_match(rows, given, ids, labels, option)
     return given
 
 
-def _named_keys(corpus: Corpus, given: Any) -> list[tuple[pd.Index, pd.Index]]:
-    """Its ids, or an index that is named for a column, each beside the documents' own."""
-    name, id, pairs = given.index.name, corpus.id_column or corpus.ids.name, []
-    if name is not None and name in ("id", id):
-        pairs.append((given.index, corpus.ids))
-    elif name is not None and name in corpus.metadata:
-        pairs.append((given.index, pd.Index(corpus.metadata[name])))
-    if isinstance(given, pd.DataFrame) and id is not None and id in given:
-        pairs.append((pd.Index(given[id]), corpus.ids))
-    return [(_as_text(keys), _as_text(labels)) for keys, labels in pairs]
-
-
-def _or_as_metadata(corpus: Corpus, given: Any, chosen: Any) -> Any:
-    """A column of `corpus.metadata` counts from 0, whatever the index of the documents' frame."""
-    if given.index.dtype.kind not in "iu" or _only_counts(given.index):
-        return chosen
-    if not _only_counts((restored := given.sort_index()).index):
-        return chosen
-    return restored if _agreement(corpus, restored) > _agreement(corpus, chosen) else chosen
-
-
-def by_id(corpus: Corpus, given: pd.Series, option: str) -> pd.Series:
+def by_id(rows: Rows, given: pd.Series, option: str) -> pd.Series:
     """A value for each document, from a Series that has some of their ids. The rest are blank."""
-    keys, ids = _as_text(given.index), _as_text(corpus.ids)
+    keys, ids = _as_text(given.index), _as_text(rows.ids)
     if keys.has_duplicates or ids.has_duplicates:
         raise InputError(Option(option), " is matched by id, and the ids are not all different.")
     if len(unknown := keys[~keys.isin(ids)]):
         problem = f" has ids that these documents lack: {listing(unknown, 5)}."
         raise InputError(Option(option), problem, " Pass the documents that it was made from.")
-    return given.astype(object).set_axis(keys).reindex(ids).set_axis(corpus.ids)
+    return given.astype(object).set_axis(keys).reindex(ids).set_axis(rows.ids)
+
+
+def positions(rows: Rows, chosen: Any) -> np.ndarray:
+    """Of the rows in a slice, at some positions, or where a mask is true and not missing."""
+    everything = np.arange(len(rows.ids))
+    if isinstance(chosen, slice):
+        return everything[chosen]
+    if isinstance(chosen, pd.Series) and pd.api.types.infer_dtype(chosen) == "boolean":
+        mask = in_order(rows, chosen, "rows")
+        _warn_of_numbers_as_text(rows, mask)
+        chosen = mask.array
+    if np.ndim(chosen) == 1 and pd.api.types.infer_dtype(chosen) == "boolean":
+        chosen = pd.array(chosen, "boolean").fillna(False).to_numpy(bool)
+    chosen = np.atleast_1d(chosen)
+    if chosen.ndim > 1 or (chosen.size and chosen.dtype.kind not in "biu"):
+        raise InputError("Rows are chosen by their positions or by a boolean mask.")
+    if chosen.dtype.kind == "b" and len(chosen) != len(everything):
+        raise InputError(f"The mask has {len(chosen):,} values for {len(everything):,} documents.")
+    return everything[chosen] if chosen.size else everything[:0]
+
+
+def _id_pairs(rows: Rows, given: Any) -> list[_Pair]:
+    """Keys that say what they are: a column of ids, or an index that is named for a column."""
+    name, id = given.index.name, rows.id_column or rows.ids.name
+    pairs = []
+    if name is not None and name in ("id", id):
+        pairs.append((given.index, rows.ids))
+    elif name is not None and name in rows.metadata:
+        pairs.append((given.index, pd.Index(rows.metadata[name])))
+    # An index of numbers with no name may be mere row numbers.
+    if id is not None or rows.ids.dtype.kind not in "iu":
+        pairs += [(keys, rows.ids) for keys in _column(given, id or "id")]
+    return [(_as_text(keys), _as_text(own)) for keys, own in pairs]
+
+
+def _label_pairs(rows: Rows, given: Any) -> list[_Pair]:
+    """Keys that may be the labels of the documents' frame, or their ids."""
+    index, own = given.index, rows.frame_index
+    pairs = []
+    if own is not None:
+        has_same_levels = (
+            own.nlevels > 1 and None not in own.names and {*own.names} == {*index.names}
+        )
+        pairs.append((index.reorder_levels(own.names) if has_same_levels else index, own))
+    if rows.id_column is not None:
+        pairs.append((_as_text(index), _as_text(rows.ids)))
+    elif not _counts_from_0(rows.ids):
+        pairs += [(_as_text(keys), _as_text(rows.ids)) for keys in _column(given, "id")]
+    return pairs
+
+
+def _column(given: Any, name: str) -> list[pd.Index]:
+    found = column_name(given, name) if isinstance(given, pd.DataFrame) else None
+    return [] if found is None else [pd.Index(given[found])]
+
+
+def _reorder(given: Any, pairs: list[_Pair]) -> Any:
+    """By the first keys that have every document once, or None."""
+    for keys, own in pairs:
+        if keys.equals(own):
+            return given
+        if keys.is_unique and keys.nlevels == own.nlevels and own.isin(keys).all():
+            return given.iloc[keys.get_indexer(own)]
+    return None
+
+
+def _label_or_number(rows: Rows, given: Any, by_label: Any, by_number: Any, option: str) -> Any:
+    """0, 1, 2, ... may be labels or mere positions. A column of the same name shows which."""
+    score = _agreement(rows, by_label)
+    if by_number is None:  # It may come from the metadata of a larger corpus.
+        has_namesake = pd.DataFrame(given).columns.isin(rows.metadata.columns).any()
+        is_clear = score > 0 or not has_namesake
+    elif (rival := _agreement(rows, by_number)) > score:
+        return by_number
+    else:
+        is_clear = score > rival or np.array_equal(by_label.map(repr), by_number.map(repr))
+    if is_clear or not _counts_from_0(given.index):
+        return by_label
+    raise InputError(
+        Option(option),
+        " is numbered 0, 1, 2, ..., and the documents have those labels in another order. To match "
+        "by label, pass its .loc[frame.index]; by position, its .to_numpy().",
+    )
+
+
+def _refuse_partial_match(
+    rows: Rows, given: Any, ids: list[_Pair], labels: list[_Pair], option: str
+) -> None:
+    # Some ids may have been edited in place. Any that moved cannot be trusted.
+    has_moved = any((keys.isin(own) & (keys != own)).any() for keys, own in ids)
+    indexes = given.index, rows.frame_index
+    are_labelled = all(index is not None and not _counts_from_0(index) for index in indexes)
+    if has_moved or (are_labelled and any(keys.isin(own).any() for keys, own in labels)):
+        problem = " has an index or ids that match only some documents, or repeat a label. "
+        raise InputError(Option(option), problem, "To match by position, pass its .to_numpy().")
+
+
+def _agreement(rows: Rows, given: Any) -> int:
+    """How many columns equal their namesakes, or follow from them as `party == "Whig"` does."""
+    frame = pd.DataFrame(given).reset_index(drop=True)
+    score = 0
+    for name in frame.columns.intersection(rows.metadata.columns):
+        values, namesake = frame[name].map(repr), rows.metadata[name].map(repr)
+        score += int(values.equals(namesake))
+        score += int(values.groupby(namesake).nunique().max() == 1)
+    return score
+
+
+def _warn_of_numbers_as_text(rows: Rows, mask: pd.Series) -> None:
+    """One word keeps a column of numbers as text, and then `column != 1` is true in every row."""
+    if mask.nunique() != 1 or mask.name not in rows.metadata:
+        return
+    cells = rows.metadata[mask.name].dropna()
+    if pd.api.types.is_string_dtype(cells) and cells.str.isdecimal().mean() > 0.5:
+        warn(
+            f"The mask is the same for every document. Column {mask.name!r} holds text, such as "
+            f"{cells.iloc[0]!r}, which equals no number. Compare it with text, or convert it."
+        )
 
 
 def _as_text(index: pd.Index) -> pd.Index:
@@ -89,27 +182,5 @@ def _as_text(index: pd.Index) -> pd.Index:
     return texts.str.removesuffix(".0") if index.dtype.kind == "f" and len(index) else texts
 
 
-def _only_counts(index: pd.Index) -> bool:
+def _counts_from_0(index: pd.Index) -> bool:
     return index.equals(pd.RangeIndex(len(index)))
-
-
-def _labels_or_positions(corpus: Corpus, aligned: Any, given: Any, option: str) -> Any:
-    """0, 1, 2, ... may be either. A column of the same name shows which, if there is one."""
-    by_label, by_position = (_agreement(corpus, each) for each in (aligned, given))
-    if by_label != by_position or np.array_equal(aligned, given):
-        return aligned if by_label > by_position else given
-    doubt = " is numbered 0, 1, 2, ..., and the documents have those labels in another order."
-    advice = " To match by label, pass its .loc[frame.index]; by position, its .to_numpy()."
-    if corpus.is_indexed:
-        raise InputError(Option(option), doubt, advice)
-    warn(Option(option), doubt, " It is matched by position, as corpus.metadata is.", advice)
-    return given
-
-
-def _agreement(corpus: Corpus, given: Any) -> int:
-    """How many columns equal their namesakes, or follow from them as `party == "Whig"` does."""
-    frame, score = pd.DataFrame(given).reset_index(drop=True), 0
-    for name in frame.columns.intersection(corpus.metadata.columns):
-        own, other = frame[name].map(repr), corpus.metadata[name].map(repr)
-        score += own.equals(other) + int(own.groupby(other).nunique().max() == 1)
-    return score

@@ -11,23 +11,19 @@ import pandas as pd
 from scipy import sparse
 
 from pyro_scholar.core.team import ALONE, Team
-from pyro_scholar.data.alignment import in_order
-from pyro_scholar.data.files.headers import column_name, require_column
+from pyro_scholar.data.account import Account
+from pyro_scholar.data.alignment import in_order, positions
+from pyro_scholar.data.files.folders import Folder
+from pyro_scholar.data.files.headers import column_name
+from pyro_scholar.data.files.options import Options
 from pyro_scholar.data.files.processed import is_processed, read_processed
-from pyro_scholar.data.files.stray_rows import count_headings, warn_of_strays
-from pyro_scholar.data.files.tables import find_shards, read_table
-from pyro_scholar.data.frames import as_frame, is_frame
+from pyro_scholar.data.files.reading import read_frame, read_path
+from pyro_scholar.data.files.records import Table
+from pyro_scholar.data.frames import as_array, as_frame, is_frame
 from pyro_scholar.data.metadata.disguises import typed
 from pyro_scholar.data.split import split
-from pyro_scholar.data.text.documents import (
-    as_count_matrix,
-    as_documents,
-    as_list,
-    as_token_lists,
-    as_vocabulary,
-)
-from pyro_scholar.data.text.texts import Texts
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.data.text.documents import as_counts, as_documents, as_list, as_token_lists, take
+from pyro_scholar.errors import InputError, listing
 
 
 @dataclass(eq=False, repr=False)
@@ -43,6 +39,7 @@ class Corpus:
         text_column, id_column: The columns' names, as found.
         frame_index: The index of the table that the rows came from, by which a Series is matched.
         read_options: The keywords that `read` was given, which a report's methods repeat.
+        account: What was read and what was left out. A selection of rows keeps that of the whole.
     """
 
     ids: pd.Index
@@ -55,7 +52,7 @@ class Corpus:
     id_column: str | None = None
     frame_index: pd.Index | None = None
     read_options: dict[str, Any] | None = None
-    is_indexed: bool = field(default=False, init=False)  # the caller passed pandas, and not this
+    account: Account = field(default_factory=Account)
     team: Team = field(default=ALONE, init=False)  # the processes that have the other parts
     whole_size: int | None = field(default=None, init=False)  # if this is a random sample
 
@@ -71,11 +68,11 @@ class Corpus:
         sheet: str | int | None = None,
         header: int | None = None,
         decimal: str | None = None,
-        missing: Sequence[str] = (),
+        missing: Sequence[Any] | Mapping[str, Any] = (),
     ) -> "Corpus":
         """Read CSV, JSON, Parquet, Excel, ODS, Stata or SPSS, zipped or not, or a folder.
 
-        A folder holds either .txt files of one document each, or tables that make one corpus.
+        A folder holds either .txt, .md or .docx files of one document each, or one corpus's tables.
         A folder from the authors' scripts gives its training split, and its PREFIX.npz another.
 
         Args:
@@ -86,55 +83,33 @@ class Corpus:
             sheet: A workbook's sheet, by name or by position from 0.
             header: The header's line number, from 1. By default the line that names `text`.
                 With 0 there is none, and each line of a text file is one document.
-            decimal: "," to rewrite decimal commas in metadata, or "." never to.
-            missing: Spellings that mean a missing value in metadata.
+            decimal: The decimal mark, "." or ",". By default the one that the numbers show.
+            missing: Codes that mean a missing value: a list for all the metadata, or a dict such
+                as {"age": ["960"]} for single columns. A list may hold such dicts too.
         """
         if is_processed(path):
             return cls.from_counts(*read_processed(path, id))
-        options = {"sep": sep, "encoding": encoding, "sheet": sheet, "header": header}
-        return cls._read(path, ALONE, text, id, **options, decimal=decimal, missing=missing)
-
-    @classmethod
-    def _read(
-        cls, path: Any, team: Team, text: str = "text", id: str | None = None, **options: Any
-    ) -> "Corpus":
-        missing = options.pop("missing", ())
-        missing = [*map(str, [missing] if isinstance(missing, str) else missing)]
-        table, id = read_table(path, text, id, missing=missing, team=team, **options)
-        options["missing"] = missing or None
-        ids = table.metadata.index if id is None else pd.Index(table.metadata[id])
-        names: dict[str, Any] = {"text_column": table.text_column, "id_column": id}
-        return cls(
-            ids,
-            table.metadata.reset_index(drop=True),
-            **table.documents,
-            **names,
-            frame_index=table.metadata.index,
-            read_options={name: value for name, value in options.items() if value is not None},
-        )
+        options = Options(text, id, sep, encoding, sheet, header, decimal, missing)
+        return cls._from_table(read_path(path, options), options.given())
 
     @classmethod
     def from_frame(cls, df: pd.DataFrame, text: str = "text", id: str | None = None) -> "Corpus":
         """Take texts from one column. Ids default to an "id" column, else the frame's index."""
-        df = as_frame(df)
-        text = require_column(df.columns, text, "text", "the data")
-        id = require_column(df.columns, id, "id", "the data") if id is not None else _id_column(df)
-        corpus = cls(
-            df.index.to_flat_index() if id is None else pd.Index(df[id]),
-            df.drop(columns=[text]).reset_index(drop=True),
-            **as_documents(df[text].tolist(), f"Column {text!r}"),
-            text_column=text,
+        return cls._from_table(read_frame(as_frame(df), text, id))
+
+    @classmethod
+    def _from_table(cls, table: Table, read_options: dict[str, Any] | None = None) -> "Corpus":
+        frame, id = table.metadata, table.id_column
+        return cls(
+            frame.index.to_flat_index() if id is None else pd.Index(frame[id]),
+            frame.reset_index(drop=True),
+            **table.documents,
+            text_column=table.text_column,
             id_column=id,
-            frame_index=df.index,
+            frame_index=frame.index,
+            read_options=read_options,
+            account=table.account,
         )
-        if count := count_headings(df.columns, df.iloc[:2].to_numpy(object).tolist()):
-            warn(
-                f"The data starts with {count} row{'s' * (count > 1)} of a survey's headings. Pass "
-                f"data[{count}:], or read the file with Corpus.read, which leaves them out."
-            )
-        else:
-            warn_of_strays(corpus.texts or corpus.tokens or (), corpus.metadata, "the data")
-        return corpus
 
     @classmethod
     def from_texts(cls, texts: Iterable[str], metadata: pd.DataFrame | None = None) -> "Corpus":
@@ -154,9 +129,8 @@ class Corpus:
     def from_counts(
         cls, counts: Any, vocabulary: Iterable[str] | None, metadata: pd.DataFrame | None = None
     ) -> "Corpus":
-        """Take a documents x words matrix, sparse or dense, with no filtering."""
-        matrix = as_count_matrix(counts)
-        words = None if vocabulary is None else as_vocabulary(vocabulary, matrix.shape[1])
+        """Take a documents x words matrix or table, or gensim's pairs, with no filtering."""
+        matrix, words = as_counts(counts, vocabulary)
         return cls._assemble(counts, matrix.shape[0], metadata, counts=matrix, vocabulary=words)
 
     @classmethod
@@ -168,11 +142,8 @@ class Corpus:
         if indexed is None and isinstance(metadata, pd.Series | pd.DataFrame):
             indexed = metadata.index if len(metadata) == size else None
         rows = pd.DataFrame(index=pd.RangeIndex(size))
-        corpus = cls(ids, rows, **documents, frame_index=indexed)
-        if metadata is None:
-            return corpus
-        corpus.is_indexed = isinstance(source, pd.Series | pd.DataFrame)  # for this match alone
-        return corpus.with_metadata(metadata)
+        corpus = cls(ids, rows, **documents, frame_index=indexed, account=Account(size))
+        return corpus if metadata is None else corpus.with_metadata(metadata)
 
     def with_metadata(self, frame: pd.DataFrame) -> "Corpus":
         """Give the same documents with other metadata, matched by index or else by position."""
@@ -187,9 +158,9 @@ class Corpus:
             raise InputError(
                 f"There are {len(self):,} documents but {len(frame):,} rows of metadata."
             )
-        name = _id_column(frame) if self.id_column is None else self.id_column
+        name = column_name(frame, "id") if self.id_column is None else self.id_column
         ids = pd.Index(frame[name]) if name is not None and name in frame else self.ids
-        return replace(self, ids=ids, metadata=frame.reset_index(drop=True), id_column=name)
+        return replace(self, ids=ids, metadata=frame.set_axis(self.metadata.index), id_column=name)
 
     def typed_metadata(self) -> pd.DataFrame:
         """The metadata with numbers and dates as formulas read them. Ids stay as typed."""
@@ -209,25 +180,14 @@ class Corpus:
 
     def take(self, rows: Any) -> "Corpus":
         """Give the rows at some positions, in a slice or under a boolean mask."""
-        if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
-            rows = in_order(self, rows, "rows")
-            if rows.nunique() == 1:
-                _warn_of_numbers_as_text(self.metadata, rows.name)
-        if not isinstance(rows, slice):
-            rows = np.atleast_1d(rows)
-            if rows.ndim > 1 or (rows.size and rows.dtype.kind not in "biu"):
-                raise InputError("Rows are chosen by their positions or by a boolean mask.")
-            if rows.dtype.kind == "b" and len(rows) != len(self):
-                raise InputError(f"The mask has {len(rows):,} values for {len(self):,} documents.")
-            rows = rows if rows.size else slice(0)
-        chosen = np.arange(len(self))[rows]
+        chosen = positions(self, rows)
         return replace(
             self,
             ids=self.ids[chosen],
             frame_index=None if self.frame_index is None else self.frame_index[chosen],
             metadata=self.metadata.iloc[chosen].reset_index(drop=True),
-            texts=_take(self.texts, chosen),
-            tokens=_take(self.tokens, chosen),
+            texts=None if self.texts is None else take(self.texts, chosen),
+            tokens=None if self.tokens is None else take(self.tokens, chosen),
             counts=None if self.counts is None else self.counts[chosen],
         )
 
@@ -252,14 +212,16 @@ class Corpus:
 
 
 def has_shards(path: Path, text: str, encoding: str | None) -> bool:
-    return not is_processed(path) and bool(find_shards(path, text, encoding, noting=False))
+    is_folder = path.is_dir() and not is_processed(path)
+    return is_folder and Folder.of(path, Options(text, encoding=encoding)).has_tables
 
 
-def read_part(path: Path, team: Team, **options: Any) -> Corpus:
+def read_part(path: Path, team: Team, **given: Any) -> Corpus:
     """As `Corpus.read`, but of a folder of tables each process gets only its own."""
-    if team.size == 1 or not has_shards(path, options.get("text", "text"), options.get("encoding")):
-        return Corpus.read(path, **options)
-    corpus = Corpus._read(path, team, **options)
+    options = Options(**given)
+    if team.size == 1 or not has_shards(path, options.text, options.encoding):
+        return Corpus.read(path, **given)
+    corpus = Corpus._from_table(read_path(path, options, team), options.given())
     corpus.team = team
     return corpus
 
@@ -268,46 +230,19 @@ def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:
     """Accept documents in any of the forms that the estimator takes."""
     if isinstance(data, Corpus):
         return data
-    if is_frame(data) or hasattr(type(data), "collect"):
-        corpus = Corpus.from_frame(data, text, id)
-        corpus.is_indexed = True
-        return corpus
+    if is_frame(data):
+        return Corpus.from_frame(data, text, id)
+    data = as_array(data)
     if sparse.issparse(data):
         return Corpus.from_counts(data, None)
-    if hasattr(data, "__array__") and not hasattr(data, "__iter__"):
-        data = np.asarray(data)
     if isinstance(data, np.ndarray) and data.ndim == 2:
         if data.dtype.kind in "biufc" or (data[:, 1:].size and not isinstance(data[0, 0], str)):
             return Corpus.from_counts(data, None)
         if data.shape[1] != 1:
             raise InputError(f"An array of texts must have one column, not {data.shape[1]}.")
         data = data[:, 0]
-    corpus = Corpus.from_texts(data)
-    corpus.is_indexed = isinstance(data, pd.Series)
-    return corpus
+    return Corpus.from_texts(data)
 
 
 def _values(column: Any) -> Any:
     return column.array if isinstance(column, pd.Series) else column
-
-
-def _take(documents: Sequence[Any] | None, rows: np.ndarray) -> Any:
-    if isinstance(documents, Texts):
-        return documents.take(rows)
-    return None if documents is None else [documents[row] for row in rows]
-
-
-def _warn_of_numbers_as_text(metadata: pd.DataFrame, name: Any) -> None:
-    """A file's cells stay text, so `column == 1` is false in every row, and `!= 1` true."""
-    if name not in metadata or not pd.api.types.is_string_dtype(cells := metadata[name].dropna()):
-        return
-    if cells.nunique() > 1 and pd.to_numeric(cells, errors="coerce").notna().mean() > 0.5:
-        warn(
-            f"The mask is the same for every document. Column {name!r} holds numbers as text, such "
-            f"as {cells.iloc[0]!r}, so if you compared it with a number, convert it first: "
-            f"corpus.typed_metadata()[{name!r}]."
-        )
-
-
-def _id_column(frame: pd.DataFrame) -> str | None:
-    return column_name(frame.columns, "id")

@@ -7,6 +7,9 @@ MAX_COLUMNS = 10_000
 # Text packs to about a fifth of its size. Only a file that is past both of these is refused.
 MAX_UNPACKED_BYTES = 128 * 2**20
 MAX_UNPACKED_RATIO = 100
+# A key that a row of JSON lacks takes memory all the same. Again, a file must be past both.
+MAX_SPARSE_CELLS = 2**24
+MAX_CELLS_FOR_A_VALUE = 100
 
 
 def too_long(what: str, advice: str = "Split long documents into parts.") -> InputError:
@@ -20,6 +23,15 @@ def check_columns(count: int, where: str) -> None:
         raise InputError(
             f"{where} has more than {MAX_COLUMNS:,} columns, which is the limit. Keep the text "
             "and the metadata that you need. For word counts, use Corpus.from_counts."
+        )
+
+
+def check_blanks(cells: int, values: int, where: str) -> None:
+    if cells > max(MAX_SPARSE_CELLS, MAX_CELLS_FOR_A_VALUE * values):
+        raise InputError(
+            f"The rows of {where} have so many different keys that their table has more than "
+            f"{MAX_SPARSE_CELLS:,} cells, nearly all blank, which is the limit. Keep the text and "
+            "the keys that you need, or put the others in one object inside each row."
         )
 
 

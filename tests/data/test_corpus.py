@@ -2,7 +2,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
+import torch
 from scipy import sparse
 from sklearn.model_selection import train_test_split
 
@@ -120,7 +122,8 @@ def test_as_corpus_knows_each_form():
         ([["a"], "b"], "Row 1"),
         ([[1, 2]], "from_counts"),
         (pd.DataFrame({"body": ["a"]}), "'text'.*'body'"),
-        (pd.DataFrame([["a", "b"]], columns=["text", "text"]), "repeated"),
+        (pd.DataFrame([["a", "b"]], columns=["text", "text"]), "repeats"),
+        ([[(0, 2)]], "gensim.*from_counts"),
     ],
 )
 def test_as_corpus_refuses(data, message):
@@ -129,12 +132,57 @@ def test_as_corpus_refuses(data, message):
 
 
 @pytest.mark.filterwarnings("error")
-def test_comparing_a_files_cells_with_a_number_warns_at_the_callers_line(tmp_path):
-    (tmp_path / "a.csv").write_text("text,treated\na,1\nb,0\nc,1\n")
+def test_comparing_a_files_column_with_a_number_does_what_it_says(tmp_path):
+    (tmp_path / "a.csv").write_text("text,treated,gaps,odd\na,1,1,1\nb,0,NA,0\nc,1,0,no\n")
     corpus = Corpus.read(tmp_path / "a.csv")
-    treated = corpus.metadata["treated"]
-    for mask in (treated == 1, treated != 0):
-        with pytest.warns(ScholarWarning, match="'treated' holds numbers as text") as caught:
-            corpus[mask]
-        assert caught[0].filename == __file__
-    assert len(corpus[treated == "1"]) == len(corpus[pd.to_numeric(treated) == 1]) == 2
+    assert corpus[corpus.metadata.treated != 1].texts == ["b"]
+    for mask in (corpus.metadata.gaps != 1, (corpus.metadata.gaps != 1).to_numpy()):
+        assert corpus[mask].texts == ["c"]
+    with pytest.warns(ScholarWarning, match="'odd' holds text") as caught:
+        corpus[corpus.metadata.odd != 1]
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_mask_beside_a_shuffled_frame_is_matched_rightly_or_refused():
+    frame = pd.DataFrame({"text": list("abcdef"), "x": [1, 1, 1, 0, 0, 0], "y": 1})
+    corpus = Corpus.from_frame(shuffled := frame.iloc[[5, 0, 3, 1, 4, 2]])
+    for table in (shuffled, corpus.metadata, corpus.typed_metadata()):
+        assert corpus[(table.x == 1) & (table.y == 1)].texts == ["a", "b", "c"]
+    assert corpus[frame.x == 1].texts == ["a", "b", "c"]
+    with pytest.raises(InputError, match="another order"):
+        corpus[(frame.x == 1) & (frame.y == 1)]
+    # The whole's metadata counts from 0, and those are not the part's labels.
+    with pytest.raises(InputError, match="another order"):
+        corpus[:4][corpus.metadata.x == 1]
+
+
+def test_a_tables_own_names_say_which_column_is_which_word():
+    table = pd.DataFrame({"b": [1, 0], "a": [2, 3]}, index=["p", "q"])
+    metadata = pd.DataFrame({"ID": ["q", "p"], "x": [20, 10]})
+    corpus = Corpus.from_counts(table, ["a", "b"], metadata)
+    assert corpus.counts.toarray().tolist() == [[2, 1], [3, 0]]
+    assert (list(corpus.ids), list(corpus.metadata.x)) == (["p", "q"], [10, 20])
+    assert Corpus.from_counts(polars.from_pandas(table), None).vocabulary == ["b", "a"]
+    assert Corpus.from_counts(table, ["u", "v"]).counts.toarray().tolist() == [[1, 2], [0, 3]]
+    with pytest.raises(InputError, match="'b', 'c'"):
+        Corpus.from_counts(table, ["a", "c"])
+
+
+def test_tensors_and_gensims_pairs_are_counts():
+    counts = [[0, 0, 0], [2, 0, 1]]
+    tensor = torch.tensor(counts, dtype=torch.float, requires_grad=True)
+    for given in (tensor, tensor.detach().to_sparse()):
+        assert as_corpus(given).counts.toarray().tolist() == counts
+    corpus = Corpus.from_counts(iter([[], [(0, 2), (2, 1)]]), {2: "c", 0: "a", 1: "b"})
+    assert (corpus.counts.toarray().tolist(), corpus.vocabulary) == (counts, ["a", "b", "c"])
+
+
+def test_a_table_that_converts_itself_as_a_hugging_face_dataset_does(frame):
+    class Dataset(list):
+        column_names = tuple(frame)
+
+        def to_pandas(self):
+            return frame
+
+    assert as_corpus(Dataset()).texts == ["a", "", "c", "d"]

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import re
 import subprocess
@@ -83,7 +84,19 @@ def wide(path):
 
 
 def many_keys(path):
-    path.write_text("".join(f'{{"text": "a", "x{i}": 1}}\n' for i in range(100_000)))
+    path.write_text(json.dumps({"text": "a"} | {f"x{i}": 1 for i in range(100_000)}))
+
+
+def fewer_keys(path):
+    path.write_text("".join(f'{{"text": "a", "x{i}": 1}}\n' for i in range(9000)))
+
+
+def long_cell(path):
+    columns = {"text": ["a", "b"], "note": ["c", "word " * 4_000_001]}
+    if path.suffix == ".json":
+        path.write_text(json.dumps(columns))
+    else:
+        parquet.write_table(pa.table(columns), path)
 
 
 def deep(path):
@@ -125,6 +138,9 @@ FILES = {
     "folder": (long_file, "book.txt.* 20,000,000 characters"),
     "wide.csv": (wide, "10,000 columns"),
     "keys.jsonl": (many_keys, "10,000 columns"),
+    "9000.jsonl": (fewer_keys, "different keys"),
+    "cell.json": (long_cell, "'note' of item 2 .* 20,000,000 characters"),
+    "cell.parquet": (long_cell, "'note' of row 2 .* 20,000,000 characters"),
     "deep.jsonl": (deep, "Line 1 .* not valid JSON"),
     "4GB.csv.gz": (packed, "unpacks to more than 128 MiB"),
     "sheet.xlsx": (packed_sheet, "unpacks to"),

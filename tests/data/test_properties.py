@@ -100,7 +100,7 @@ CELLS = joined(st.sampled_from([*'ab7 ,;\t"\n\\é😀\u2028', "NA", "007"]), mos
 @seeded(50)
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4))
 def test_every_format_gives_back_what_was_written(read, rows):
-    table = [(f"0{row}", *cells) for row, cells in enumerate(rows)]
+    table = [(f"0{row}", *cells) for row, cells in enumerate([*rows, ("a", "word")])]
     frame = pd.DataFrame(table, columns=["id", "text", "note"])
     csv.writer(text := io.StringIO()).writerows([frame.columns, *table])
     files = {

@@ -1,9 +1,11 @@
 """Finding columns by name, and the header among a file's rows."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from pyro_scholar.data import limits
 from pyro_scholar.errors import InputError, NoColumnError, Option, listing
 
 Row = tuple[int, list[str]]  # a line number, from 1, and the cells that start on that line
@@ -41,6 +43,14 @@ def require_column(columns: Iterable[Any], name: str, option: str, where: str) -
     return found
 
 
+def refuse_repeats(names: Iterable[Any], where: str) -> None:
+    repeated = [name for name, times in Counter(names).items() if times > 1]
+    if repeated:
+        raise InputError(
+            f"{where} repeats the column name {listing(repeated)}. Rename all but one."
+        )
+
+
 def names_column(cells: Iterable[str], name: str) -> bool:
     return _key(name) in map(_key, cells)
 
@@ -50,31 +60,32 @@ def filled(cells: Iterable[str]) -> int:
 
 
 def find_header(rows: Sequence[Row], text: str, header: int | None, where: str) -> Row:
-    """Give the row on line `header`, or else the first that names the text column.
+    """Of rows that are not empty, the one on line `header`, or the first to name the text column.
 
-    Rows above it are passed over only if they are narrower, as titles are. If no row names the
-    text column, the first of the widest is given, so that the caller can list its columns.
+    Rows above it are passed over only if they are narrower, as titles are.
     """
-    rows = [row for row in rows if filled(row[1])]
     if header is not None:
-        for row in rows:
-            if row[0] == header:
-                return row
-        raise InputError(
-            Option("header", header), f", but that line of {where} is blank or past the end."
-        )
+        rows = [row for row in rows if row[0] == header]
+        if not rows:
+            problem = f", but that line of {where} is blank or past the end."
+            raise InputError(Option("header", header), problem)
     if not rows:
         raise InputError(f"{where} is empty.")
     rows = rows[:SEARCH_DEPTH]
-    for position, (line, cells) in enumerate(rows):
-        if names_column(cells, text):
-            rivals = [row for row in rows[:position] if filled(row[1]) >= filled(cells)]
-            if rivals:
-                raise InputError(
-                    f"The header of {where} is unclear. Line {rivals[0][0]} has the columns "
-                    f"{listing(rivals[0][1])}, and line {line} has {text!r}. ",
-                    *("Name the text column with ", Option("text"), ", or pass "),
-                    *(Option("header", line), " if the lines above it are titles."),
-                )
-            return line, cells
-    return next((row for row in rows[:5] if filled(row[1]) > 1), rows[0])
+    naming = [row for row in rows if names_column(row[1], text)]
+    # If none names it, the error lists the columns of the first that is wider than a title.
+    line, cells = (naming or [row for row in rows[:5] if filled(row[1]) > 1] or rows)[0]
+    limits.check_columns(len(cells), where)
+    require_column(filter(None, map(str.strip, cells)), text, "text", where)
+    if rivals := [row for row in rows if row[0] < line and filled(row[1]) >= filled(cells)]:
+        raise InputError(
+            f"The header of {where} is unclear. Line {rivals[0][0]} has the columns "
+            f"{listing(rivals[0][1])}, and line {line} has {text!r}. ",
+            *("Name the text column with ", Option("text"), ", or pass "),
+            *(Option("header", line), " if the lines above it are titles."),
+        )
+    # A title such as "Text" must not turn the table below it into one column.
+    if filled(cells) == 1 and rows[1:] and rows[1] in naming and filled(rows[1][1]) > 1:
+        problem = f"Lines {line} and {rows[1][0]} of {where} could both be the header. Pass "
+        raise InputError(problem, Option("header", line), " or ", Option("header", rows[1][0]), ".")
+    return line, cells

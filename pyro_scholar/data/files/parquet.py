@@ -7,40 +7,36 @@ import pyarrow
 from pyarrow import compute, parquet
 
 from pyro_scholar.data import limits
-from pyro_scholar.data.files.headers import require_column
+from pyro_scholar.data.files.headers import refuse_repeats, require_column
+from pyro_scholar.data.files.options import Options
 from pyro_scholar.data.files.records import Table, store
 from pyro_scholar.data.files.streams import Source
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError
 
 BATCH = 1024  # texts in memory at a time
 
 
-def read_parquet(source: Source, text: str) -> Table:
+def read(source: Source, options: Options) -> Table:
     where = source.where
     try:
         file = parquet.ParquetFile(source.file, buffer_size=2**20, pre_buffer=False)
         _check_size(file.metadata, source)
-        if (names := pd.Index(file.schema_arrow.names)).has_duplicates:
-            raise InputError(
-                f"{where} repeats the column name {listing(names[names.duplicated()])}."
-            )
-        found = require_column(names, text, "text", where)
+        names = file.schema_arrow.names
+        refuse_repeats(map(str.strip, names), where)
+        found = require_column(names, options.text, "text", where)
         others = [name for name in names if name != found]
         frame = file.read(others, use_pandas_metadata=True).to_pandas(integer_object_nulls=True)
         batches = file.iter_batches(BATCH, columns=[found], use_threads=False)
         texts = (value for batch in batches for value in batch.column(0).to_pylist())
-        documents = store(texts, f"Column {found!r}")
+        documents = store(texts, where)
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"{where} is not a readable Parquet file: {error}") from None
-    named = [name for name in frame.index.names if name not in (None, found, *frame)]
-    frame = (frame.reset_index(named) if named else frame).rename(columns=lambda c: str(c).strip())
-    if frame.columns.has_duplicates:
-        repeated = frame.columns[frame.columns.duplicated()]
-        raise InputError(f"{where} repeats the column name {listing(repeated)}.")
+    if named := [name for name in frame.index.names if name not in (None, found, *frame)]:
+        frame = frame.reset_index(named)
+    frame = frame.rename(columns=lambda name: str(name).strip())
     rows = pd.RangeIndex(1, file.metadata.num_rows + 1)
-    return Table(
-        found.strip(), documents, frame.set_axis(rows) if frame.shape[1] else frame.reindex(rows)
-    )
+    frame = frame.set_axis(rows) if frame.shape[1] else pd.DataFrame(index=rows)
+    return Table(found.strip(), documents, frame)
 
 
 def _check_size(metadata: Any, source: Source) -> None:

@@ -15,11 +15,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_scholar.data.files.headers import require_column
+from pyro_scholar.data.files.headers import refuse_repeats, require_column
+from pyro_scholar.data.metadata.cells import MISSING_WORDS
 from pyro_scholar.errors import InputError, listing, warn
 
 VOCABULARY = ".vocab.json"
-_SPELLINGS = {"true": "1", "false": "0", "": "nan", "na": "nan"}
+_SPELLINGS = {"true": "1", "false": "0"} | dict.fromkeys(["", *MISSING_WORDS], "nan")
 
 
 def is_processed(path: object) -> bool:
@@ -104,12 +105,8 @@ def read_ids(path: Path, size: int) -> list[Any]:
 
 def read_columns(path: Path, ids: list[Any]) -> pd.DataFrame:
     """A CSV's numbers, with a row for each id, in their order. An empty cell is NaN."""
-    table, where = _parse(path), repr(str(path))
-    if len(table) != len(ids):
-        raise InputError(
-            f"{where} has {len(table):,} rows below its header, for {len(ids):,} documents."
-        )
-    order = _row_order(table.index.tolist(), [str(id) for id in ids], where)
+    table = _parse(path)
+    order = _row_order(table.index, [str(id) for id in ids], repr(str(path)))
     return table.iloc[order].reset_index(drop=True)
 
 
@@ -174,7 +171,7 @@ def _parse(path: Path) -> pd.DataFrame:
     reader, where = csv.reader(io.StringIO(read_text(path), newline="")), repr(str(path))
     keys, rows = [], []
     try:
-        _, *names = next(reader, None) or [""]
+        key_name, *names = next(reader, None) or [""]
         for key, *cells in filter(None, reader):
             if len(cells) != len(names):
                 raise ValueError(f"it has {len(cells) + 1} fields, and the header {len(names) + 1}")
@@ -186,10 +183,10 @@ def _parse(path: Path) -> pd.DataFrame:
         ) from None
     if not names:
         raise InputError(f"{where} needs a column of ids and then numbers, with commas between.")
-    if (columns := pd.Index(names)).has_duplicates:
-        repeated = listing(columns[columns.duplicated()].unique())
-        raise InputError(f"{where} repeats the column name {repeated}. Rename all but one.")
-    return pd.DataFrame(np.reshape(rows, (len(rows), len(names))), keys, columns)
+    refuse_repeats(names, where)
+    return pd.DataFrame(
+        np.reshape(rows, (len(rows), len(names))), pd.Index(keys, name=key_name), names
+    )
 
 
 def _numbers(cells: list[str]) -> np.ndarray:
@@ -203,31 +200,28 @@ def _row_numbers(size: int, start: int = 0) -> list[str]:
     return [str(row) for row in range(start, start + size)]
 
 
-def _row_order(keys: list[str], ids: list[str], where: str) -> list[int]:
-    """For each document, its row of a CSV whose first column holds `keys`."""
-    as_written, known = list(range(len(ids))), set(ids)
-    if keys == ids or not any(keys):
-        return as_written
-    reordered = len(known) == len(ids) and set(keys) == known
-    if keys in (_row_numbers(len(ids)), _row_numbers(len(ids), 1)):
-        if reordered:
-            warn(
-                f"The first column of {where} could be row numbers, or the ids in another order. "
-                "Rows are matched by position. If they are ids, put them in the documents' order."
-            )
-        return as_written
-    # Where the ids are only row numbers, the keys may be the index of a shuffled DataFrame.
-    numbered = ids == _row_numbers(len(ids))
-    if reordered and not numbered:
-        warn(f"{where} has the ids in another order than the counts, so rows are matched by id.")
-        return pd.Index(keys).get_indexer(pd.Index(ids)).tolist()
-    misplaced = [(key, id) for key, id in zip(keys, ids, strict=True) if key != id and key in known]
-    if misplaced and (reordered or not numbered):
-        key, id = misplaced[0]
+def _row_order(keys: pd.Index, ids: list[str], where: str) -> list[int]:
+    """For each document, its row of a CSV whose first column holds ids or mere row numbers."""
+    has_ids = ids != _row_numbers(len(ids))
+    is_named = keys.name.strip().lower() == "id"
+    # pandas numbers a table's rows from 0, and R from 1.
+    is_counted = not is_named and list(keys) in (
+        _row_numbers(len(keys)),
+        _row_numbers(len(keys), 1),
+    )
+    has_all = keys.is_unique and len(set(ids)) == len(ids) and set(ids) <= set(keys)
+    if has_all and (is_named or list(keys) == ids or (has_ids and not is_counted)):
+        return keys.get_indexer(pd.Index(ids)).tolist()
+    if len(keys) != len(ids):
         raise InputError(
-            f"{where} has the id {key!r} in the row of document {id!r}, and its rows cannot be "
-            "matched by id with certainty. Put them in the documents' order, and number them "
-            "from 0 in the first column."
+            f"{where} has {len(keys):,} rows below its header, for {len(ids):,} documents."
         )
-    warn(f"The first column of {where} is not the documents' ids, so rows are matched by position.")
-    return as_written
+    # A spreadsheet drops the zeros of 007.
+    are_same = [key.lstrip("0") for key in keys] == [id.lstrip("0") for id in ids]
+    if not has_all and (are_same or is_counted or not has_ids or not any(keys)):
+        return list(range(len(ids)))
+    raise InputError(
+        f"The rows of {where} cannot be matched with certainty. Its first column starts with "
+        f"{listing(keys[:3])}, and the documents' ids with {listing(ids[:3])}. Name that column "
+        '"id" and give it each id once. Or, if the rows are in order, leave its cells empty.'
+    )

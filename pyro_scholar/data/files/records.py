@@ -1,17 +1,16 @@
 """Gather a file's rows as they are read: texts out of memory, and metadata in compact columns."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from pyro_scholar.data import limits
-from pyro_scholar.data.files.headers import Row, column_name
-from pyro_scholar.data.files.stray_rows import without_headings
+from pyro_scholar.data.account import Account
+from pyro_scholar.data.files.headers import Row, column_name, refuse_repeats
 from pyro_scholar.data.text.documents import as_documents, is_missing
 from pyro_scholar.data.text.texts import Texts
-from pyro_scholar.errors import InputError
 
 # Each block costs some time for every column, so a wide table's must not shrink to a few rows.
 BLOCK_CELLS, BLOCK_ROWS = 100_000, 333
@@ -21,34 +20,49 @@ Record = tuple[int, Any, list[str] | dict[str, Any]]  # a line number, a text an
 
 @dataclass
 class Table:
-    """A file's documents, as arguments for `Corpus`, and its other columns by line number."""
+    """Documents, as arguments for `Corpus`, and their other columns.
+
+    Attributes:
+        metadata: Indexed by the user's own numbers for the rows.
+        unit: What those numbers count.
+        is_ragged: Whether a column that no row has is blank, as a key is in JSON.
+    """
 
     text_column: str
     documents: dict[str, Any]
     metadata: pd.DataFrame
-    sep: str | None = None  # of delimited text
-    is_ragged: bool = False  # a key that no row has is a blank column, as in JSON
+    unit: str = "row"
+    id_column: str | None = None
+    is_ragged: bool = False
+    account: Account = field(default_factory=Account)
+
+    def name_row(self, position: int) -> str:
+        return f"{self.unit} {self.metadata.index[position]}"
 
 
 def store(values: Iterable[Any], where: str) -> dict[str, Any]:
     """`as_documents` for a stream of cells, of which no text stays in memory."""
     others: dict[int, Any] = {}
-    has_text = False
 
     def spelled() -> Iterator[str]:
-        nonlocal has_text
         for row, value in enumerate(values):
-            if isinstance(value, str):
-                has_text = True
-                yield value
-            else:
+            if not isinstance(value, str):
                 others[row] = value
-                yield str(value) if isinstance(value, int | float) and not is_missing(value) else ""
+                value = str(value) if _is_number(value) else ""
+            if len(value) > limits.MAX_CHARACTERS:
+                raise limits.too_long(f"Text {row + 1:,} of {where}")
+            yield value
 
     texts = Texts.of(spelled())
-    if has_text and all(isinstance(v, int | float) or is_missing(v) for v in others.values()):
+    has_text = len(others) < len(texts)
+    if has_text and all(_is_number(value) or is_missing(value) for value in others.values()):
         return {"texts": texts}
-    return as_documents([others.get(row, text) for row, text in enumerate(texts)], where)
+    cells = [others.get(row, text) for row, text in enumerate(texts)]
+    return as_documents(cells, f"The text column of {where}")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not is_missing(value)
 
 
 def gather(records: Iterable[Record], where: str) -> tuple[dict[str, Any], pd.DataFrame]:
@@ -59,14 +73,15 @@ def gather(records: Iterable[Record], where: str) -> tuple[dict[str, Any], pd.Da
         block, size = {}, 0
         for line, text, cells in records:
             block[line] = cells
-            if (size := size + len(cells) + 1) >= BLOCK_CELLS and len(block) >= BLOCK_ROWS:
+            size += len(cells) + 1
+            if size >= BLOCK_CELLS and len(block) >= BLOCK_ROWS:
                 frames.append(_compact(block))
                 block, size = {}, 0
             yield text
         if block or not frames:
             frames.append(_compact(block))
 
-    documents = store(texts(), f"The text column of {where}")
+    documents = store(texts(), where)
     return documents, pd.concat(frames)
 
 
@@ -83,10 +98,9 @@ def _compact(block: dict[int, Any]) -> pd.DataFrame:
 def gather_rows(head: Row, body: Iterable[Row], text: str, where: str) -> Table:
     """Gather rows of strings that are as wide as their header, which names the text column."""
     line, names = head[0], [name.strip() for name in head[1]]
-    limits.check_columns(len(names), where)
-    _refuse_repeats(filter(None, names), line, where)
-    place = names.index(text := column_name(names, text))
-    body = without_headings(head[1], body, where)
+    refuse_repeats(filter(None, names), f"Line {line} of {where}")
+    text = column_name(names, text)
+    place = names.index(text)
     records = ((number, cells.pop(place), cells) for number, cells in body)
     documents, frame = gather(records, where)
     places = [position for position in range(len(names)) if position != place]
@@ -95,12 +109,8 @@ def gather_rows(head: Row, body: Iterable[Row], text: str, where: str) -> Table:
         for label, position in zip(frame.columns, places, strict=False)  # no rows, no columns
         if names[position] or frame[label].str.strip().ne("").any()
     }
-    _refuse_repeats([text, *kept.values()], line, where)
-    return Table(text, documents, frame[list(kept)].set_axis(list(kept.values()), axis=1))
-
-
-def _refuse_repeats(names: Iterable[str], line: int, where: str) -> None:
-    index = pd.Index(list(names))
-    if index.has_duplicates:
-        name = index[index.duplicated()][0]
-        raise InputError(f"Line {line} of {where} repeats the column name {name!r}.")
+    refuse_repeats([text, *kept.values()], f"Line {line} of {where}")
+    table = Table(text, documents, frame[list(kept)].set_axis(list(kept.values()), axis=1))
+    if line > 1:
+        table.account.read_as["header on line"] = str(line)
+    return table

@@ -1,4 +1,7 @@
-"""A folder of tables that are the shards of one corpus, of which a process may read only some."""
+"""A folder of tables that are the shards of one corpus, of which a process may read only some.
+
+Nothing else in this folder knows of several processes.
+"""
 
 from __future__ import annotations
 
@@ -11,61 +14,76 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.core.team import Team
-from pyro_scholar.data.files.decimals import with_decimal_points
+from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name
+from pyro_scholar.data.files.options import Options
 from pyro_scholar.data.files.records import Table
+from pyro_scholar.data.files.tables import OTHER_IDS, read_file, tidy
+from pyro_scholar.data.files.values import give_types, survey
 from pyro_scholar.data.text.texts import Texts
-from pyro_scholar.errors import InputError, Option, listing
-
-Read = Callable[[Path], tuple[Table, str | None]]
+from pyro_scholar.errors import InputError, listing
 
 
 class Layout(NamedTuple):
+    """What the other processes are told of a table that has rows."""
+
     text: str
     id: str | None
     columns: list[Any]
     kind: str  # "texts" or "tokens"
     is_ragged: bool
+    size: int
 
 
-def read_shards(
-    folder: Path, files: list[Path], read: Read, decimal: str | None, team: Team
-) -> tuple[Table, str | None]:
+def read_shards(folder: Folder, options: Options, team: Team) -> Table:
     """This process's run of the files. Its rows are numbered as they are in the whole."""
-    own, frames, tokens = _deal(files, team), list[pd.DataFrame](), list[list[str]]()
-    layouts, seps = dict[str, Layout](), list[str | None]()
+    own = _deal([name for name, path in folder.files.items() if path.stat().st_size], folder, team)
+    frames, tokens, layouts, accounts = [], [], {}, {}
 
     def texts() -> Iterator[Any]:
-        for path in own:
-            table, id = read(path)
-            frames.append(_with_partitions(table.metadata, path.relative_to(folder)))
+        for name in own:
+            path = folder.files[name]
+            table = read_file(path, options)
+            _add_partitions(table.metadata, Path(name))
+            tidy(table, options, repr(str(path)))
+            accounts[name] = table.account
             if len(table.metadata):
-                names = table.text_column, id, [*frames[-1]], next(iter(table.documents))
-                layouts[str(path)] = Layout(*names, table.is_ragged)
-                seps.append(table.sep)
-            tokens.extend(table.documents.get("tokens", ()))
-            yield table.documents.get("texts", ())
+                frames.append(table.metadata)
+                layouts[str(path)] = _layout(table)
+                tokens.extend(table.documents.get("tokens", ()))
+                yield table.documents.get("texts", ())
 
-    with team.together():
+    with team.together(), folder.in_one_encoding(options):
         joined = Texts.join(texts())
         if not layouts:
-            raise InputError(f"There are no documents in {listing(map(str, own), 3)}.")
-    told = team.gather((layouts, [len(frame) for frame in frames]))
-    layouts = {path: layout for each, _ in told for path, layout in each.items()}
-    text, id, columns, kind, _ = _one_layout(layouts)
-    filled = (each for each in frames if len(each))
-    renamed = (f.rename(columns={column_name(f, name): name for name in columns}) for f in filled)
-    frame = _join(with_decimal_points(list(renamed), seps, decimal, id, team), columns)
-    start = sum(sum(sizes) for _, sizes in told[: team.rank])
-    frame.index = pd.RangeIndex(start, start + len(frame))
-    if id is not None:
-        ends = np.cumsum([size for _, sizes in told for size in sizes])
-        _check_ids(frame[id], team, lambda row: str(files[ends.searchsorted(row, "right")]))
-    return Table(text, {kind: joined if kind == "texts" else tokens}, frame), id
+            raise InputError(f"There are no documents in {listing(own, 3) or str(folder.path)}.")
+    told = team.gather(layouts)
+    everyones = {path: layout for each in told for path, layout in each.items()}
+    layout = _one_layout(everyones)
+    frame = _join(frames, layout.columns)
+    frame.index += sum(other.size for each in told[: team.rank] for other in each.values())
+    if layout.id is not None:
+        paths, ends = list(everyones), np.cumsum([each.size for each in everyones.values()])
+        _check_ids(frame[layout.id], team, lambda row: paths[ends.searchsorted(row, "right")])
+
+    documents = {"texts": joined} if layout.kind == "texts" else {"tokens": tokens}
+    table = Table(layout.text, documents, frame, id_column=layout.id, account=folder.account)
+    for each in team.gather(accounts):
+        for name, account in each.items():
+            table.account.include(account, name)
+    give_types(table, options.decimal, team.gather(survey(table)))
+    return table
+
+
+def _layout(table: Table) -> Layout:
+    [kind] = table.documents
+    columns, size = list(table.metadata), len(table.metadata)
+    return Layout(table.text_column, table.id_column, columns, kind, table.is_ragged, size)
 
 
 def _join(frames: list[pd.DataFrame], columns: list[Any]) -> pd.DataFrame:
     """One shard's blanks must not make floats of another's whole numbers, which may be long."""
+    frames = [each.rename(columns={column_name(each, n): n for n in columns}) for each in frames]
     frames = [each.reindex(columns=columns) for each in frames]
     kinds = zip(*([dtype.kind for dtype in each.dtypes] for each in frames), strict=True)
     mixed = [n for n, k in zip(columns, kinds, strict=True) if "f" in k and {"i", "u"} & {*k}]
@@ -75,29 +93,30 @@ def _join(frames: list[pd.DataFrame], columns: list[Any]) -> pd.DataFrame:
     )
 
 
-def _with_partitions(frame: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _add_partitions(frame: pd.DataFrame, path: Path) -> None:
     """Spark and Arrow move a column into the names of folders, such as `party=left`."""
     for name, is_pair, value in (part.partition("=") for part in path.parts[:-1]):
         if is_pair and column_name(frame, unquote(name)) is None:
             frame[unquote(name)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
-    return frame
 
 
-def _deal(files: list[Path], team: Team) -> list[Path]:
+def _deal(files: list[str], folder: Folder, team: Team) -> list[str]:
     """Runs of files of about equal size, so that the processes' rows follow each other."""
-    if len(files) < team.size:
+    if team.size > max(len(files), 1):
         raise InputError(
             f"There are {len(files)} tables for {team.size} processes, and each needs one. Split "
             "the corpus into more files, or start fewer processes."
         )
-    sizes, edges = np.array([path.stat().st_size for path in files]), [0]
-    if len({repr(each) for each in team.gather(([p.name for p in files], sizes.tolist()))}) > 1:
+    sizes = np.array([folder.files[name].stat().st_size for name in files])
+    if len({repr(each) for each in team.gather((files, sizes.tolist()))}) > 1:
         raise InputError("The processes find different files in the folder. Give them the same.")
     middles = sizes.cumsum() - sizes / 2
+    edges = [0]
     for rank in range(1, team.size):
         even = int(middles.searchsorted(sizes.sum() * rank / team.size))
         edges.append(min(max(even, edges[-1] + 1), len(files) - team.size + rank))
-    return files[slice(*[*edges, None][team.rank : team.rank + 2])]
+    edges.append(len(files))
+    return files[edges[team.rank] : edges[team.rank + 1]]
 
 
 def _one_layout(layouts: dict[str, Layout]) -> Layout:
@@ -130,5 +149,4 @@ def _check_ids(ids: pd.Series, team: Team, file_of: Callable[[int], str]) -> Non
         key = found[found.duplicated()].iloc[0]
         first, second = map(file_of, found.index[found == key][:2])
         problem = f"{first!r} and {second!r} both have the id {key!r} (column {ids.name!r})."
-        advice = " To use other ids, name their column with "
-        raise InputError(problem, advice, Option("id"), "; to number the rows, rename this one.")
+        raise InputError(problem, *OTHER_IDS)

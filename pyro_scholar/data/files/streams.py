@@ -1,6 +1,7 @@
 """A file's bytes, unpacked, and its lines, one at a time."""
 
 import bz2
+import codecs
 import gzip
 import json
 import lzma
@@ -19,6 +20,12 @@ from pyro_scholar.data.scratch import naming_the_folder, write_all
 from pyro_scholar.errors import InputError, Option, listing
 
 PACKERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": None}
+# zipfile gives a RuntimeError for a password, and for a method of packing that it lacks.
+_FAULTS = (OSError, EOFError, RuntimeError, zlib.error, lzma.LZMAError, zipfile.BadZipFile)
+
+
+class EncodingError(InputError):
+    """A file that is not text in the encoding that it was read with."""
 
 
 @dataclass
@@ -33,12 +40,21 @@ class Source:
     def check_unpacked(self, size: int) -> None:
         limits.check_unpacked(size, self.packed, self.where)
 
+    def check_archive(self) -> None:
+        """A workbook or a Word file is a zip archive, which gives no more than it records."""
+        if zipfile.is_zipfile(self.file):
+            with zipfile.ZipFile(self.file) as archive:
+                self.check_unpacked(sum(member.file_size for member in archive.infolist()))
+        self.file.seek(0)
+
     def lines(self, encoding: str | None, whole: bool = False) -> Iterator[str]:
         """Start again from line 1. Every kind of line ending becomes "\\n".
 
         With `whole`, a line may be of any length, as an array of JSON is.
         """
-        descriptor, count, most = self.file.fileno(), 0, 2**62 if whole else limits.MAX_CHARACTERS
+        descriptor = self.file.fileno()
+        most = 2**62 if whole else limits.MAX_CHARACTERS
+        count = 0
         os.lseek(descriptor, 0, os.SEEK_SET)
         encoding = encoding or json.detect_encoding(os.read(descriptor, 4))  # by byte-order mark
         os.lseek(descriptor, 0, os.SEEK_SET)
@@ -58,10 +74,15 @@ class Source:
             if isinstance(error, UnicodeDecodeError):  # Its position is within one buffer.
                 count += error.object.count(b"\n", 0, error.start)
                 cause = f"{error.reason} on line {count + 1}"
-            raise InputError(
-                f"{self.where} is not {encoding.removesuffix('-sig').upper()} text ({cause}). ",
-                'Save it as UTF-8, which is "CSV UTF-8" in Excel. Or name the encoding of all ',
-                *("that is read, such as ", Option("encoding", "cp1252"), " for Windows."),
+            has_failed = codecs.lookup(encoding).name == "cp1252"
+            other = Option("encoding") if has_failed else Option("encoding", "cp1252")
+            raise EncodingError(
+                f"{self.where} is not {encoding.removesuffix('-sig').upper()} text ({cause}). "
+                'Save it as UTF-8, which is "CSV UTF-8" in Excel. Or name its encoding, with ',
+                *(
+                    other,
+                    "." if has_failed else " if it is from Windows in Western Europe or America.",
+                ),
             ) from None
 
 
@@ -108,14 +129,6 @@ def _unpacking(file: IO[bytes], path: Path, stack: ExitStack) -> tuple[IO[bytes]
 def _reading(where: str) -> Iterator[None]:
     try:
         yield
-    # zipfile gives a RuntimeError for a password, and for a method of packing that it lacks.
-    except (
-        OSError,
-        EOFError,
-        RuntimeError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-    ) as error:
+    except _FAULTS as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"Cannot read {where}: {cause}.") from None

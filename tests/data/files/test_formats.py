@@ -1,4 +1,4 @@
-"""One table, as each program saves it, and the rows that survey tools and people add."""
+"""One table, as each program saves it."""
 
 import datetime
 import warnings
@@ -59,7 +59,7 @@ WRITERS = {
     "a.jsonl": lambda frame, path: write_json(frame, path, lines=True),
     "a.parquet": lambda frame, path: frame.to_parquet(path),
     "a.xlsx": lambda frame, path: frame.to_excel(path, index=False),
-    "a.ods": lambda frame, path: frame.to_excel(path, index=False),
+    "a.ods": lambda frame, path: frame.to_excel(path, index=False, engine="odf"),
     "a.xls": write_xls,
     "a.dta": lambda frame, path: frame.to_stata(
         path, write_index=False, version=118, convert_dates={"day": "td"}
@@ -96,81 +96,13 @@ def save(tmp_path, content, name="a.csv"):
     return tmp_path / name
 
 
-ANSWERS = [["2024-01-01", "R_1", "one", "a"], ["2024-01-02", "R_2", "two", "b"]]
-QUALTRICS = [
-    ["StartDate", "ResponseId", "Q1", "Q2"],
-    ["Start Date", "Response ID", "What matters?\nSay why.", "Your group"],
-    ['{"ImportId":"startDate"}', '{"ImportId":"_recordId"}', *['{"ImportId":"QID1"}'] * 2],
-]
-
-
-@pytest.mark.parametrize(
-    ("name", "rows"),
-    [
-        ("a.csv", QUALTRICS + ANSWERS),
-        ("unicode.txt", QUALTRICS + ANSWERS),
-        ("a.xlsx", QUALTRICS[:2] + ANSWERS),
-        ("a.csv", [QUALTRICS[0], ["", "", "Open-Ended Response", "Response"], *ANSWERS]),
-        ("a.xlsx", [QUALTRICS[0], ["Startdatum", "Antwort-ID", "Warum?", "Gruppe"], *ANSWERS]),
-        ("a.csv", [["V8", "V1", "Q1", "Q2"], ["StartDate", "ResponseID", "Why?", "Who"], *ANSWERS]),
-        ("a.csv", [["Respondent ID", "Collector ID", "Q1", "Q2"], ["", "", "A", "B"], *ANSWERS]),
-        ("a.csv", [QUALTRICS[0], ANSWERS[0], QUALTRICS[0], ANSWERS[1]]),
-    ],
-)
-def test_further_headings_are_left_out_with_a_note(tmp_path, name, rows):
-    WRITERS[name](pd.DataFrame(rows[1:], columns=rows[0]), tmp_path / name)
-    with pytest.warns(ScholarWarning, match="more headings"):
-        corpus = Corpus.read(tmp_path / name, text="Q1")
-    assert (list(corpus.texts), list(corpus.metadata["Q2"])) == (["one", "two"], ["a", "b"])
-
-
-def test_a_frame_with_a_surveys_headings_is_pointed_out():
-    with pytest.warns(ScholarWarning, match=r"data\[2:\]"):
-        Corpus.from_frame(pd.DataFrame(QUALTRICS[1:] + ANSWERS, columns=QUALTRICS[0]), "Q1")
-
-
-def test_words_above_a_column_of_figures_are_pointed_out(tmp_path):
-    rows = "a,1,2024-01-01\nb,2,2024-01-02\nc,3,\n"
-    with pytest.warns(ScholarWarning, match="Row 1 of the 4 .*'Your age' .* headings"):
-        Corpus.read(save(tmp_path, "text,Q2,Q3\nWhy?,Your age,When?\n" + rows))
-    with warnings.catch_warnings(action="error"):
-        Corpus.read(save(tmp_path, "text,Q2,Q3\nd,NA,\n" + rows))
-
-
-@pytest.mark.parametrize("row", ["Total (6),", "Total responses:,", "Yhteensä,135", ",135"])
-def test_totals_are_known_by_their_words_or_their_sum(tmp_path, row):
-    rows = "".join(f"answer,{age}\n" for age in range(20, 26))
-    for content, place in [(rows + row, 7), (f"{row}\n{rows}", 1)]:
-        with pytest.warns(ScholarWarning, match=f"Row {place} of the 7 .* totals"):
-            Corpus.read(save(tmp_path, "text,age\n" + content))
-
-
-def test_a_missing_code_is_found_however_its_number_is_written(tmp_path):
-    path = save(tmp_path, "text;x\na;-99\nb;-99,0\nc;-99.00\nd;-990\ne;1,5\n")
-    for missing in (["-99"], [-99], ["-99.0"]):
-        found = Corpus.read(path, missing=missing).typed_metadata()["x"]
-        assert found.fillna(0).tolist() == [0, 0, 0, -990, 1.5]
-    frame = pd.DataFrame({"text": "a", "x": pd.Series([-99.9, 2], dtype="float32")})
-    frame.to_parquet(path := tmp_path / "a.parquet")
-    assert Corpus.read(path, missing=["-99.9"]).metadata["x"].isna().tolist() == [True, False]
-
-
-def test_points_that_may_mark_thousands_are_pointed_out(tmp_path):
-    path = save(tmp_path, "text\tx\ty\na\t950\t1,5\nb\t1.200\t2\n")
-    with pytest.warns(ScholarWarning, match=r"'x', the point in '1\.200'.*decimal=','"):
-        Corpus.read(path)
-    assert Corpus.read(path, decimal=",").typed_metadata()["x"].tolist() == [950, 1200]
-    with warnings.catch_warnings(action="error"):
-        Corpus.read(save(tmp_path, "text\tx\na\t3.142\n"))
-
-
 def test_one_json_object_gives_its_rows(tmp_path):
     for content in (
         '{"text": ["one", "two"], "source": "web"}',
         '{"text": "query", "errors": [{"a": 1}], "data": [{"text": "one"}, {"text": "two"}]}',
     ):
         assert list(Corpus.read(save(tmp_path, content, "a.json")).texts) == ["one", "two"]
-    with pytest.raises(InputError, match="differ in length"):
+    with pytest.raises(InputError, match="same length"):
         Corpus.read(save(tmp_path, '{"text": ["one", "two"], "age": [1]}', "a.json"))
 
 
@@ -184,69 +116,18 @@ def test_a_header_may_have_line_breaks(tmp_path, title, columns):
         Corpus.read(save(tmp_path, title + table + "a,b,c\n"))
 
 
-@pytest.mark.parametrize("last", ["x,Total,60", "Grand total:,,60", "x,SUMME,60"])
-def test_a_row_of_totals_is_pointed_out(tmp_path, last):
-    rows = "group,text,age\na,one,10\nb,two,20\nTotal,three,30\nTotal,total war,1\n"
-    with warnings.catch_warnings(action="error"):
-        Corpus.read(save(tmp_path, rows))
-    with pytest.warns(ScholarWarning, match="Row 5 of the 5 .* totals"):
-        assert len(Corpus.read(save(tmp_path, rows + last))) == 5
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        ["One, and two.", '"Three', "I like fonts, text, and colour", "four; five"],
-        ["Well, that is so.", "No, it is not.", "Yes, it is."],
-    ],
-)
-def test_a_text_file_has_one_document_on_each_line(tmp_path, lines):
-    path = save(tmp_path, "\n\n".join(lines), "a.txt")
-    with pytest.warns(ScholarWarning, match="each line is one document"):
-        assert list(Corpus.read(path).texts) == lines
+def test_a_text_file_has_one_document_on_each_line(tmp_path):
+    lines = ["One, and two.", '"Three"', "I like fonts, text, and colour", "four; five"]
+    corpus = Corpus.read(save(tmp_path, "\n\n".join(lines), "a.txt"))
+    assert list(corpus.texts) == lines and "each line is one document" in str(corpus.account)
     assert list(Corpus.read(save(tmp_path, "text\na,b\n"), header=0).texts) == ["text", "a,b"]
 
 
 def test_row_names_without_quotes_are_believed_of_tabs(tmp_path):
     corpus = Corpus.read(save(tmp_path, "text\tn\n1\tone\t5\n2\ttwo\t6\n", "a.tsv"))
-    assert (list(corpus.texts), list(corpus.metadata["n"])) == (["one", "two"], ["5", "6"])
+    assert (list(corpus.texts), list(corpus.metadata["n"])) == (["one", "two"], [5, 6])
     corpus = Corpus.read(save(tmp_path, '"text"\n"1" "one two"\n"2" "three"\n', "a.txt"))
     assert list(corpus.texts) == ["one two", "three"]
-
-
-@pytest.mark.parametrize("write", [pyreadstat.write_sav, pyreadstat.write_dta])
-def test_value_labels_are_levels_in_the_order_of_their_codes(tmp_path, write):
-    frame = pd.DataFrame({"id": [7, 8, 9], "text": list("abc"), "mood": [3, 1, None]})
-    labels = {"mood": {1: "low", 2: "mid", 3: "high"}, "age": {99: "Refused"}}
-    path = tmp_path / f"a.{write.__name__[-3:]}"
-    write(frame.assign(age=[20, 99, 30]), path, variable_value_labels=labels)
-    with pytest.warns(ScholarWarning, match="'age' have labels .'99 = Refused'"):
-        Corpus.read(path)
-    for missing in ("3", "high"):
-        mood = Corpus.read(path, missing=["Refused", missing]).metadata["mood"]
-        assert (list(mood.dropna()), list(mood.cat.categories)) == (["low"], ["low", "mid"])
-    corpus = Corpus.read(path, missing=["99"])
-    mood, age = (corpus.typed_metadata()[name] for name in ("mood", "age"))
-    assert (list(mood[:2]), list(mood.cat.categories)) == (["high", "low"], ["low", "mid", "high"])
-    assert (age.fillna(0).tolist(), list(map(str, corpus.ids))) == ([20, 0, 30], ["7", "8", "9"])
-
-
-@pytest.mark.parametrize("form", ["tm", "tq", "th", "tw"])
-def test_statas_other_clocks_agree_with_pandas(tmp_path, form):
-    days = pd.to_datetime(["1955-08-20", None, "2020-01-01", "2021-12-31"])
-    path = tmp_path / "a.dta"
-    pd.DataFrame({"text": "a", "day": days}).to_stata(path, convert_dates={"day": form})
-    assert Corpus.read(path).metadata["day"].tolist() == pd.read_stata(path)["day"].tolist()
-
-
-@pytest.mark.parametrize(
-    ("name", "form", "value"), [("a.dta", "%tdDD/NN/CCYY", 21915), ("a.sav", "MOYR8", 13797216000)]
-)
-def test_a_date_is_a_date_however_it_is_shown(tmp_path, name, form, value):
-    write = getattr(pyreadstat, f"write_{name[-3:]}")
-    frame = pd.DataFrame({"text": ["a"], "day": float(value)})
-    write(frame, tmp_path / name, variable_format={"day": form})
-    assert Corpus.read(tmp_path / name).metadata["day"][0] == pd.Timestamp("2020-01-01")
 
 
 def test_an_archive_must_hold_one_table(tmp_path):

@@ -1,9 +1,12 @@
 """A folder of tables reads as the one table that they were cut from."""
 
+import json
+
 import pandas as pd
 import pytest
 
 import pyro_scholar as ps
+from pyro_scholar.data.account import Account
 
 pytestmark = pytest.mark.filterwarnings("error")
 WHOLE = pd.DataFrame(
@@ -61,8 +64,19 @@ def test_an_empty_shard_and_the_marks_of_other_programs_are_passed_over(tmp_path
 def test_decimal_commas_are_decided_on_for_the_whole(tmp_path):
     (tmp_path / "a.csv").write_text("text;x\none;1,5\n")
     (tmp_path / "b.csv").write_text("text;x\ntwo;1.200\nthree;2,500\n")
-    (tmp_path / "c.csv").write_text("text,x\nfour,1.200\n")
-    assert ps.Corpus.read(tmp_path).typed_metadata()["x"].tolist() == [1.5, 1200, 2.5, 1.2]
+    assert ps.Corpus.read(tmp_path).metadata["x"].tolist() == [1.5, 1200, 2.5]
+
+
+def test_a_leading_zero_in_one_shard_makes_codes_of_all(tmp_path):
+    (tmp_path / "a.csv").write_text("text,zip\none,90210\n")
+    (tmp_path / "b.csv").write_text("text,zip\ntwo,02134\n")
+    assert ps.Corpus.read(tmp_path).metadata["zip"].tolist() == ["90210", "02134"]
+
+
+def test_sparks_unfinished_work_is_not_read(tmp_path):
+    (attempt := write(tmp_path) / "_temporary/0/task_1").mkdir(parents=True)
+    WHOLE.to_csv(attempt / "part-0.csv", index=False)
+    assert_whole(ps.Corpus.read(tmp_path))
 
 
 def test_a_blank_shard_leaves_long_numbers_whole(tmp_path):
@@ -81,10 +95,18 @@ def test_a_key_that_a_json_shard_lacks_is_blank_unless_it_is_the_id(tmp_path):
         ps.Corpus.read(tmp_path)
 
 
-def test_a_file_that_is_no_table_is_counted(tmp_path):
-    (write(tmp_path) / "codebook.pdf").write_text("")
-    with pytest.warns(ps.ScholarWarning, match=r"Only the 3 tables .* 1 \.pdf"):
-        assert_whole(ps.Corpus.read(tmp_path))
+def test_the_account_names_what_is_left_out_by_its_file(tmp_path):
+    for name in ("codebook.pdf", "notes.txt"):
+        (write(tmp_path) / name).write_text("Some notes")
+    with (tmp_path / "part-9.csv").open("a") as file:
+        file.write(",Total,,\n")
+    assert_whole(corpus := ps.Corpus.read(tmp_path))
+    assert str(corpus.account).splitlines() == [
+        "Read 31 rows (separator ',').",
+        "Left out 2 files: not among the tables (codebook.pdf, notes.txt).",
+        "Left out 1 row: totals (line 15 of part-9.csv).",
+    ]
+    assert Account.from_json(json.loads(json.dumps(corpus.account.to_json()))) == corpus.account
 
 
 def test_folders_that_are_named_for_a_value_give_its_column(tmp_path):

@@ -4,19 +4,22 @@ import gzip
 import io
 import json
 import os
+import re
 import threading
+import zipfile
 
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.errors import InputError, ScholarWarning
+from pyro_scholar.errors import InputError
 
 HEADER = ["id", "text", "group"]
-ROWS = [["007", 'café, "tea"; and\nmore', "NA"], ["7", "", "01"], ["NA", "None", ""]]
+ROWS = [["007", 'café, "tea"; and\nmore', "NA"], ["7", "", "EU"], ["NA", "None", ""]]
 
 
 def delimited(rows=(HEADER, *ROWS), sep=",", end="\n", **dialect):
@@ -64,7 +67,7 @@ FORMS = {
     "bom.csv": "\ufeff" + delimited(),
     "crlf.csv": delimited().replace("\n", "\r\n"),
     "cr.csv": delimited().replace("\n", "\r"),
-    "title.csv": '"Survey, wave 1\n\n' + delimited(),
+    "title.csv": 'Survey, "wave 1"\n\n' + delimited(),
     "padded-title.csv": "Survey;;\n;;\n" + delimited(sep=";"),
     "empty-rows.csv": delimited([[], HEADER, ROWS[0], ["", "", ""], [], *ROWS[1:], [" "]]),
     "empty-column.csv": delimited([[*row, ""] for row in (HEADER, *ROWS)]),
@@ -83,7 +86,7 @@ def test_each_form_gives_the_clean_result(read, name, suffix):
     assert list(corpus.ids) == ["007", "7", "NA"]
     assert corpus.texts == [row[1] for row in ROWS]
     assert list(corpus.metadata) == [corpus.id_column, "group"]
-    assert corpus.metadata["group"].fillna("?").to_dict() == {0: "NA", 1: "01", 2: "?"}
+    assert corpus.metadata["group"].fillna("?").to_dict() == {0: "NA", 1: "EU", 2: "?"}
 
 
 def test_other_encodings_are_named(read, encoding="cp1252"):
@@ -124,7 +127,9 @@ def test_long_cells_leave_the_csv_module_as_it_was(read):
         ("kind,body\nimage,a\ntext,b\nvideo,c\n", "a.csv", "'kind', 'body'.*text="),
         ("Title\ntext\none\n", "a.csv", "header=2"),
         ("Text\n\nid,text\n1,a\n", "a.csv", "header=3"),
-        ("id,text\0\n1,a\0\n", "a.csv", "encoding="),
+        ('id,text\n1,"a\n2,b\n3,c "d"\n', "a.csv", "Line 2 .* unclosed"),
+        ('id,text\n1,"a\nb\n', "a.csv", "Line 2 .* unclosed"),
+        ('id,text\n1,"he said "no, never" to it"\n', "a.csv", "Line 2 .* 3 fields.* twice"),
         ("id\tbody\n1\ta\n2\tb\n", "a.txt", "no column 'text'.*header=0"),
         ("text,n\na,1\nb,2,3\n", "a.txt", "Line 3 .* 3 fields"),
         ("id,text\n1,a,b\n2,c,d\n", "a.csv", "Line 2 .* 3 fields"),
@@ -156,21 +161,27 @@ def test_a_missing_file_is_named(tmp_path):
         Corpus.read(tmp_path / "absent.csv")
 
 
-def test_missing_spellings_apply_to_metadata_alone(read):
-    corpus = read("id,text,x\nNA,NA,NA\n2,b,-99\n3,c,3\n", missing=["NA", "-99"])
-    assert (corpus.ids[0], corpus.texts[0]) == ("NA", "NA")
-    assert list(corpus.metadata.x.isna()) == [True, True, False]
+def test_a_quote_that_was_not_doubled_is_read_as_pandas_reads_it(read):
+    content = 'id,text,x\n1,"a 5" disk",u\n2,"two\nlines "so" long",v\n3,"plain, ""quoted""",w\n'
+    corpus, expected = read(content), pd.read_csv(io.StringIO(content))
+    assert (corpus.texts, list(corpus.metadata.x)) == (list(expected.text), ["u", "v", "w"])
 
 
-def test_decimal_commas(read):
-    content = "id;text;x;y;z\n1,5;a;1.234,5;1,234;1,5\n2,5;b;NA;2;no\n3,5;c;-0,25;3;2\n"
-    with pytest.warns(ScholarWarning, match=r"'y'.*decimal="):
-        corpus = read(content)
-    assert list(corpus.metadata.iloc[0]) == ["1,5", "1234.5", "1,234", "1,5"]
-    assert list(corpus.metadata.x) == ["1234.5", "NA", "-0.25"]
-    assert read(content, decimal=",").metadata.y[0] == "1.234"
-    assert read(content, decimal=".").metadata.x[2] == "-0,25"
-    assert read('text,x\na,"1,5"\n').metadata.x[0] == "1,5"
+def test_sparks_escaped_quotes_and_a_last_backslash(read):
+    assert read('id,text\n1,"say \\"no, never\\" now"\n').texts == ['say "no, never" now']
+    assert read('"id","text"\n"1","C:\\"\n"2","a\\""b"\n').texts == ["C:\\", 'a\\"b']
+
+
+def test_the_separator_is_not_a_mark_inside_a_name(read):
+    corpus = read("Survey\nid;Age (years, about, or so);text\n1;2;a, b\n")
+    assert corpus.texts == ["a, b"]
+    assert str(corpus.account) == "Read 1 row (header on line '2', separator ';')."
+
+
+def test_advice_does_not_name_the_encoding_that_failed(read):
+    with pytest.raises(InputError, match="not WINDOWS-1252") as caught:
+        read(b"text\n\x81\n", encoding="windows-1252")
+    assert "cp1252" not in str(caught.value)
 
 
 def test_json_values_keep_their_types(read):
@@ -190,7 +201,7 @@ def test_workbooks(read):
         read(content, "a.xlsx", sheet="third")
     corpus = read(content, "a.xlsx", sheet="Second")
     assert corpus.texts == read(content, "a.xlsx", sheet=2).texts == ["b", "42"]
-    assert list(corpus.metadata.iloc[0]) == ["1", "2024-02-01"]
+    assert list(corpus.metadata.iloc[0]) == [1, "2024-02-01"]
 
 
 def test_a_json_text_that_was_cut_inside_an_emoji_is_read(read):
@@ -199,7 +210,7 @@ def test_a_json_text_that_was_cut_inside_an_emoji_is_read(read):
 
 
 def test_a_text_key_in_two_spellings_is_refused(read):
-    with pytest.raises(InputError, match=r"Line 2 .* 'text', where earlier lines have 'Text'"):
+    with pytest.raises(InputError, match=r"Line 2 .* 'text', where earlier ones have 'Text'"):
         read('{"Text": "a"}\n{"text": "b"}\n', "a.jsonl")
 
 
@@ -227,25 +238,58 @@ def test_a_pipe(tmp_path):
     assert Corpus.read(path).texts == ["a"]
 
 
-def test_a_workbooks_escapes_and_formulas(read):
-    rows = [["text", "n"], ["one_x000B_two_x000D_\nthree", 1], ["=) a smile", "=1+1"], ["b", 3]]
-    rows[2].append("x")
-    with pytest.warns(ScholarWarning, match="no saved result.*'A3', 'B3'"):
-        corpus = read(workbook(data=rows), "a.xlsx")
-    assert corpus.texts == ["one\vtwo\nthree", "", "b"]
-    assert list(corpus.metadata) == ["n", "column_3"]
+def test_a_workbooks_texts_may_look_like_formulas(read):
+    texts = ["=) a smile", "== Heading ==", "=equal pay", "b"]
+    rows = [["text", "note"], ["one_x000B_two_x000D_\nthree"], *([text, "=)"] for text in texts)]
+    corpus = read(content := workbook(data=rows), "a.xlsx")
+    assert (corpus.texts, corpus.metadata.note[1]) == (["one\vtwo\nthree", *texts], "=)")
+    # XlsxWriter saves the result 0, and Excel an error.
+    for result in (b"><v>0</v>", b"><v>#NAME?</v>"):
+        saved = edited(content, rb"><v ?/>|><v></v>", result)
+        saved = edited(saved, rb"(><f>[^<]*</f><v>#)", rb' t="e"\1')
+        assert saved != content and read(saved, "a.xlsx").texts[1:] == texts
 
 
-def test_a_folder(tmp_path):
-    (tmp_path / "news").mkdir()
-    for name in ("z.txt", "news/b.TXT", "news/a.txt", "news/._a.txt", "notes.md"):
-        (tmp_path / name).write_text(name)
-    for name in ("a.docx", "news/b.DOCX", "Thumbs.db"):
-        (tmp_path / name).touch()
-    with pytest.warns(ScholarWarning, match=r"the 3 .txt files .* skipped: 2 \.docx, 1 \.md\."):
-        corpus = Corpus.read(tmp_path)
-    assert list(corpus.ids) == corpus.texts == ["news/a.txt", "news/b.TXT", "z.txt"]
-    assert list(corpus.metadata.folder.fillna("?")) == ["news", "news", "?"]
+def edited(content, pattern, replacement):
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as old,
+        zipfile.ZipFile(out := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():
+            new.writestr(name, re.sub(pattern, replacement, old.read(name)))
+    return out.getvalue()
+
+
+@pytest.mark.parametrize("formula", ["=1+1", "=B2*2", "=SUM(B:B)", "='a b'!A1"])
+def test_a_true_formula_gives_its_result_or_is_refused(read, formula):
+    content = workbook(data=[["text", "n"], ["a", 1], ["b", formula]])
+    with pytest.raises(InputError, match=r"B3 .* no saved result"):
+        read(content, "a.xlsx")
+    saved = edited(content, rb"<v ?/>|<v></v>", b"<v>0</v>")
+    assert read(saved, "a.xlsx").metadata.n.tolist() == [1, 0]
+
+
+def test_a_cell_that_is_merged_down_a_column_holds_for_each_row(tmp_path):
+    rows = [["party", "text"], ["left", "a"], [None, "b"], [None, "c"], ["right", "d"], [None, "e"]]
+    book, old = openpyxl.Workbook(), xlwt.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.active.merge_cells("A2:A4")
+    book.save(tmp_path / "a.xlsx")
+    sheet = old.add_sheet("data", cell_overwrite_ok=True)
+    for line, (party, text) in enumerate(rows):
+        sheet.write(line, 0, party), sheet.write(line, 1, text)
+    sheet.merge(1, 3, 0, 0)
+    old.save(tmp_path / "a.xls")
+    for name in ("a.xlsx", "a.xls"):
+        party = Corpus.read(tmp_path / name).metadata.party
+        assert party.fillna("?").tolist() == ["left", "left", "left", "right", "?"]
+    path = tmp_path / "a.ods"
+    pd.DataFrame(rows[1:], columns=rows[0]).to_excel(path, index=False, engine="odf")
+    spanned = rb'table:number-rows-spanned="3" \1'
+    path.write_bytes(edited(path.read_bytes(), rb'(office:string-value="left")', spanned))
+    with pytest.raises(InputError, match="merged down a column"):
+        Corpus.read(tmp_path / "a.ods")
 
 
 @settings(derandomize=True, max_examples=80, deadline=None, database=None)
