@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import traceback
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,14 +11,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import sklearn
+from sklearn.preprocessing import LabelEncoder
 from sklearn.utils import ClassifierTags, Tags
 
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.corpus import Corpus
-from pyro_scholar.data.frames import as_frame, is_frame
-from pyro_scholar.data.metadata.columns import has_column
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.data.frames import as_array, as_frame, is_frame
+from pyro_scholar.data.metadata.columns import find_column, has_column
+from pyro_scholar.errors import InputError, listing, warn
 from pyro_scholar.parts.labels import as_family, as_mapping
 
 # Kept in the schema if a fit was given `y`. scikit-learn's measures take the levels to be sorted.
@@ -24,22 +27,52 @@ SORTED = "sorted levels"
 
 
 class Probabilities(pd.DataFrame):
-    """A DataFrame that also answers `[:, 1]`, as scikit-learn's scorers ask of two levels."""
+    """A DataFrame that also does what scikit-learn asks of an array of probabilities."""
 
     @property
     def _constructor(self) -> type:
         return Probabilities
+
+    @property
+    def dtype(self) -> Any:
+        return self.to_numpy().dtype
+
+    @property
+    def T(self) -> pd.DataFrame:
+        return _ByLevel(super().T)
 
     def __getitem__(self, key: Any) -> Any:
         is_array_key = isinstance(key, tuple) and any(isinstance(part, slice) for part in key)
         return self.to_numpy()[key] if is_array_key else super().__getitem__(key)
 
 
+class _ByLevel(pd.DataFrame):
+    """CalibratedClassifierCV loops over the transpose, and expects each level's probabilities."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.to_numpy())
+
+
 def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
     """`y` is the label, if one is named and the data has no such column."""
     families = as_mapping(labels)
-    if y is None or len(families) != 1 or has_column(corpus.metadata, name := next(iter(families))):
+    if y is None or len(families) != 1:
         return corpus
+    [(name, family)] = families.items()
+    levels = _encoded_levels(y)
+    if has_column(corpus.metadata, name):
+        column = find_column(corpus.metadata, name)
+        is_ordered = isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered
+        if levels is None or is_ordered or levels[y].tolist() != column.tolist():
+            return corpus
+        name = str(column.name)  # cross_val_predict needs `classes_` to be its own codes
+    values = _as_column(corpus, y)
+    if family is not None and as_family(family).values == "ordered":
+        values = _with_order(values, levels, getattr(family, "order", None), name)
+    return replace(corpus, metadata=corpus.metadata.assign(**{name: values}))
+
+
+def _as_column(corpus: Corpus, y: Any) -> Any:
     y = as_frame(y) if is_frame(y) else y
     if getattr(y, "ndim", 1) == 2 and y.shape[1] == 1:
         y = y.iloc[:, 0] if isinstance(y, pd.DataFrame) else y[:, 0]
@@ -48,18 +81,40 @@ def attach_target(corpus: Corpus, labels: Any, y: Any) -> Corpus:
     y = in_order(corpus, y, "y") if hasattr(y, "__len__") else np.atleast_1d(y)
     if len(y) != len(corpus):
         raise InputError(f"There are {len(corpus):,} documents but {len(y):,} values in y.")
-    values: Any = y.to_pylist() if hasattr(y, "to_pylist") else y
-    values = values.array if isinstance(y, pd.Series | pd.Index) else values
-    values = values if isinstance(values, pd.api.extensions.ExtensionArray) else list(values)
-    order = list(getattr(families[name], "order", None) or ())
-    is_coded = isinstance(y, np.ndarray) and y.dtype.kind == "i" and set(y) <= {*range(len(order))}
-    if is_coded and not any(str(level).isdecimal() for level in order):
-        warn(
-            f"y has numbers, and the label {name!r} has words. They are taken to count from 0 in "
-            f"sorted order, as cross_val_predict has them: {sorted(order)}."
+    if isinstance(y, pd.Series | pd.Index):
+        return y.array
+    if isinstance(y, pd.api.extensions.ExtensionArray):
+        return y
+    return y.to_pylist() if hasattr(y, "to_pylist") else list(as_array(y))
+
+
+def _encoded_levels(y: Any) -> np.ndarray | None:
+    """The levels that `cross_val_predict` has replaced by 0, 1, 2, ... to predict probabilities.
+
+    It passes on nothing but those codes, so its encoder is looked for among the callers.
+    """
+    if isinstance(y, np.ndarray) and y.ndim == 1 and y.dtype.kind == "i":
+        for frame, _ in traceback.walk_stack(None):
+            if frame.f_code.co_name == "cross_val_predict":
+                encoders = (v for v in frame.f_locals.values() if isinstance(v, LabelEncoder))
+                return next((encoder.classes_ for encoder in encoders), None)
+    return None
+
+
+def _with_order(values: Any, levels: np.ndarray | None, order: Any, name: str) -> Any:
+    """Codes follow the sorted levels, which need not be the order of an ordinal label."""
+    if levels is not None and order is not None and len(levels) < len(order):
+        raise InputError(f"The order of {name!r} has levels that y lacks. Take them out of it.")
+    if levels is not None and (order is not None or isinstance(levels[0], str)):
+        values = levels[values].tolist()
+    has_words = order is not None and pd.to_numeric(pd.Series(order), errors="coerce").isna().all()
+    if has_words and pd.api.types.infer_dtype(values) in ("integer", "floating"):
+        raise InputError(
+            f"y has numbers, and the levels of {name!r} are {listing(order)}, so which is which is "
+            "unknown. Pass the levels themselves, or give the order in numbers. If y comes from "
+            "cross_val_predict, leave out n_jobs."
         )
-        values = [sorted(order)[code] for code in y]
-    return replace(corpus, metadata=corpus.metadata.assign(**{name: values}))
+    return values
 
 
 def classes(fit: Fitted) -> np.ndarray:
@@ -84,7 +139,7 @@ def as_probabilities(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     if is_label and SORTED in fit.schema_.states:
         levels = outcomes[0].levels
         table = table.iloc[:, list(map(levels.index, _sorted(levels)))]
-    return Probabilities(table) if table.shape[1] == 2 else table
+    return Probabilities(table) if table.shape[1] == 2 or SORTED in fit.schema_.states else table
 
 
 def as_output(table: pd.DataFrame, data: Any, wanted: str | None) -> Any:
@@ -97,6 +152,8 @@ def as_output(table: pd.DataFrame, data: Any, wanted: str | None) -> Any:
     if wanted == "default" or data is None or isinstance(data, Corpus):
         return table
     is_indexed = isinstance(data, pd.DataFrame | pd.Series)
+    if is_indexed and len(data) != len(table):
+        raise InputError("The data has rows of headings or totals, which get no result. Drop them.")
     return table.set_axis(data.index if is_indexed else pd.RangeIndex(len(table)))
 
 

@@ -8,8 +8,9 @@ import pytest
 import sklearn
 from planted import plant, quick
 from sklearn.base import clone, is_classifier
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.metrics import get_scorer, roc_auc_score
-from sklearn.model_selection import cross_val_predict
+from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.pipeline import make_union
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import check_estimator
@@ -146,6 +147,35 @@ def test_scorers_read_declared_levels_rightly(family, tmp_path):
     assert (fit.predict(FRAME) == table.idxmax(axis=1)).all()
     folds = cross_val_predict(estimator, FRAME, MOOD, cv=2, method="predict_proba")
     assert roc_auc_score(MOOD == "high", folds[:, 0]) > 0.8
+
+
+def test_numbers_for_levels_that_are_words_are_refused():
+    estimator = quick(steps=1, labels={"mood": ps.families.Ordinal(ORDER)})
+    codes = MOOD.cat.codes.to_numpy(int)
+    with pytest.raises(ps.InputError, match="which is which"):
+        estimator.fit(FRAME, codes)
+    with pytest.raises(ps.InputError, match="which is which"):
+        cross_val_predict(estimator, FRAME, codes, cv=2, method="predict_proba")
+
+
+@pytest.mark.parametrize("is_in_data", [False, True])
+@pytest.mark.filterwarnings("ignore:Number of classes")
+def test_a_fold_that_lacks_a_level_gives_it_no_probability(is_in_data):
+    y = np.where(TRUTH.theta[:, 0] > 0.25, 5, 1)
+    y[0] = 3
+    estimator = quick(steps=60, labels={"y": "categorical"})
+    data = FRAME.assign(y=y) if is_in_data else FRAME
+    folds = cross_val_predict(estimator, data, y, cv=KFold(2), method="predict_proba")
+    assert not folds[:60, 1].any() and folds[60:, 1].all()
+    assert roc_auc_score(y == 5, folds[:, 2]) > 0.8
+
+
+def test_three_levels_can_be_calibrated():
+    calibrated = CalibratedClassifierCV(quick(steps=60, labels="mood"), cv=2).fit(FRAME, MOOD)
+    assert roc_auc_score(MOOD == "high", calibrated.predict_proba(FRAME)[:, 0]) > 0.8
+    table = calibrated.calibrated_classifiers_[0].estimator.predict_proba(FRAME)
+    for use in (lambda t: t.T, lambda t: t.agg(["min", "max"], axis=1), lambda t: t.describe()):
+        assert use(table).to_csv() == use(pd.DataFrame(table)).to_csv()
 
 
 def test_two_levels_have_an_auc_and_no_label_has_no_classes(fit):
