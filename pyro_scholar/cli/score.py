@@ -11,6 +11,7 @@ from argparse import ArgumentParser, Namespace
 
 import pyro_scholar as ps
 from pyro_scholar.cli import outputs, values
+from pyro_scholar.errors import InputError
 
 TABLES = {"scores": "table", "overall": "overall", "agreement": "agreement", "coded": "coded"}
 
@@ -28,6 +29,12 @@ def run(args: Namespace) -> None:
     paths = (
         {args.output / f"{name}.csv": part for name, part in TABLES.items()} if args.output else {}
     )
+    for folder in args.answers if args.output else ():
+        if args.output.resolve().is_relative_to(folder.resolve()):
+            raise InputError(
+                f"Every table in {str(folder)!r} is read as answers, so a result there would "
+                "replace or join them. Choose an -o outside it."
+            )
     outputs.check_files(paths, args)
     scores = ps.score_tasks(args.tasks, args.answers, **values.given(args, ["level"]))
     print(scores)

@@ -8,6 +8,7 @@ DIR/run_effects.csv. Run it again to go on, or to add a K or seeds.
   pyro-scholar search speeches.csv -k 10 20 30 --n-jobs 4 -o search
 """
 
+import io
 from argparse import ArgumentParser, Namespace
 
 import pyro_scholar as ps
@@ -51,11 +52,12 @@ def run(args: Namespace) -> None:
     if taken := [path for path in paths if path.exists() and not args.overwrite]:
         raise InputError(f"{str(taken[0])!r} is in the way, and is no search's. Choose another -o.")
     outputs.check_files(paths, args)
-    from pyro_scholar.core.files import replacing
+    from pyro_scholar.core.files import superseding, write_atomically
     from pyro_scholar.estimator import as_estimator
     from pyro_scholar.lifecycle.storage import restore_like
 
     corpus = inputs.read(args)
+    inputs.check_columns(corpus, args.weights, args.contrast and args.contrast[0])
     estimator = settings.estimator(args, corpus).set_params(verbose=not args.quiet)
     reference = as_estimator(restore_like(estimator, args.reference)) if args.reference else 0
     options = values.given(args, ["seeds", "resample", "cluster", "test_size", "n_jobs"])
@@ -63,19 +65,22 @@ def run(args: Namespace) -> None:
         result = ps.search(estimator, corpus, args.n_topics, folder=args.output, **options)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("To go on, run the same command.") from None
-    for path in paths:  # so that none is left that describes fewer runs
-        path.unlink(missing_ok=True)
-    ps.to_csv(result.table, runs)
-    ps.to_csv(topics := result.topics(reference), found)
-    with replacing(picture) as file:
-        ps.plots.search(result).savefig(file, format="png", dpi=150)
+    # All is made before an earlier file is touched, so that a mistyped flag costs none of them.
+    topics = result.topics(reference)
+    tables = {runs: result.table, found: topics}
+    if args.formula:
+        asked = values.given(args, ["contrast", "weights", "scale"])
+        tables[effects] = result.effects(args.formula, reference, **asked)
+    image = io.BytesIO()
+    ps.plots.search(result).savefig(image, format="png", dpi=150)
+    with superseding(paths):  # so that none is left that describes fewer runs
+        for path, table in tables.items():
+            ps.to_csv(table, path)
+        write_atomically(picture, image.getvalue())
     outputs.show(result.table)
     print(f"\nThe topics of {args.reference or 'run 0'}, and the other runs that have them:")
     for topic, rows in topics.groupby("topic"):
         counts = ", ".join(f"{r.found} of {r.of} at K={r.n_topics}" for r in rows.itertuples())
         print(f"{topic:5}  found in {counts}  {rows['words'].iloc[0]}")
-    if args.formula:
-        asked = values.given(args, ["contrast", "weights", "scale"])
-        ps.to_csv(result.effects(args.formula, reference, **asked), effects)
     written = ", ".join(path.name for path in paths if path.exists())
     outputs.announce(f"\nWrote {written} in {args.output}.", args)

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import os
+import platform
+import shutil
 import sys
-import time
 import uuid
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from pyro_scholar.errors import InputError
 
-_PARTIAL = f".{'[0-9a-f]' * 8}.partial"
+# An unfinished file is named for its machine and its process, which may since have been killed.
+_MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
+# The files that `superseding` removed, whose permissions go to those that take their places.
+_superseded: dict[Path, os.stat_result] = {}
 
 
 def check_writable(folder: Path) -> None:
     """Try a file in the nearest folder that exists, so that a refused command leaves nothing."""
-    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    # On a drive that is missing, none does.
+    nearest = next((path for path in (folder, *folder.parents) if os.path.lexists(path)), folder)
+    trial = _partial_in(nearest)
     try:
         # Not by tempfile, which on Windows takes a refusal for a name in use, and tries for ever.
-        (trial := _partial_in(nearest)).open("xb").close()
+        trial.open("xb").close()
         trial.unlink()
     except OSError as error:
         raise InputError(
@@ -31,21 +37,21 @@ def check_writable(folder: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """Open a new file that takes the place of `path` only once it is whole and on the disk."""
+def replacing(path: Path, like: Path | None = None) -> Iterator[BinaryIO]:
+    """Open a new file that takes the place of `path` only once it is whole and on the disk.
+
+    It has the permissions and the group of the file that was there, or else those of `like`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    sweep(path.parent)
+    _sweep(path.parent)
     partial = _partial_in(path.parent)
     try:
         with partial.open("xb") as file:
-            with suppress(OSError):  # a file system without locks, where nothing is swept either
-                _hold(file)
+            _copy_permissions(path if like is None or path.exists() else like, partial)
             yield file
             file.flush()
             os.fsync(file.fileno())
-            if sys.platform == "win32":  # which moves no open file
-                file.close()
-            partial.replace(path)
+        partial.replace(path)
     except OSError as error:
         if error.strerror and error.filename in (None, str(partial)):
             raise OSError(error.errno, error.strerror, str(path)) from None
@@ -54,20 +60,31 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    with replacing(path) as file:
+def write_atomically(path: Path, content: bytes, like: Path | None = None) -> None:
+    with replacing(path, like) as file:
         file.write(content)
 
 
-def sweep(folder: Path) -> None:
-    """Remove the unfinished files of writers that were killed. A living writer holds its own."""
-    for partial in folder.glob(_PARTIAL):
-        with suppress(OSError):
-            status = partial.stat()
-            if status.st_size or time.time() - status.st_mtime > 60:  # or it may not be held yet
-                with partial.open("ab") as file:
-                    _hold(file)
-                partial.unlink()
+@contextmanager
+def superseding(paths: Iterable[Path]) -> Iterator[None]:
+    """Remove the results that the work inside outdates. They come back if it raises an error.
+
+    They are out of sight before it starts, so a killed process leaves no old beside the new.
+    """
+    hidden = {path: _partial_in(path.parent) for path in paths if path.is_file()}
+    try:
+        for path, place in hidden.items():
+            _superseded[path.absolute()] = path.stat()
+            path.replace(place)
+        yield
+    except Exception:
+        for path, place in hidden.items():
+            with suppress(FileNotFoundError):
+                place.replace(path)
+        raise
+    finally:
+        for place in hidden.values():
+            place.unlink(missing_ok=True)
 
 
 @contextmanager
@@ -90,7 +107,6 @@ def claimed(place: Path, is_folder: bool, wait: bool = False) -> Iterator[None]:
     try:
         with lock:
             try:
-                sweep(folder)
                 yield
             finally:
                 with suppress(OSError):  # Windows removes it on release instead
@@ -102,12 +118,26 @@ def claimed(place: Path, is_folder: bool, wait: bool = False) -> Iterator[None]:
 
 
 def _partial_in(folder: Path) -> Path:
-    return folder / f".{uuid.uuid4().hex[:8]}.partial"
+    return folder / f".{_MACHINE}-{os.getpid()}-{uuid.uuid4().hex[:8]}.partial"
 
 
-def _hold(file: BinaryIO) -> None:
-    """Raise OSError if another has the file. On Windows, to have it open is to hold it."""
-    if sys.platform != "win32":
-        import fcntl
+def _sweep(folder: Path) -> None:
+    """Remove the unfinished files of this machine's processes that no longer run."""
+    for partial in folder.glob(f".{_MACHINE}-*-*.partial"):
+        from psutil import pid_exists  # which a command that writes little need not wait for
 
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        with suppress(OSError, ValueError):
+            if not pid_exists(int(partial.name.split("-")[1])):
+                partial.unlink()
+
+
+def _copy_permissions(earlier: Path, new: Path) -> None:
+    status = _superseded.pop(earlier.absolute(), None)
+    if earlier.exists():
+        status = earlier.stat()
+    # On Windows the mode says only whether a file is read-only, and the folder gives the rest.
+    if status is not None and sys.platform != "win32":
+        with suppress(OSError):  # The user may not be in that group.
+            shutil.chown(new, group=status.st_gid)
+        with suppress(OSError):  # Some file systems have no permissions.
+            new.chmod(status.st_mode & 0o777)

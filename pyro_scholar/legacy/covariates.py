@@ -58,7 +58,8 @@ def keep_columns(split: Split, names: list[str], least: int | None, flag: str) -
         table = split.tables[name]
         kept = list(table if least is None else table.columns[table.sum() > least])
         if dropped := [column for column in table if column not in kept]:
-            warn(f"{flag} {least} leaves out these columns of {name!r}: {listing(dropped)}.")
+            note = f"{flag} {least} leaves out these columns of {name!r}: {listing(dropped)}."
+            split.corpus.account.notes.append(note)
         if kept:
             columns[name] = kept
         if not is_category(split, name):
@@ -79,6 +80,4 @@ def merge(first: Columns, second: Columns) -> Columns:
 def column_names(columns: Columns) -> list[str]:
     """The columns' own names, or NAME.COLUMN for those that two files share."""
     times = Counter(column for kept in columns.values() for column in kept)
-    if shared := [column for column in times if times[column] > 1]:
-        warn(f"Several files have the columns {listing(shared)}, so these are named FILE.COLUMN.")
     return [c if times[c] == 1 else f"{name}.{c}" for name, kept in columns.items() for c in kept]

@@ -85,7 +85,7 @@ def _run(command: ArgumentParser) -> None:
     add("--dev-folds", metavar="N", type=_whole(0), default=0, help="hold out one of N folds")
     add("--dev-fold", metavar="I", type=_whole(0), default=0, help="which one, from 0")
     add("--device", metavar="I", type=_whole(0), help="the GPU to train on (default: the CPU)")
-    add("--seed", metavar="N", type=_whole(0, 2**32), help="(default: random, and recorded)")
+    add("--seed", metavar="N", type=_whole(0, 2**32), help="(default: random, but for the folds)")
 
 
 def _npmi(command: ArgumentParser) -> None:

@@ -1,8 +1,10 @@
 """preprocess_data.py: from JSON Lines to counts, ids and one-hot fields."""
 
 import csv
+import glob
 import io
 import json
+import tempfile
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable
@@ -43,23 +45,13 @@ def main(args: Namespace) -> None:
 
     folder: Path = args.output
     vocabulary_path = folder / f"{args.train_prefix}{VOCABULARY}"
-    if _differs(vocabulary_path, vocabulary):
-        others = [path for path in sorted(folder.glob("*.npz")) if path.stem not in splits]
-        stale = [path for path in others if not path.with_suffix(VOCABULARY).exists()]
-        _warn_of_stale(stale, "the vocabulary has")
+    _move_aside(_outdated(folder, vocabulary_path, vocabulary, splits, args.label), folder)
     write_json(vocabulary_path, vocabulary)
     for prefix, split in splits.items():
-        changed = _differs(folder / f"{prefix}.ids.json", split.ids)
         write_json(folder / f"{prefix}.ids.json", split.ids)
         _write_counts(folder / f"{prefix}.npz", split, vocabulary)
-        written = {
-            path
-            for field in args.label
-            for path in _write_field(folder, prefix, field, split, levels[field])
-        }
-        if changed:
-            tables = [path for path in folder.glob("*.csv") if path.name.startswith(f"{prefix}.")]
-            _warn_of_stale(sorted(set(tables) - written), "the documents have")
+        for field in args.label:
+            _write_field(folder, prefix, field, split, levels[field])
 
 
 def _check_flags(args: Namespace) -> None:
@@ -69,29 +61,30 @@ def _check_flags(args: Namespace) -> None:
         raise InputError(f"The files of {clashes[0]!r} and '{clashes[0]}_vector' would clash.")
     if not args.test and args.test_prefix != "test":
         warn("--test-prefix has no effect without --test.")
-    if args.keep_num and args.keep_alphanum:
-        warn("--keep-num has no effect beside --keep-alphanum, which keeps numbers too.")
-    if args.seed is not None:
-        warn("--seed has no effect, because nothing in preprocessing is random.")
 
 
 def _read(path: Path, tokenizer: Tokenizer, fields: list[str]) -> Documents:
-    where, ids, words = repr(str(path)), [], []
+    where = repr(str(path))
+    lines, ids, words = [], [], []
     values: dict[str, list[Any]] = {field: [] for field in fields}
     # str.splitlines would also split at U+2028, which JSON strings may hold.
     for line, content in enumerate(read_text(path).split("\n"), start=1):
         if content.strip():
             record = _record(content, fields, f"Line {line} of {where}")
+            lines.append(line)
             ids.append(record.get("id"))
             words.append(Counter(tokenizer(record["text"] or "")))
             for field in fields:
                 values[field].append(record.get(field))
     if not ids:
         raise InputError(f"{where} has no documents.")
-    if absent := ids.count(None):
-        if absent < len(ids):
-            warn(f"{absent:,} documents of {where} have no id, so all its ids are row numbers.")
+    if ids.count(None) == len(ids):
         ids = [str(row) for row in range(len(ids))]
+    elif None in ids:
+        print(
+            f"{ids.count(None):,} documents of {where} have no id, and are named for their lines."
+        )
+        ids = [f"line-{line}" if id is None else id for line, id in zip(lines, ids, strict=True)]
     if repeated := [id for id, times in Counter(ids).items() if times > 1]:
         warn(f"{where} repeats the ids {listing(repeated, 5)}. Results cannot be joined on them.")
     return Documents(ids, words, values)
@@ -157,15 +150,12 @@ def _write_counts(path: Path, split: Documents, vocabulary: list[str]) -> None:
     )
     print(f"Wrote {path}: {len(rows):,} documents, {len(vocabulary):,} words.")
     if empty := [id for id, size in zip(split.ids, sizes, strict=True) if not size]:
-        warn(
-            f"{len(empty):,} of {len(rows):,} documents in {path.name} have no word of the "
-            f"vocabulary: {listing(empty, 5)}."
-        )
+        print(f"{len(empty):,} of them have no word of the vocabulary: {listing(empty, 5)}.")
 
 
 def _write_field(
     folder: Path, prefix: str, field: str, split: Documents, levels: list[Any]
-) -> tuple[Path, Path]:
+) -> None:
     one_hot, vector = (folder / f"{prefix}.{field}{end}.csv" for end in ("", "_vector"))
     values = split.fields[field]
     _write_csv(one_hot, levels, split.ids, ([int(v == level) for level in levels] for v in values))
@@ -175,11 +165,10 @@ def _write_field(
     else:
         vector.unlink(missing_ok=True)  # from a time when the field had two levels
     if absent := [id for id, value in zip(split.ids, values, strict=True) if value is None]:
-        warn(
+        print(
             f"{len(absent):,} documents have no {field!r}, so their rows in {one_hot.name} are "
             f"zeros: {listing(absent, 5)}."
         )
-    return one_hot, vector
 
 
 def _write_csv(path: Path, names: list[Any], ids: list[Any], rows: Iterable[list[Any]]) -> None:
@@ -197,10 +186,30 @@ def _differs(path: Path, values: list[Any]) -> bool:
     return False
 
 
-def _warn_of_stale(paths: list[Path], what: str) -> None:
-    # They are kept, because users put files of their own in this folder.
+def _outdated(
+    folder: Path,
+    vocabulary_path: Path,
+    vocabulary: list[str],
+    splits: dict[str, Documents],
+    fields: list[str],
+) -> list[Path]:
+    """Counts of another vocabulary and tables of other documents, which this run will not write."""
+    paths = []
+    if _differs(vocabulary_path, vocabulary):
+        others = (path for path in folder.glob("*.npz") if path.stem not in splits)
+        paths += [path for path in others if not path.with_suffix(VOCABULARY).exists()]
+    for prefix, split in splits.items():
+        if _differs(folder / f"{prefix}.ids.json", split.ids):
+            own = [f"{prefix}.{field}{end}.csv" for field in fields for end in ("", "_vector")]
+            tables = folder.glob(f"{glob.escape(prefix)}.*.csv")
+            paths += [path for path in tables if path.name not in own]
+    return sorted(paths)
+
+
+def _move_aside(paths: list[Path], folder: Path) -> None:
+    """They are not deleted, because users put files of their own in this folder."""
     if paths:
-        warn(
-            f"Since an earlier run {what} changed, so these files no longer match: "
-            f"{listing(path.name for path in paths)}. Make them again, or delete them."
-        )
+        place = Path(tempfile.mkdtemp(prefix="outdated-", dir=folder))
+        for path in paths:
+            path.rename(place / path.name)
+        print(f"Moved to {place}, as they no longer match: {listing(p.name for p in paths)}.")

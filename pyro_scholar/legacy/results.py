@@ -25,13 +25,12 @@ _ONCE = "beta bg beta_c beta_ci prior_w topics_to_labels"
 _EACH_SPLIT = ("theta.{}.npz", "pred_probs.{}.npz", "perplexity.{}.txt", "accuracy.{}.txt")
 
 
-def remove_earlier(folder: Path) -> None:
-    """So that the folder never holds the files of two fits."""
+def all_files(folder: Path) -> list[Path]:
+    """Those that any run may have written."""
     names = ["vocab.json", "topics.txt", "maw.txt", "sparsity.txt"]
     names += [f"{name}.npz" for name in _ONCE.split()]
     names += [form.format(split) for form in _EACH_SPLIT for split in ("train", "dev", "test")]
-    for name in names:
-        (folder / name).unlink(missing_ok=True)
+    return [folder / name for name in names]
 
 
 def write_weights(
@@ -91,7 +90,7 @@ def write_labels(fit: Scholar, folder: Path, label: str, splits: dict[str, Split
         write_arrays(folder / f"pred_probs.{name}.npz", pred_probs=probabilities)
         truth = split.tables[label].to_numpy()
         if not (known := truth.any(axis=1)).all():
-            warn(
+            print(
                 f"{(~known).sum():,} of {len(known):,} {name} documents have a row of zeros for "
                 f"{label!r}. They count as unlabelled, and have no part in the accuracy."
             )

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import secrets
+import sys
 import warnings
 from argparse import Namespace
 from pathlib import Path
 
-from pyro_scholar.core.files import check_writable
+from pyro_scholar.core.files import check_writable, superseding
 from pyro_scholar.errors import InputError, UnseenLevelWarning, warn
 from pyro_scholar.estimator import load
 from pyro_scholar.legacy import results
@@ -21,26 +22,29 @@ def main(args: Namespace) -> None:
     _check_folder(folder)
     if args.labels in (*args.prior_covars, *args.topic_covars):
         raise InputError(f"{args.labels!r} would predict itself. Make it a label or a covariate.")
+    # Runs that hold out one fold each must cut the same folds, with a seed or without.
+    fold_seed = args.seed or 0
     if args.seed is None:
-        if args.dev_folds and args.dev_fold:
-            warn("Without --seed each run shuffles anew, so the folds of several runs overlap.")
         args.seed = secrets.randbelow(2**31)
     whole = read_split(args, args.train_prefix)
     splits = {"train": whole}
     if args.dev_folds:
-        splits["train"], splits["dev"] = hold_out(whole, args.dev_folds, args.dev_fold, args.seed)
+        splits["train"], splits["dev"] = hold_out(whole, args.dev_folds, args.dev_fold, fold_seed)
     if args.test_prefix:
         splits["test"] = read_split(args, args.test_prefix, whole)
 
     columns = _columns(args, whole)
-    _settle_flags(args, columns, len(splits["train"].ids))
+    _settle_flags(args, columns)
     codings = {role: Coding.fit(kept, splits["train"]) for role, kept in columns.items()}
     names = {role: column_names(columns.get(role, {})) for role in ("prevalence", "content")}
+    for name in [name for name in splits if name != "dev"]:
+        print(f"{name}: {splits[name].corpus.account}", file=sys.stderr)
     print("Settings:", ", ".join(f"{k}={v}" for k, v in vars(args).items() if k != "command"))
     # The unseen levels are those that a minimum count left out, which has had its own note.
     with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
-        train(args, splits["train"], codings, _policies(columns, splits)).save(folder / "model")
-        results.remove_earlier(folder)
+        trained = train(args, splits["train"], codings, _policies(columns, splits))
+        with superseding(results.all_files(folder)):
+            trained.save(folder / "model")
         # Every file is read off the saved model, so that the two cannot disagree.
         fit = load(folder / "model")
         vectors = fit.schema_.word_vectors
@@ -57,9 +61,8 @@ def main(args: Namespace) -> None:
 def _check_folder(folder: Path) -> None:
     check_writable(folder)
     check_writable(folder / "model")
-    if (folder / "beta.npz").exists():
-        warn(f"The earlier result in {str(folder)!r} will be replaced once training ends.")
-    elif (folder / "documents.csv").exists() and (folder / "model").exists():
+    is_ours = (folder / "beta.npz").exists()
+    if not is_ours and (folder / "documents.csv").exists() and (folder / "model").exists():
         raise InputError(
             f"{str(folder)!r} holds a result of `pyro-scholar fit`. Choose another -o."
         )
@@ -83,7 +86,7 @@ def _columns(args: Namespace, split: Split) -> dict[str, Columns]:
     return {role: kept for role, kept in columns.items() if kept}
 
 
-def _settle_flags(args: Namespace, columns: dict[str, Columns], n_documents: int) -> None:
+def _settle_flags(args: Namespace, columns: dict[str, Columns]) -> None:
     """Say which flags can have no effect, and apply -r."""
     topic, prior = "--topic-covars", "--prior-covars"
     needs = [
@@ -103,11 +106,6 @@ def _settle_flags(args: Namespace, columns: dict[str, Columns], n_documents: int
         if {args.l1_topics, args.l1_topic_covars, args.l1_interactions} - {0, 1}:
             warn("-r sets every --l1 strength to 1, so the given strengths have no effect.")
         args.l1_topics = args.l1_topic_covars = args.l1_interactions = 1.0
-    if n_documents < args.batch_size:
-        warn(
-            f"The {n_documents:,} training documents are fewer than --batch-size, so an epoch is "
-            "one step on all of them."
-        )
 
 
 def _policies(columns: dict[str, Columns], splits: dict[str, Split]) -> dict[str, str]:

@@ -13,7 +13,7 @@ import pandas as pd
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.files import processed
 from pyro_scholar.data.metadata.levels import Levels
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, listing
 
 
 @dataclass
@@ -41,11 +41,8 @@ def read_split(args: Namespace, prefix: str, training: Split | None = None) -> S
     has_words = corpus.counts.getnnz(axis=1) > 0
     if not has_words.any():
         raise InputError(f"No document in {str(path)!r} has a word.")
-    if empty := [ids[row] for row in np.flatnonzero(~has_words)]:
-        warn(
-            f"{len(empty):,} of {len(ids):,} documents in {path.name} have no word, and are left "
-            f"out of all results: {listing(empty, 5)}."
-        )
+    empty = [f"id {ids[row]!r}" for row in np.flatnonzero(~has_words)]
+    corpus.account.leave_out("row", "no word", empty)
 
     tables, metadata = {}, {"id": ids}
     for name in dict.fromkeys(filter(None, [args.labels, *args.prior_covars, *args.topic_covars])):
@@ -127,8 +124,6 @@ def _in_training_order(
             f"{where} {problem}, and the training file's columns are {listing(names)}. Give both "
             "files the same column names."
         )
-    if not table.columns.equals(names):
-        warn(f"The columns of {where} differ from training, so they are matched by name.")
     table = table.reindex(columns=names, fill_value=0.0)
     if as_levels and not processed.is_one_hot(table):
         raise InputError(f"{where} must have zeros and at most one 1 in each row, as in training.")

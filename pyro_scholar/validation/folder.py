@@ -8,6 +8,7 @@ import json
 import math
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -107,9 +108,21 @@ def make_tasks(
         "topics": {topic: captions[topic] for topic in shown_topics(fit)},
         "tasks": [vars(task) | {"text": ""} for task in tasks],
     }
-    write_atomically(folder / KEY, json.dumps(key, indent=1).encode())
-    _write_for_coders(folder / "for_coders", {k: own for k, own in parts.items() if own}, mark)
+    files = _for_coders({kind: own for kind, own in parts.items() if own}, mark)
+    _write_all(folder, {KEY: json.dumps(key, indent=1).encode()} | files)
     return folder
+
+
+def _write_all(folder: Path, files: dict[str, bytes]) -> None:
+    """All or none, since a folder that has any of them is refused the next time."""
+    try:
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+    except BaseException:
+        for name in files:
+            with suppress(OSError):
+                (folder / name).unlink()
+        raise
 
 
 def read_key(folder: str | os.PathLike[str]) -> tuple[dict[str, Task], dict[int, str]]:
@@ -137,16 +150,15 @@ def _categories(categories: Any) -> list[str]:
     return names
 
 
-def _write_for_coders(folder: Path, parts: dict[str, list[Task]], mark: str) -> None:
+def _for_coders(parts: dict[str, list[Task]], mark: str) -> dict[str, bytes]:
     sections = [
         dict(zip(["title", "instruction", "question"], WORDING[kind], strict=True), tasks=tasks)
         for kind, tasks in parts.items()
     ]
     data = {"store": f"pyro-scholar:tasks:{mark}"}
     context = {"title": "Reading tasks", "parts": sections, "data": data}
-    write_atomically(folder / "tasks.html", render("tasks.html", ["tasks.js"], context))
-    for kind, tasks in parts.items():
-        write_atomically(folder / f"{kind}.xlsx", _workbook(kind, tasks))
+    files = {"for_coders/tasks.html": render("tasks.html", ["tasks.js"], context)}
+    return files | {f"for_coders/{kind}.xlsx": _workbook(kind, own) for kind, own in parts.items()}
 
 
 def _workbook(kind: str, tasks: list[Task]) -> bytes:

@@ -80,7 +80,7 @@ def test_stop_lists(capsys):
 
 def test_files_have_the_scripts_layout(capsys):
     assert preprocess("--test test.jsonlist --label party,year") == 0
-    assert "'007'" in capsys.readouterr().err  # the document with no word
+    assert "'007'" in capsys.readouterr().out  # the document with no word
     texts = {
         path.name: path.read_bytes() for path in Path("out").iterdir() if path.suffix != ".npz"
     }
@@ -127,25 +127,30 @@ def test_vocabulary_limits(flags, vocabulary):
         ({"text": "oats"}, "--label parti", 2, "No document has a value for 'parti'"),
         ({"text": "oats"}, "--min-doc-count 9", 2, "No words are left"),
         ({"text": "oats"}, "--test test.jsonlist --test-prefix train", 2, "must differ"),
-        ({"text": "oats"}, "", 0, "ids are row numbers"),
+        ({"text": "oats"}, "", 0, "named for their lines"),
         ({"text": None, "id": "a"}, "", 0, "repeats the ids 'a'"),
         ({"text": "oats", "id": "z"}, "--label party", 0, "train.party.csv are zeros: 'z'"),
-        ({"text": "oats", "id": "z"}, "--seed 1", 0, "--seed has no effect"),
     ],
 )
 def test_odd_input_gets_a_message(capsys, record, flags, status, message):
     assert preprocess(flags, [*TRAIN, record]) == status
-    assert message in capsys.readouterr().err
+    assert message in "".join(capsys.readouterr())
     assert Path("out").exists() == (status == 0)
 
 
-def test_files_of_an_earlier_run_are_named(capsys):
+def test_one_missing_id_leaves_the_others():
+    preprocess("", [*TRAIN, {"text": "oats"}])
+    assert list(ps.Corpus.read("out").ids) == ["b,1", "007", "a", "line-4"]
+
+
+def test_files_that_no_longer_match_are_moved_aside():
     preprocess("--test test.jsonlist --label party")
-    capsys.readouterr()
-    preprocess("", TRAIN[:1])
-    notes = capsys.readouterr().err
-    assert "'test.npz'" in notes
-    assert "'train.party.csv'" in notes
+    stale = Path("out/test.npz").read_bytes()
+    preprocess("", [{"text": "four other words here"}])  # a vocabulary of the same size
+    [place] = Path("out").glob("outdated-*")
+    names = ["test.npz", "train.party.csv", "train.party_vector.csv"]
+    assert sorted(path.name for path in place.iterdir()) == names
+    assert (place / "test.npz").read_bytes() == stale and not Path("out/test.npz").exists()
 
 
 def test_corpus_reads_a_processed_folder():
@@ -166,25 +171,35 @@ def test_corpus_reads_a_processed_folder():
 
 
 @pytest.mark.parametrize(
-    ("ids", "keys", "values", "message"),
+    ("ids", "keys", "name", "values"),
     [
-        (["a", "b", "c"], "c a b", [1, 2, 0], "matched by id"),
-        (["a", "b", "c"], "x y z", [0, 1, 2], "matched by position"),
-        (["0", "1", "2"], "0 2 5", [0, 1, 2], "matched by position"),
-        ([2, 0, 1], "0 1 2", [0, 1, 2], "could be row numbers"),
-        (["0", "1", "2"], "2 0 1", None, "with certainty"),
-        (["a", "a", "b"], "a b a", None, "with certainty"),
-        (["a", "b", "c"], "b c d", None, "with certainty"),
-        (["a", "b", "c"], "a b", None, "2 rows"),
+        (["a", "b", "c"], "c a b", "", [1, 2, 0]),
+        (["a", "b", "c"], "c z a b", "", [2, 3, 0]),
+        ([30, 10, 20], "10 20 30", "", [2, 0, 1]),
+        ([2, 0, 1], "0 1 2", "id", [2, 0, 1]),
+        (["0", "1", "2"], "2 0 1", "id", [1, 2, 0]),
+        (["a", "b", "c"], "1 2 3", "", [0, 1, 2]),
+        (["0", "1", "2"], "0 2 5", "", [0, 1, 2]),
+        (["09", "07", "08"], "9 7 8", "", [0, 1, 2]),
+        (["a", "b", "c"], "x y z", "", None),
+        ([2, 0, 1], "0 1 2", "", None),
+        (["0", "1", "2"], "2 0 1", "", None),
+        (["a", "a", "b"], "a b a", "", None),
+        (["a", "b", "c"], "b c d", "", None),
+        (["a", "b", "c"], "a b", "", None),
     ],
 )
-def test_rows_never_drift_from_their_documents(ids, keys, values, message):
+@pytest.mark.filterwarnings("error")
+def test_rows_never_drift_from_their_documents(ids, keys, name, values):
     preprocess()
     Path("out/train.ids.json").write_text(json.dumps(ids))
-    pd.DataFrame({"x": range(len(keys.split()))}, keys.split()).to_csv("out/train.x.csv")
-    with pytest.warns(ps.ScholarWarning, match=message):
-        metadata = ps.Corpus.read("out").metadata
-    assert (metadata["x"].tolist() if "x" in metadata else None) == values
+    index = pd.Index(keys.split(), name=name)
+    pd.DataFrame({"x": range(len(index))}, index).to_csv("out/train.x.csv")
+    if values is None:
+        with pytest.warns(ps.ScholarWarning, match="with certainty|2 rows"):
+            assert "x" not in ps.Corpus.read("out").metadata
+    else:
+        assert ps.Corpus.read("out").metadata["x"].tolist() == values
 
 
 def test_counts_from_scipy_are_read_and_damaged_ones_refused():

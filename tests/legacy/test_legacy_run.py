@@ -163,18 +163,24 @@ def test_apply_opens_the_model(data, output, tmp_path):
     np.testing.assert_allclose(scores.filter(like="topic_"), saved["theta"], atol=1e-4)
 
 
-def test_rows_and_columns_are_matched_by_name(data, copy, tmp_path, capsys):
+def test_rows_and_columns_are_matched_by_name(data, copy, tmp_path):
     for name in ("kind", "place", "flags"):
         table(data, "train", name)[::-1].to_csv(copy / f"train.{name}.csv")
         table(data, "test", name).iloc[:, ::-1].to_csv(copy / f"test.{name}.csv")
     for source, name in ((data, "clean"), (copy, "mixed")):
         flags = "--test test --label kind --topic-covars place,flags"
         assert run(source, tmp_path / name, flags) == 0
-    notes = capsys.readouterr().err
-    assert "matched by id" in notes
-    assert "matched by name" in notes
     for path in (tmp_path / "clean").glob("*.*"):
         assert path.read_bytes() == (tmp_path / "mixed" / path.name).read_bytes()
+
+
+def test_runs_without_a_seed_hold_out_different_folds(data, tmp_path):
+    held = []
+    for fold in "01":
+        words = f"legacy run {data} -o {tmp_path} -k 2 --epochs 1 --dev-folds 2 --dev-fold {fold}"
+        assert cli.main(words.split()) == 0
+        held += arrays(tmp_path / "theta.dev.npz")["ids"].tolist()
+    assert len(set(held)) == len(held) == 149
 
 
 def test_each_strength_shrinks_its_own_weights(data, tmp_path):

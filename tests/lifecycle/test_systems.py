@@ -80,6 +80,42 @@ def test_a_killed_writers_file_is_removed_and_a_living_ones_is_not(tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["b", "c"]
 
 
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    files.write_atomically(path := tmp_path / "a", b"old")
+    path.chmod(0o640)
+    files.write_atomically(path, b"new")
+    with pytest.raises(ZeroDivisionError), files.superseding([path]):
+        1 / path.exists()
+    assert path.read_bytes() == b"new"
+    with files.superseding([path]):
+        pass
+    assert not list(tmp_path.iterdir())
+    files.write_atomically(path, b"newer")
+    assert path.stat().st_mode & 0o777 == 0o640
+
+
+def test_a_missing_drive_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(os.path, "lexists", lambda path: False)
+    with pytest.raises(ps.InputError, match=r"Cannot write in .*results"):
+        files.check_writable(tmp_path / "results")
+
+
+def test_a_mistyped_formula_leaves_a_searchs_tables(folder):
+    table = pd.read_csv("data.csv").assign(side=["a", "b"] * 20)
+    table.to_csv("data.csv")
+    search = ["search", *FIT[1:], "--seeds", "2", "--formula"]
+    assert cli.main([*search, "side"]) == 0
+    before = {path: path.read_bytes() for path in folder.glob("*.*")}
+    assert cli.main([*search, "sied"]) == 2 and folder / "run_effects.csv" in before
+    assert {path: path.read_bytes() for path in folder.glob("*.*")} == before
+
+
+def test_scores_stay_out_of_a_folder_of_answers(folder, capsys):
+    (folder / "coded.csv").write_text("mine")
+    assert cli.main(["score", "tasks", "out", "-o", "out", "--overwrite"]) == 2
+    assert "outside it" in capsys.readouterr().err
+
+
 def test_a_checkpoint_that_cannot_be_written_is_named_and_the_fit_goes_on(tmp_path, monkeypatch):
     def too_large(descriptor):
         raise OSError(errno.EFBIG, "File too large")

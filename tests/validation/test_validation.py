@@ -169,3 +169,11 @@ def test_repeats_are_refused_and_ties_and_skips_are_noted(folder):
     contrary = answers.replace({"First": "Other", "Other": "First"})
     with pytest.warns(ps.ScholarWarning, match="evenly split on 200"):
         assert 70 < (ps.score_tasks(folder, [answers, contrary]).coded == "First").sum() < 130
+
+
+def test_tasks_that_could_not_be_written_can_be_made_again(fit, tmp_path):
+    (tmp_path / "for_coders").write_text("a file that is in the way")
+    with pytest.raises(OSError):
+        fit.make_tasks(tmp_path, n_documents=5, per_topic=1)
+    (tmp_path / "for_coders").unlink()
+    assert read_key(fit.make_tasks(tmp_path, n_documents=5, per_topic=1))[0]
