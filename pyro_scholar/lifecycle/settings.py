@@ -12,6 +12,8 @@ from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.text.vectorizer import Preprocessing
 from pyro_scholar.errors import InputError, Option, must_be
 
+MAX_TOPICS = 2_000  # The start, the verdict and some guides compare every pair of topics.
+
 # Settings of the estimator that are passed on to the model, if they are set.
 STORY = (
     "labels",
@@ -60,6 +62,8 @@ def as_dict(settings: Settings) -> dict[str, Any]:
 
 def check_settings(settings: Settings) -> None:
     check_whole("n_topics", settings.n_topics, 2)
+    if settings.n_topics > MAX_TOPICS:
+        raise must_be("n_topics", f"at most {MAX_TOPICS:,}, which is the limit", settings.n_topics)
     check_whole("refine_steps", settings.refine_steps, 0)
     seed = settings.random_state
     is_number = is_whole(seed, 0) and seed < 2**32

@@ -167,3 +167,8 @@ def test_an_unknown_keyword_among_known_ones_is_a_warning():
     with pytest.warns(ps.ScholarWarning, match="not in the vocabulary: 'zebra'"):
         model, _ = build("seeded", keywords=[["W001", "zebra"]])
     assert model.keywords.mask.nonzero().tolist() == [[0, 1]]
+
+
+def test_a_million_topics_are_refused_before_any_weight_is_made():
+    with pytest.raises(ps.InputError, match="n_topics= must be at most 2,000"):
+        ps.Scholar(1_000_000).fit(["army navy", "tax bank"] * 9)
