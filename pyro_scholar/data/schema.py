@@ -59,10 +59,10 @@ class CorpusSchema:
         self.reserved = 0
         # A fit keeps the precision that it was made with, whatever torch's default is later.
         self._dtype = self.tensors.get("word_counts", torch.empty(0)).dtype
+        self.reserve("topics", self.n_topics * self.n_words, "Use fewer topics or words.")
         # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
         self.start = torch.zeros(self.n_topics, self.n_words)
         self.start_centres: Tensor | None = None
-        self.reserve("topics", self.start.numel(), "Use fewer topics or words.")
         self.word_counts = self.tensor("word_counts", lambda: word_counts(self.counts))
         self.document_counts = self.tensor("document_counts", lambda: document_counts(self.counts))
         self.n_documents: int = self.remember("n_documents", lambda: self.counts.shape[0])
@@ -160,10 +160,9 @@ class CorpusSchema:
 
         A model reads the start of each text or, if the vectors are to be `observed`, the whole.
         """
-        embedder = self.embedder if observed else None
         key = f"{'whole ' * observed}embeddings {source}"
-        state = self.remember(key, lambda: Embeddings.fit(source, self.corpus, embedder))
-        return self._register(Embeddings(**state, embedder=embedder))
+        state = self.remember(key, lambda: Embeddings.fit(source, self.corpus, self.embedder))
+        return self._register(Embeddings(**state, is_whole=observed, embedder=self.embedder))
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A JSON value that is computed from the training corpus once, and saved."""

@@ -165,7 +165,7 @@ def _schema(
         embedder=Embedder(settings.device, settings.verbose),
     )
     if settings.word_vectors is not None:
-        vectors, covered = load_vectors(settings.word_vectors, vocabulary)
+        vectors, covered = load_vectors(settings.word_vectors, vocabulary, settings.device)
         schema.tensor("word_vectors", lambda: vectors)
         state = {"tuned": bool(settings.tune_word_vectors), "coverage": float(covered.mean())}
         schema.states["word_vectors"] = state

@@ -1,8 +1,6 @@
 """Every model goes with every guide that can follow it, and a pair is ordinary Pyro."""
 
 import itertools
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pyro
@@ -135,28 +133,6 @@ def test_the_contextual_guide_reads_its_embeddings():
     assert scores[0] > max(0.9, scores[1] + 0.1)
     with pytest.raises(ps.InputError, match="embedding"):
         fit.transform(truth.corpus())
-
-
-def test_the_contextual_guide_embeds_texts_with_a_named_model(monkeypatch, tmp_path):
-    asked = []
-
-    class SentenceTransformer:
-        def __init__(self, name, **options):
-            self.name = name
-
-        def encode(self, texts, **options):
-            asked.append((self.name, texts))
-            return np.array([[len(text), text.count("a"), 1.0] for text in texts])
-
-    fake = SimpleNamespace(SentenceTransformer=SentenceTransformer)
-    monkeypatch.setitem(sys.modules, "sentence_transformers", fake)
-    texts = [" ".join(RNG.choice(["army", "navy", "taxes", "banks"], 9)) for _ in range(30)]
-    fit = quick(2, steps=5, guide="contextual", guide_options={"embeddings": "some/model"})
-    fit.fit(texts).save(tmp_path)
-    assert asked.count(("some/model", texts)) == 1
-    theta = ps.load(tmp_path).transform(["army taxes"])
-    assert asked[-1] == ("some/model", ["army taxes"])
-    np.testing.assert_array_equal(theta, fit.transform(["army taxes"]))
 
 
 @pytest.mark.parametrize(

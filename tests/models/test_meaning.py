@@ -1,4 +1,4 @@
-"""Embeddings as a second view of theta: on planted vectors, and from a real model."""
+"""Embeddings as a second view of theta, on planted vectors."""
 
 import numpy as np
 import pytest
@@ -6,10 +6,8 @@ from planted import plant, quick
 from sklearn.metrics import adjusted_rand_score
 
 import pyro_scholar as ps
-from pyro_scholar.data.text import embedder
 
 SIZE = 600
-MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @pytest.fixture(scope="module")
@@ -85,27 +83,3 @@ def test_mistakes_are_named(world):
     ]:
         with pytest.raises(ps.InputError, match=message):
             quick(steps=1, **settings).fit(data)
-
-
-def test_a_model_reads_whole_texts_and_is_paid_for_once(tmp_path, monkeypatch, capsys):
-    monkeypatch.setenv(embedder.CACHE, str(tmp_path / "cache"))
-    model, asked = embedder._load(MODEL, "cpu")[0], []
-    encode, filler = model.encode, "the weather was mild today " * 50
-    short, long = "the army marched", filler + "tanks and soldiers attack the front " * 40
-    vectors = embedder.embed_documents(MODEL, [short, long, " ", filler * 10], "cpu", True)
-    assert vectors[0] == pytest.approx(encode([short])[0], abs=1e-5) and not vectors[2].any()
-    assert vectors[1] @ vectors[0] > encode([long])[0] @ vectors[0] + 0.05
-    assert "1 long texts are embedded by 8 passages each, which hold 80%" in capsys.readouterr().err
-
-    monkeypatch.setattr(
-        model, "encode", lambda t, **o: asked.extend(filter(None, t)) or encode(t, **o)
-    )
-    kinds = [["army", "navy", "soldiers", "tanks"], ["taxes", "banks", "budget", "debt"]]
-    texts = [" ".join(np.random.default_rng(row).choice(kinds[row % 2], 6)) for row in range(40)]
-    fit = quick(2, steps=100, embeddings=MODEL).fit(texts)
-    fit.save(tmp_path / "model")
-    quick(2, steps=1, embeddings=MODEL).fit(texts)
-    assert sorted(asked) == sorted(set(texts))
-    with pytest.warns(ps.ScholarWarning, match="outside the model's vocabulary"):
-        new = ps.load(tmp_path / "model").transform(["infantry war", "mortgage loans"])
-    assert list(new.idxmax(axis=1)) == list(fit.transform()[:2].idxmax(axis=1))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,9 +14,10 @@ from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.design import Design
 from pyro_scholar.data.metadata.factors import Cells
 from pyro_scholar.data.metadata.terms import Encoded
-from pyro_scholar.data.text.embedder import embed_documents
-from pyro_scholar.data.text.vectors import embed_texts
+from pyro_scholar.data.text.embedder import embed_documents, embed_starts, signature
 from pyro_scholar.errors import InputError, listing
+
+ROUNDING = 0.02  # of a vector's length: more than another device or half precision moves it
 
 
 class Rows(NamedTuple):
@@ -104,7 +105,7 @@ class Column(Covariates):
 
 @dataclass
 class Embedder:
-    """Where whole texts are embedded, and whether progress is shown. It is not saved."""
+    """Where texts are embedded, and whether progress is shown. It is not saved."""
 
     device: str = "cpu"
     verbose: bool = False
@@ -112,22 +113,32 @@ class Embedder:
 
 @dataclass
 class Embeddings:
-    """A vector for each document: a metadata column of vectors, or a model's name."""
+    """A vector for each document: a metadata column of vectors, or a model's name.
+
+    Attributes:
+        signature: The model's in training, by which another under its name is noticed.
+        is_whole: Whether a model reads the whole of each text, and not only its start.
+    """
 
     source: str
     is_column: bool
     size: int
-    embedder: Embedder | None = None
+    signature: list[float] | None = None
+    is_whole: bool = True
+    embedder: Embedder = field(default_factory=Embedder)
 
     @property
     def key(self) -> str:
-        return f"embeddings {self.source}" + " whole" * bool(self.embedder)
+        return f"embeddings {self.source} whole" if self.is_whole else f"embeddings {self.source}"
 
     @staticmethod
-    def fit(source: str, corpus: Corpus, embedder: Embedder | None) -> dict[str, Any]:
-        is_column = "/" not in source or has_column(corpus.metadata, source)
-        size = Embeddings(source, is_column, 0, embedder)._read(corpus[:1]).shape[1]
-        return {"source": source, "is_column": is_column, "size": size}
+    def fit(source: str, corpus: Corpus, embedder: Embedder) -> dict[str, Any]:
+        if "/" not in source or has_column(corpus.metadata, source):
+            size = Embeddings(source, True, 0)._read(corpus[:1]).shape[1]
+            return {"source": source, "is_column": True, "size": size}
+        size = embed_starts(source, [], embedder.device).shape[1]
+        numbers = signature(source, embedder.device)
+        return {"source": source, "is_column": False, "size": size, "signature": numbers}
 
     def encode(self, corpus: Corpus) -> np.ndarray:
         vectors = self._read(corpus) if len(corpus) else self.blank(0)
@@ -141,14 +152,25 @@ class Embeddings:
     def blank(self, size: int) -> np.ndarray:
         return np.zeros((size, self.size), np.float32)
 
+    def _check_model(self) -> None:
+        if self.signature is None:
+            return
+        then, now = np.array(self.signature), np.array(signature(self.source, self.embedder.device))
+        if then.shape != now.shape or np.linalg.norm(now - then) > ROUNDING * np.linalg.norm(then):
+            raise InputError(
+                f"The embedding model {self.source!r} is not the one that this fit was made with: "
+                "it gives other vectors. Put the earlier one back under that name, or fit again."
+            )
+
     def _read(self, corpus: Corpus) -> np.ndarray:
         # A search or a simulation keeps a model's vectors in a column that has its name.
         if not self.is_column and not has_column(corpus.metadata, self.source):
             if corpus.texts is None:
                 raise InputError(f"{self.source} embeds texts, and this corpus has none.")
-            if self.embedder:
+            self._check_model()
+            if self.is_whole:
                 return embed_documents(self.source, corpus.texts, **vars(self.embedder))
-            return embed_texts(self.source, corpus.texts)
+            return embed_starts(self.source, corpus.texts, self.embedder.device)
         cells = find_column(corpus.metadata, self.source).tolist()
         try:
             vectors = np.array(cells, np.float32)

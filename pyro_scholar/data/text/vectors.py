@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pyro_scholar.data.text.embedder import embed_starts
 from pyro_scholar.errors import InputError, listing
 
 MAX_DIMENSION = 20_000
@@ -44,7 +45,9 @@ _NUMBER = re.compile(rb"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf)", re.I)
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\ufffd]")
 
 
-def load_vectors(source: Source, vocabulary: Sequence[str]) -> tuple[Vectors, NDArray[np.bool_]]:
+def load_vectors(
+    source: Source, vocabulary: Sequence[str], device: str = "cpu"
+) -> tuple[Vectors, NDArray[np.bool_]]:
     """Vectors [V, dim], with zero rows for words the source lacks, and which words it has [V]."""
     if not len(vocabulary):
         raise InputError("Word vectors need a vocabulary, and this one is empty.")
@@ -61,7 +64,7 @@ def load_vectors(source: Source, vocabulary: Sequence[str]) -> tuple[Vectors, ND
         if _is_model(source, path):
             texts = [word.replace("_", " ") for word in vocabulary]
             name = str(path) if path.is_dir() else str(source)
-            return embed_texts(name, texts), np.ones(len(vocabulary), bool)
+            return embed_starts(name, texts, device), np.ones(len(vocabulary), bool)
         with path.open("rb") as raw:
             file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
             return _select(_entries(file, str(path)), vocabulary, str(path))
@@ -69,31 +72,6 @@ def load_vectors(source: Source, vocabulary: Sequence[str]) -> tuple[Vectors, ND
         raise InputError(f"{path} is cut short or damaged: {error}.") from None
     except OSError as error:
         raise InputError(f"Cannot read word vectors from {path}: {error.strerror}.") from None
-
-
-def load_encoder(name: str, **options: Any) -> Any:
-    """A sentence-transformers model, by name or folder."""
-    try:
-        from sentence_transformers import SentenceTransformer
-    except ImportError as error:
-        raise InputError(
-            f"{name!r} is taken for a sentence-transformers model, which needs an extra: "
-            f'pip install "pyro-scholar[embeddings]" ({error}).'
-        ) from error
-    try:
-        return SentenceTransformer(name, trust_remote_code=False, **options)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{name!r} is neither a vector file nor a sentence-transformers model that could be "
-            f"loaded: {error}"
-        ) from error
-
-
-def embed_texts(name: str, texts: Sequence[str]) -> Vectors:
-    """One vector for each text, from as much of its start as the model reads."""
-    # One text is always encoded, so that no texts give the shape [0, dim].
-    vectors = load_encoder(name).encode(list(texts) or [""], show_progress_bar=False)
-    return np.asarray(vectors, dtype=np.float32)[: len(texts)]
 
 
 def _is_model(source: object, path: Path) -> bool:

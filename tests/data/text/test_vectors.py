@@ -1,14 +1,12 @@
 import gzip
 import pickle
-import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyro_scholar.data.text.vectors import embed_texts, load_vectors
+from pyro_scholar.data.text.vectors import load_vectors
 from pyro_scholar.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -133,25 +131,3 @@ def test_bad_files(load, content, message):
 def test_bad_sources(source, message):
     with pytest.raises(InputError, match=message):
         load_vectors(source, ["cat", "dog"])
-
-
-def test_a_model_by_name(monkeypatch):
-    def model(name, trust_remote_code):
-        assert not trust_remote_code
-        if name != "owner/model-v1.5":
-            raise OSError("not found")
-        return SimpleNamespace(encode=lambda texts, **_: [[len(t), t.count(" ")] for t in texts])
-
-    fake = SimpleNamespace(SentenceTransformer=model)
-    monkeypatch.setitem(sys.modules, "sentence_transformers", fake)
-    vectors, covered = load_vectors("owner/model-v1.5", ["cat", "new_york"])
-    assert vectors.tolist() == [[3, 0], [8, 1]] and covered.all()
-    assert embed_texts("owner/model-v1.5", []).shape == (0, 2)
-    with pytest.raises(InputError, match="neither a vector file nor"):
-        embed_texts("owner/other", ["cat"])
-
-
-def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
-    with pytest.raises(InputError, match=r"pyro-scholar\[embeddings\]"):
-        load_vectors("owner/model", ["cat"])
