@@ -95,7 +95,7 @@ def _add_preprocessing(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "from texts to words", "A LIST is 'one,two,three', or a file with one entry on a line."
     ).add_argument
-    add("--stop-words", metavar="LIST", help="or a language, or none (default: english)")
+    add("--stop-words", metavar="LIST", help="or a language, or none (default: auto)")
     add("--extra-stop-words", metavar="LIST", help="words to drop as well")
     add("--min-length", metavar="N", type=int, help="the fewest characters in a word")
     add("--min-df", metavar="N", type=values.number, help="keep words in at least N documents")

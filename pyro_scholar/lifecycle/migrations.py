@@ -8,6 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.lifecycle.coding_migrations import migrate_coding, migrate_rules
 
 FORMAT = 2
 _RENAMED_IN_2 = {
@@ -20,6 +21,7 @@ def migrate_index(state: dict[str, Any]) -> dict[str, Any]:
     if state["format"] < 2 and state["model"].get("name") == "embeddings":
         settings = state["settings"]
         settings["model_options"] = {"normalise": False} | (settings["model_options"] or {})
+    migrate_coding(state)
     return state
 
 
@@ -37,7 +39,7 @@ def released_vectorizer(search: Path) -> dict[str, Any] | None:
     for path in sorted(search.glob("*/model.json")):
         with suppress(ValueError, KeyError, TypeError):  # a damaged run is named when it is loaded
             if (state := json.loads(path.read_bytes()))["format"] < 2:
-                return state["vectorizer"]
+                return migrate_rules(state["vectorizer"])
     return None
 
 
@@ -46,6 +48,9 @@ def migrate_identity(saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, A
     same = Recipe(**saved["recipe"]) == Recipe(**ours["recipe"])
     saved = saved | {"recipe": ours["recipe"] if same else None}
     saved["preprocessing"] = {"stem": None, "keep": []} | saved["preprocessing"]
+    lists = [each["preprocessing"]["stop_words"] for each in (saved, ours)]
+    if lists == ["english", "auto"]:  # the default, then and now. Other counts show in `data`.
+        saved["preprocessing"]["stop_words"] = "auto"
     for label, family in (saved["labels"] or {}).items():
         now = (ours["labels"] or {}).get(label)
         if isinstance(family, dict) and isinstance(now, dict):

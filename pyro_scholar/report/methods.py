@@ -152,8 +152,9 @@ def _preprocessing(fit: Fitted) -> list[str]:
     if any(map(SYLLABLE.search, fit.schema_.vocabulary)):
         short += f" ({_WIDTHS.get(segmenter, 'Chinese, Japanese and Korean exempt')})"
     removed = [short] * (options.min_length > 1)
-    if isinstance(stop, str):
-        removed.append(f"the {stop.title()} stop list")
+    removed += [f"the {name.title()} stop list" for name in vectorizer.rules["stop_lists"]]
+    if learned := vectorizer.rules["learned_stop_words"]:
+        removed.append(f"{len(learned)} function words that were found by their use in these texts")
     if words := [*(() if isinstance(stop, str) else stop or ()), *options.extra_stop_words]:
         removed.append(f"the stop word{'s' * (len(words) > 1)} {_quoted(words)}")
     sentences = [f"Texts were {split}."]

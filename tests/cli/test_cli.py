@@ -382,11 +382,9 @@ def test_real_refusals_name_flags(cells, flags, expected, capsys):
 
 
 def test_a_note_that_a_search_stored_names_its_flag_again(capsys):
-    texts = survey()["answer"].mask(np.arange(60) % 4 == 0, "wir sind mit dem Hund in der Stadt")
-    survey().assign(answer=texts).to_csv("other.csv", index=False)
+    survey().to_csv("other.csv", index=False)
     command = ["search", "other.csv", *QUICK, "--seeds", "2", "-o", "out"]
     assert run(*command) == 0
-    assert "Pass --stop-words german." in capsys.readouterr().err
     path = Path("out/k3-seed0", SCORES)
     notes = ["Plain steps=3.", ["Raise ", vars(Option("steps", 9)), "."]]
     path.write_text(json.dumps(json.loads(path.read_text()) | {"notes": notes}))

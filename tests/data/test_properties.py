@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.design import Design
-from pyro_scholar.data.text.languages import stop_list
+from pyro_scholar.data.text.languages import stop_lists
 from pyro_scholar.data.text.tally import Numbering
 from pyro_scholar.data.text.tokenizer import Tokenizer
 from pyro_scholar.errors import InputError
@@ -46,7 +46,7 @@ PIECES = ["The", "cat", "It", "l'eau", "we'll", "b2", "WWW.", "http://", "a@b.c"
 PIECES += ["bit.ly/x", ".com", ":innen", "(in)", ".e.s", "/-"]
 TEXTS = joined(st.sampled_from([*PIECES, *" '`-_.é’\xa0\x1f"]), st.characters(max_codepoint=127))
 TOKENIZERS = [
-    Tokenizer(stop_list("english")),
+    Tokenizer(stop_lists()["english"]),
     Tokenizer(min_length=0),
     Tokenizer(min_length=1, turkish=True),
     Tokenizer(phrases=["the cat"]),

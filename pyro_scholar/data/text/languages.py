@@ -1,64 +1,73 @@
-"""Stop lists, stems, and which language a text is in."""
+"""Which language a text is in, and a language's stop list and stems."""
 
-from __future__ import annotations
-
-from collections import Counter
+import re
+import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Any
 
-import numpy as np
 import Stemmer
+import stopwordsiso
+from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-from pyro_scholar.data.text.segmenters import cut_unspaced
-from pyro_scholar.data.text.tokenizer import Tokenizer, fold
 from pyro_scholar.errors import InputError, Option, listing, must_be
 
-UNSPACED = ("chinese", "japanese", "thai")
-SAMPLE, START = 500, 600  # texts, and characters of each, from which a corpus's languages are told
-FEWEST, LEAST_SHARE = 2, 0.15  # of a text's words, that must be on a list for it to be named
+MINORITY = 0.02  # of the texts. Fewer in one language are too few to make a topic.
+START = 1500  # characters of a text, from which its language is told
+_ENGLISH = re.compile(r"\b(?:the|and|that|with|this|you|which|have|what|would|any)\b")
+ENGLISH_SPACING = 600  # characters for each of those words. English prose has one in about 60.
+_WORD = re.compile(r"[^\W\d]{2}")
+_FOLDER = files(__package__) / "stopwords"
+_TABLES = tomllib.loads((_FOLDER / "languages.toml").read_text("utf-8"))
 
 
 @cache
-def _stop_lists() -> dict[str, frozenset[str]]:
-    paths = sorted((files(__package__) / "stopwords").iterdir(), key=str)
-    return {
-        path.name.removesuffix(".txt"): frozenset(path.read_text("utf-8").split())
-        for path in paths
-        if path.name.endswith(".txt")
-    }
+def stop_lists() -> dict[str, frozenset[str]]:
+    """By the language's name in English."""
+    lists = {}
+    for name, code in _TABLES["borrowed"].items():
+        content_words = _TABLES["content_words"].get(code, "").split()
+        lists[name] = frozenset(stopwordsiso.stopwords(code)).difference(content_words)
+    for path in _FOLDER.iterdir():
+        if path.name.endswith(".txt"):
+            lists[path.name.removesuffix(".txt")] = frozenset(path.read_text("utf-8").split())
+    return dict(sorted(lists.items()))
 
 
-def stop_list(languages: str) -> frozenset[str]:
-    """Give the stop words of a language, named in English, or of several joined by "+"."""
-    lists = _stop_lists()
-    if not set(names := split_names(languages)) <= lists.keys():
-        known = listing(lists, limit=len(lists))
-        advice = Option("stop_words"), f" to a list of words, None, or one of {known}."
-        raise InputError(f"There is no stop list for {languages!r}. Set ", *advice)
-    return frozenset().union(*(lists[name] for name in names))
+def has_whole_list(language: str) -> bool:
+    return language in stop_lists() and language not in _TABLES["partial"]
 
 
 def split_names(languages: str) -> list[str]:
-    return [name.strip() for name in languages.lower().split("+")]
+    """The languages in a setting such as "english+german", which must all have a list."""
+    names = [name.strip() for name in languages.lower().split("+")]
+    if not set(names) <= stop_lists().keys():
+        known = listing(stop_lists(), limit=len(stop_lists()))
+        advice = Option("stop_words"), f' to "auto", a list of words, None, or one of {known}.'
+        raise InputError(f"There is no stop list for {languages!r}. Set ", *advice)
+    return names
 
 
-def guess_languages(texts: Iterable[str]) -> list[str | None]:
-    """For each text, the language whose stop words it has most of, or None if it has few."""
-    tokenizer, owners, found = Tokenizer(segment=cut_unspaced), _owners(), list[str | None]()
-    for text in texts:
-        words = list(filter(None, tokenizer.words(text[:START])))
-        hits = Counter(name for word in words for name in owners.get(word, ()))
-        (name, best), (_, second) = [*hits.most_common(2), (None, 0), (None, 0)][:2]
-        found.append(name if best >= max(FEWEST, LEAST_SHARE * len(words), second + 1) else None)
+def guess_languages(texts: Sequence[str]) -> list[str | None]:
+    """Each text's language, or None if it is too short or too odd to tell."""
+    starts = [text[:START] for text in texts]
+    # The identifier takes a second to load, which a corpus in plain English is spared.
+    hits = [len(_ENGLISH.findall(text.lower())) for text in starts]
+    worded = [row for row, text in enumerate(starts) if _WORD.search(text)]
+    is_needed = sum(not hits[row] for row in worded) >= MINORITY * len(texts)
+    found: list[str | None] = [None] * len(texts)
+    for row in worded:
+        if hits[row] > len(starts[row]) / ENGLISH_SPACING:
+            found[row] = "english"
+        elif is_needed:
+            found[row] = _TABLES["names"].get(_identifier().classify(starts[row])[0])
     return found
 
 
-def language_shares(texts: Sequence[str]) -> dict[str, float]:
-    """The share of all texts that are known to be in each language, largest first."""
-    rows = np.sort(np.random.default_rng(0).permutation(len(texts))[:SAMPLE]).tolist()
-    counts = Counter(filter(None, guess_languages(texts[row] for row in rows)))
-    return {name: count / len(rows) for name, count in counts.most_common()}
+@cache
+def _identifier() -> Any:
+    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True, min_confidence=0.5)
 
 
 def stemmer(language: str) -> Callable[[Iterable[str]], list[str]]:
@@ -69,12 +78,3 @@ def stemmer(language: str) -> Callable[[Iterable[str]], list[str]]:
     return lambda words: [
         word if word.startswith(("#", "@")) else "_".join(stem(word.split("_"))) for word in words
     ]
-
-
-@cache
-def _owners() -> dict[str, list[str]]:
-    owners: dict[str, list[str]] = {}
-    for name, words in _stop_lists().items():
-        for word in set(map(fold, words)):
-            owners.setdefault(word, []).append(name)
-    return owners

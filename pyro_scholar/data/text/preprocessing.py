@@ -6,18 +6,11 @@ from numbers import Real
 from typing import Any
 
 from pyro_scholar.core.arguments import check_whole, is_whole
-from pyro_scholar.data.text.languages import (
-    UNSPACED,
-    language_shares,
-    split_names,
-    stemmer,
-    stop_list,
-)
+from pyro_scholar.data.text.languages import split_names, stemmer
 from pyro_scholar.data.text.marks import KEPT
 from pyro_scholar.data.text.segmenters import SEGMENTERS
-from pyro_scholar.errors import InputError, Option, listing, must_be, warn
-
-NOTABLE = 0.1  # of the texts, in a language whose function words would then fill some topics
+from pyro_scholar.data.text.stop_words import choose_stop_words
+from pyro_scholar.errors import InputError, Option, listing, must_be
 
 
 @dataclass(frozen=True)
@@ -25,7 +18,8 @@ class Preprocessing:
     """How texts become counts. The defaults are the paper's.
 
     Attributes:
-        stop_words: A language's name in English, several joined by "+", your own words, or None.
+        stop_words: "auto" for those of the texts' languages, a language's name in English, several
+            joined by "+", your own words, or None.
         extra_stop_words: Words to drop as well.
         min_length: The fewest characters in a token. A Chinese character or a katakana counts as
             two, and Korean is exempt.
@@ -41,7 +35,7 @@ class Preprocessing:
         keep: Any of "hashtags", "handles" and "emoji", which are then tokens as they stand.
     """
 
-    stop_words: str | Sequence[str] | None = "english"
+    stop_words: str | Sequence[str] | None = "auto"
     extra_stop_words: Sequence[str] = ()
     min_length: int = 3
     min_df: int | float = 2
@@ -54,10 +48,10 @@ class Preprocessing:
     keep: Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if isinstance(self.stop_words, str):
-            stop_list(self.stop_words)
-        elif self.stop_words is not None:
+        if not isinstance(self.stop_words, str | None):
             self._freeze("stop_words")
+        elif self.stop_words not in ("auto", None):
+            split_names(str(self.stop_words))
         self._freeze("extra_stop_words")
         if not isinstance(self.phrases, bool):
             self._freeze("phrases")
@@ -98,40 +92,21 @@ class Preprocessing:
 
 def resolve(options: Preprocessing, texts: Sequence[str] | None) -> dict[str, Any]:
     """The rules that a model is saved with. `entries` are stop words that a user typed."""
-    named, segmenter = options.stop_words, options.segmenter or "icu"
-    words, entries = set[str](), [*options.extra_stop_words]
+    named, entries = options.stop_words, set(options.extra_stop_words)
     if isinstance(named, str):
-        listed = split_names(named) + ["chinese"] * (segmenter == "chinese")
-        shares = language_shares(texts) if texts is not None else {}
-        if segmenter == "icu" and options.tokenizer is None:
-            listed += [name for name in shares if name in UNSPACED]
-        words |= stop_list("+".join(listed))
-        _warn_of_other_languages(shares, listed)
+        rules = choose_stop_words(named, texts or ())
     else:
-        entries += named or ()
-    return {
-        "stop_words": sorted({*words, *entries}),
+        rules = {"stop_words": [], "stop_lists": [], "learned_stop_words": [], "languages": {}}
+        entries.update(named or ())
+    return rules | {
+        "stop_words": sorted(entries.union(rules["stop_words"])),
         "min_length": int(options.min_length),
         "phrases": [],
-        "turkish": isinstance(named, str) and split_names(named) == ["turkish"],
+        "turkish": rules["stop_lists"][:1] == ["turkish"],
         "custom_tokenizer": options.tokenizer is not None,
-        "segmenter": None if options.tokenizer else segmenter,
-        "entries": sorted(
-            entry for entry in set(entries) if not entry.isascii() or not entry.isalpha()
-        ),
+        "segmenter": None if options.tokenizer else options.segmenter or "icu",
+        "entries": sorted(entry for entry in entries if not entry.isascii() or not entry.isalpha()),
         "keep": sorted(options.keep),
         "stem": options.stem,
-        "mend": True,
+        "repairs_words": True,
     }
-
-
-def _warn_of_other_languages(shares: dict[str, float], listed: list[str]) -> None:
-    present = {name: share for name, share in shares.items() if share >= NOTABLE}
-    if others := [name for name in present if name not in listed]:
-        best = "+".join(present)
-        found = " and ".join(f"{present[name]:.0%} in {name.title()}" for name in others)
-        warn(
-            f"The texts are at least {found}, whose stop words will fill the topics. Pass ",
-            Option("stop_words", best, f"Preprocessing(stop_words={best!r})"),
-            ".",
-        )

@@ -115,8 +115,8 @@ class Tokenizer:
     """Split a text into words, join the phrases, and drop what the rules exclude.
 
     `split` replaces the first step, and `segment` comes before it. Words in `keep` are exempt
-    from the rules, as are the `kinds` of `marks.KEPT`. Without `mend`, it is the first release's,
-    which leaves bare links and the marks inside words.
+    from the rules, as are the `kinds` of `marks.KEPT`. With `repairs_words`, a mark or a line break
+    inside a word does not cut it, and a link with no http:// leaves no fragments.
     """
 
     def __init__(
@@ -129,9 +129,10 @@ class Tokenizer:
         keep: Iterable[str] = (),
         segment: Segmenter | None = None,
         kinds: Collection[str] = (),
-        mend: bool = True,
+        repairs_words: bool = True,
     ) -> None:
-        self._kept, self._mend = marks.kept_pattern(kinds), mend
+        self._kept = marks.kept_pattern(kinds)
+        self._repairs_words = repairs_words
         self._stop_words = {fold(word.strip(), turkish) for word in stop_words}
         self._min_length, self._turkish = min_length, turkish
         self._split, self._segment, self._keep = split, segment, frozenset(keep)
@@ -157,7 +158,7 @@ class Tokenizer:
                 self._turkish
                 or "@" in text
                 or "://" in text
-                or (self._mend and marks.SIGNS.search(text))
+                or (self._repairs_words and marks.SIGNS.search(text))
             ):
                 plain = text.encode().translate(_PLAIN).decode()
                 text = text if "www " in plain else plain
@@ -231,7 +232,7 @@ class Tokenizer:
                 self.add_phrase((a, b))
 
     def _prepare(self, text: str) -> str:
-        text = strip_markup(marks.rejoin(text) if self._mend else text)
+        text = strip_markup(marks.rejoin(text) if self._repairs_words else text)
         if self._segment is None or text.isascii():
             return text
         parts = self._kept.split(text) if self._kept else [text]
@@ -250,10 +251,10 @@ class Tokenizer:
         if self._kept and len(parts := self._kept.split(_unlinked(chunk))) > 1:
             each = ((_tag(p),) if odd % 2 else self._find_words(p) for odd, p in enumerate(parts))
             return tuple(chain.from_iterable(each))
-        mend = self._mend and (not chunk.isascii() or marks.SIGNS.search(chunk))
-        chunk = (marks.unmark(chunk) if mend else chunk).translate(_APOSTROPHES)
+        repair = self._repairs_words and (not chunk.isascii() or marks.SIGNS.search(chunk))
+        chunk = (marks.unmark(chunk) if repair else chunk).translate(_APOSTROPHES)
         chunk = _ADDRESS.sub(".", chunk if chunk.isascii() else _IGNORED.sub("", chunk))
-        chunk = marks.BARE_LINK.sub(".", chunk) if mend and "." in chunk else chunk
+        chunk = marks.BARE_LINK.sub(".", chunk) if repair and "." in chunk else chunk
         words = [fold(word, self._turkish) for word in _WORD.findall(chunk)]
         # Interning lets all the cached chunks that hold a word share one string.
         return tuple(intern(_ELISION.sub("", word) if "'" in word else word) for word in words)

@@ -132,13 +132,30 @@ class Vectorizer:
         words = self._build_tokenizer().words
         return lambda text: self._stand_ins([word for word in words(text) if word])
 
+    def describe(self) -> dict[str, Any]:
+        """The languages and stop words of the training texts, as plain data.
+
+        Returns:
+            languages: The share of a sample of the texts that is in each, largest first. They are
+                looked for only if `stop_words` was "auto" or named a language.
+            stop_lists: The languages whose lists were used.
+            learned_stop_words: Those that were found by their use, where no list served.
+            n_stop_words: How many there are in all, with the user's own.
+        """
+        is_used = self.source == "texts"
+        return {
+            "languages": self.rules["languages"],
+            "stop_lists": self.rules["stop_lists"] if is_used else [],
+            "learned_stop_words": self.rules["learned_stop_words"],
+            "n_stop_words": len(self.rules["stop_words"]) if is_used else 0,
+        }
+
     def to_json(self) -> dict[str, Any]:
         return {"vocabulary": list(self.vocabulary), "source": self.source, **self.rules}
 
     @classmethod
     def from_json(cls, state: dict[str, Any], tokenizer: Splitter | None = None) -> "Vectorizer":
-        rules = {key: state[key] for key in _RULES}
-        rules |= {key: state.get(key, released) for key, released in _LATER_RULES.items()}
+        rules = {key: rule for key, rule in state.items() if key not in ("vocabulary", "source")}
         if tokenizer is not None and state["source"] == "texts" and not rules["custom_tokenizer"]:
             problem = "The model was fitted with the default tokeniser: omit "
             raise InputError(problem, Option("tokenizer"), ".")
@@ -178,15 +195,6 @@ class Vectorizer:
 
 
 _AS_GIVEN = ("counts", "matrix")
-_RULES = ("stop_words", "min_length", "phrases", "turkish", "custom_tokenizer")
-# With the values that a model saved before them keeps.
-_LATER_RULES: dict[str, Any] = {
-    "segmenter": None,
-    "entries": [],
-    "keep": [],
-    "stem": None,
-    "mend": False,
-}
 
 
 def _tokenizer(
@@ -197,7 +205,7 @@ def _tokenizer(
 ) -> Tokenizer:
     stop_words, min_length, turkish = rules["stop_words"], rules["min_length"], rules["turkish"]
     segment = SEGMENTERS[rules["segmenter"]]() if rules["segmenter"] else None
-    options = split, keep, segment, rules["keep"], rules["mend"]
+    options = split, keep, segment, rules["keep"], rules["repairs_words"]
     tokenizer = Tokenizer(stop_words, min_length, phrases, turkish, *options)
     for entry in rules["entries"]:
         tokenizer.add_stop_entry(entry)
@@ -249,10 +257,11 @@ def _warn_of_unused(options: Preprocessing, source: str) -> None:
     names += ["min_df", "max_df", "max_words", "stem"] if source in _AS_GIVEN else []
     # The default, and any value that switches the option off, asks for nothing.
     default = Preprocessing()
-    unused = [n for n in names if (value := getattr(options, n)) and value != getattr(default, n)]
-    if unused := [name for name in unused if (name, options.min_df) != ("min_df", 1)]:
-        kind = "Counts" if source in _AS_GIVEN else "Token lists"
-        warn(f"{kind} are used as given, so these options have no effect: {', '.join(unused)}.")
+    for name in names:
+        value = getattr(options, name)
+        if value and value != getattr(default, name) and (name, value) != ("min_df", 1):
+            kind = "Counts" if source in _AS_GIVEN else "Token lists"
+            warn(f"{kind} are used as given, so ", Option(name), " has no effect.")
 
 
 def _tally_texts(

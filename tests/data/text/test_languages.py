@@ -1,4 +1,4 @@
-"""Stems, scripts with no spaces, stop lists, and the marks and links among words."""
+"""Stems, scripts with no spaces, and the marks and links among words."""
 
 from pathlib import Path
 
@@ -7,7 +7,6 @@ import pytest
 from planted import quick
 
 import pyro_scholar as ps
-from pyro_scholar.data.text.languages import guess_languages, stop_list
 from pyro_scholar.data.text.vectorizer import Vectorizer
 
 GERMAN = "Die Regierung hat das Gesetz mit den Stimmen der Opposition und der Länder beschlossen"
@@ -91,29 +90,10 @@ def test_a_stem_is_shown_as_its_commonest_word_in_new_texts_too():
         ps.Preprocessing(stem="klingon")
 
 
-def test_stop_lists_keep_nouns_and_drop_function_words():
-    assert stop_list("french") & {"avions", "été", "cette", "comme", "être"} == {
-        "cette",
-        "comme",
-        "être",
-    }
-    assert "estado" not in stop_list("spanish") and {"the", "und"} < stop_list("English + german")
-
-
-def test_a_corpus_in_another_language_is_named():
-    assert guess_languages([GERMAN, ENGLISH, "tax reform", ""]) == ["german", "english", None, None]
-    with pytest.warns(ps.ScholarWarning, match="100% in German.*stop_words='german'"):
-        fitted([GERMAN] * 3)
-    with pytest.warns(ps.ScholarWarning, match="stop_words='english\\+german'"):
-        fitted([ENGLISH, ENGLISH, GERMAN])
-    assert "und" not in fitted([ENGLISH, GERMAN], stop_words="english+german")[0].vocabulary
-    assert "und" in fitted([GERMAN], stop_words=None)[0].vocabulary
-
-
 def test_topics_that_are_languages_are_pointed_out():
     rng = np.random.default_rng(0)
     texts = [" ".join(rng.choice(text.split(), 20)) for text in [GERMAN, ENGLISH] * 40]
-    fit = quick(2, steps=100, preprocessing=ps.Preprocessing(stop_words="english+german"))
+    fit = quick(2, steps=100)
     with pytest.warns(ps.ScholarWarning, match="hold one language each: . in (German|English); "):
         fit.fit(texts)
 

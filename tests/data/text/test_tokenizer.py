@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pyro_scholar.data.text.languages import stop_list
+from pyro_scholar.data.text.languages import stop_lists
+from pyro_scholar.data.text.preprocessing import Preprocessing
 from pyro_scholar.data.text.tokenizer import Tokenizer
 from pyro_scholar.errors import InputError
 
-ENGLISH = Tokenizer(stop_list("english"))
+ENGLISH = Tokenizer(stop_lists()["english"])
 
 
 @pytest.mark.parametrize(
@@ -51,17 +52,17 @@ def test_turkish_keeps_its_two_letters_i_apart():
 
 
 def test_stop_lists_are_short_and_named():
-    assert len(stop_list("English")) < 200
-    assert stop_list("english").isdisjoint({"bill", "interest", "well", "won"})
-    assert Tokenizer(stop_list("french"))("Nous sommes dans l'été d'une nation")[-1] == "nation"
-    assert Tokenizer(stop_list("german"))("Über den Fluss") == ["fluss"]
+    assert len(stop_lists()["english"]) < 200
+    assert stop_lists()["english"].isdisjoint({"bill", "interest", "well", "won"})
+    assert Tokenizer(stop_lists()["french"])("Nous sommes dans l'été d'une nation")[-1] == "nation"
+    assert Tokenizer(stop_lists()["german"])("Über den Fluss") == ["fluss"]
     with pytest.raises(InputError, match=r"'klingon'.*'english'.*'turkish'"):
-        stop_list("klingon")
+        Preprocessing(stop_words="klingon")
 
 
 def test_phrases_take_the_longest_match_and_stop_at_punctuation():
     phrases = ["New York", "new york times", "bill of rights", "covid-19"]
-    tokenize = Tokenizer(stop_list("english"), phrases=phrases)
+    tokenize = Tokenizer(stop_lists()["english"], phrases=phrases)
     tokens = tokenize("The Bill of Rights, New-York Times, COVID-19 in New York. Brand new. York")
     assert " ".join(tokens) == "bill_of_rights new_york_times covid_19 new_york brand new york"
 

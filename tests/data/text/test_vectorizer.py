@@ -132,7 +132,7 @@ def test_tokens_are_used_as_given():
     assert vectorizer.vocabulary == ["The", "a"]
     assert counts.matrix.toarray().tolist() == [[1, 1], [0, 0], [1, 2]]
     assert list(counts.status) == ["ok", "empty", "ok"]
-    with pytest.warns(ScholarWarning, match="no effect: extra_stop_words"):
+    with pytest.warns(ScholarWarning, match="extra_stop_words= has no effect"):
         fit(documents, extra_stop_words=["a"])
 
 

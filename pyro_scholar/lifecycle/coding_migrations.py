@@ -1,0 +1,28 @@
+"""How formats 1 and 2 coded texts and columns, in today's terms. See docs/format.md."""
+
+from typing import Any
+
+
+def migrate_coding(state: dict[str, Any]) -> None:
+    """Change a saved model's vectorizers and schema in place."""
+    preprocessing = state["settings"]["preprocessing"] or {"stop_words": "english"}
+    state["vectorizer"] = migrate_rules(state["vectorizer"], preprocessing["stop_words"])
+    for key, answer in state["schema"]["states"].items():
+        if key.startswith("words."):
+            answer["vectorizer"] = migrate_rules(answer["vectorizer"])
+
+
+def migrate_rules(rules: dict[str, Any], stop_words: Any = None) -> dict[str, Any]:
+    """A vectorizer's rules. Any that it lacks get the value by which its texts were cut."""
+    named = stop_words.lower().replace(" ", "").split("+") if isinstance(stop_words, str) else []
+    earlier = {
+        "segmenter": None,
+        "entries": [],
+        "keep": [],
+        "stem": None,
+        "repairs_words": rules.pop("mend", False),
+        "stop_lists": named,
+        "learned_stop_words": [],
+        "languages": {},
+    }
+    return rules | {name: rule for name, rule in earlier.items() if name not in rules}
