@@ -53,8 +53,9 @@ def _whole_file(source: Source, options: Options) -> list[dict[str, Any]]:
         rows = _decode(content)
         if isinstance(rows, dict):
             rows = _rows_of_object(rows, options.text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{source.where} is not valid JSON for a table: {error}.") from None
+    except (ValueError, TypeError, RecursionError) as error:
+        cause = str(error).removesuffix(".")
+        raise InputError(f"{source.where} is not valid JSON for a table: {cause}.") from None
     if not isinstance(rows, list) or not all(isinstance(row, dict | str) for row in rows):
         raise InputError(f"{source.where} must hold an array of {{...}}, one for each document.")
     return [row if isinstance(row, dict) else {options.text: row} for row in rows]
@@ -66,12 +67,14 @@ def _rows_of_object(content: dict[str, Any], text: str) -> list[Any]:
         is_array = isinstance(rows, list) and rows and isinstance(rows[0], dict)
         if is_array and column_name(rows[0], text):
             return rows
-    is_split = {"columns", "data"} <= content.keys()
-    data, columns = (content["data"], content["columns"]) if is_split else (content, None)
-    has_rows = any(isinstance(value, list | dict) for value in content.values())
-    frame = pd.DataFrame(data if has_rows else [data], columns=columns, dtype=object)
-    if column_name(frame, text) is None and column_name(frame.index, text):
-        frame = frame.T.reset_index(names="index" if column_name(frame.index, "id") else "id")
+    if {"columns", "data"} <= content.keys():
+        frame = pd.DataFrame(content["data"], columns=content["columns"], dtype=object)
+    elif all(isinstance(row, dict) and column_name(row, text) for row in content.values()):
+        return [{"index" if column_name(r, "id") else "id": key} | r for key, r in content.items()]
+    elif isinstance(content.get(column_name(content, text)), list | dict):
+        frame = pd.DataFrame(content, dtype=object)
+    else:
+        return [content]
     return frame.to_dict("records")
 
 

@@ -84,7 +84,7 @@ def _refuse_words_above_figures(table: Table, where: str) -> None:
     for name, word in first.items():
         below = table.metadata[name].iloc[1:DEPTH].dropna().astype(str)
         below = [cell for cell in below if cell.strip().lower() not in MISSING_WORDS]
-        is_word = word.strip() and word.strip().lower() not in MISSING_WORDS
+        is_word = any(map(str.isalpha, word)) and word.strip().lower() not in MISSING_WORDS
         if is_word and len(below) >= FEWEST and all(map(_FIGURES.fullmatch, below)):
             option = Option("missing", word, f"missing=[{word!r}] of Corpus.read")
             raise InputError(

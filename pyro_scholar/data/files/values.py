@@ -113,8 +113,8 @@ def as_number(text: str, mark: str) -> float:
     """An int or a float, or NaN if the text is no number with this decimal mark."""
     if not _KINDS[mark].fullmatch(text.strip()):
         return np.nan
-    plain = text.strip().translate(_AS_PYTHON[mark])
-    return int(plain) if plain.lstrip("+-").isdigit() else float(plain)
+    number = float(text.strip().translate(_AS_PYTHON[mark]))
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
 def _decimal_mark(surveys: Collection[Survey], separator: str | None) -> str | None:

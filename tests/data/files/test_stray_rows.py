@@ -60,7 +60,8 @@ def test_headings_are_found_in_a_shuffled_frame_and_a_series_still_matches():
 def test_words_above_a_column_of_figures_are_refused(read):
     with pytest.raises(InputError, match=r"(line 2|index 0) has 'Your age' .* headings"):
         read("group,text,age\nYour group,Why?,Your age\n" + ROWS)
-    assert len(read("group,text,age\na,first,n/a\n" + ROWS)) == 7
+    for blank in ("n/a", "-"):
+        assert len(read(f"group,text,age\na,first,{blank}\n{ROWS}")) == 7
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,8 @@ def test_long_cells_leave_the_csv_module_as_it_was(read):
         ("id\tbody\n1\ta\n2\tb\n", "a.txt", "no column 'text'.*header=0"),
         ("text,n\na,1\nb,2,3\n", "a.txt", "Line 3 .* 3 fields"),
         ("id,text\n1,a,b\n2,c,d\n", "a.csv", "Line 2 .* 3 fields"),
+        ("{}", "a.json", "no documents"),
+        ('{"columns": 1, "data": 2}', "a.json", "not valid JSON for a table"),
         ('[{"text": "a"}, 3]', "a.json", "array of"),
         ('[{"text": "a"},\n{"text": }]', "a.json", "not valid JSON.*line 2"),
         *(("id,text\n", f"a.{end}", "not a readable") for end in ("xls", "ods", "dta", "sav")),
