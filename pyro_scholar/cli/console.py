@@ -1,5 +1,6 @@
 """What the user sees: plain notes, flags in place of Python's options, and streams that last."""
 
+import errno
 import os
 import shlex
 import sys
@@ -13,6 +14,7 @@ from pyro_scholar.errors import Message, Option, ScholarWarning
 
 # Every other flag is the option's own name, with hyphens. One that is repeated is singular.
 _RENAMED = {"n_topics": "-k", "random_state": "--seed", "labels": "--label"}
+_CLOSED_PIPE = (errno.EPIPE, errno.EINVAL)  # Windows gives the second
 
 
 def with_flags(message: object, options: Collection[str]) -> str:
@@ -66,7 +68,10 @@ class _Forgiving:
         try:
             self.stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
             self.stream.flush()
-        except BrokenPipeError:  # Python flushes again at exit, and that must go somewhere too.
+        except OSError as error:
+            if error.errno not in _CLOSED_PIPE:
+                raise
+            # Python flushes again at exit, and that must go somewhere too.
             os.dup2(os.open(os.devnull, os.O_WRONLY), self.stream.fileno())
         return len(text)
 

@@ -1,6 +1,7 @@
 """Users' files, other processes, and what can be imitated of other systems."""
 
 import errno
+import io
 import os
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from planted import plant, quick
 
 import pyro_scholar as ps
 from pyro_scholar import cli
+from pyro_scholar.cli import console
 from pyro_scholar.core import files, memory
 from pyro_scholar.inference import checkpoint
 from pyro_scholar.lifecycle.identity import contents
@@ -98,6 +100,21 @@ def test_a_missing_drive_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(os.path, "lexists", lambda path: False)
     with pytest.raises(ps.InputError, match=r"Cannot write in .*results"):
         files.check_writable(tmp_path / "results")
+
+
+def test_a_pipe_that_was_closed_on_windows_ends_nothing(tmp_path, monkeypatch):
+    tries = []
+
+    class Closed(io.TextIOWrapper):
+        def write(self, text):
+            tries.append(text)
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    with Closed((tmp_path / "pipe").open("wb")) as stream:
+        monkeypatch.setattr(sys, "stdout", stream)
+        with console.forgiving_streams():
+            print("topics", end="")
+    assert "topics" in tries
 
 
 def test_a_mistyped_formula_leaves_a_searchs_tables(folder):
