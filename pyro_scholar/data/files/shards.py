@@ -1,6 +1,6 @@
 """A folder of tables that are the shards of one corpus, of which a process may read only some.
 
-Nothing else in this folder knows of several processes.
+All that the processes tell each other while they read is here.
 """
 
 from __future__ import annotations

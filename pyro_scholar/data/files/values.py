@@ -48,6 +48,8 @@ class Survey(NamedTuple):
 def mask(column: pd.Series, codes: Iterable[str]) -> pd.Series:
     """Make missing the cells that are blank or hold one of the codes."""
     blanks = {"", *map(_spelling, codes)}
+    if len(blanks) == 1 and column.dtype.kind != "O":
+        return column
     if isinstance(column.dtype, pd.CategoricalDtype):
         levels = [level for level in column.cat.categories if _spelling(level) in blanks]
         return column.cat.remove_categories(levels)
