@@ -21,6 +21,9 @@ MOST_NEIGHBOURS = 150
 SPECIFIC = 0.7  # a further power of idf, for judging which documents are alike
 WORDS = 1.3  # the weight of a document's own words, beside that of its neighbours
 WORDS_BESIDE_VECTORS, LSA_BESIDE_VECTORS = 0.5, 0.7
+# Different words, from which on LSA has that weight in full. It places a headline by one or two of
+# its words, and would outvote the embedding, which reads them all.
+ENOUGH_FOR_LSA = 50
 
 
 class _Quick(sparse.csr_matrix):
@@ -65,7 +68,9 @@ def by_neighbours(
     )
     places, own = normalize(left * values), WORDS
     if vectors is not None:
-        places = normalize(np.hstack([normalize(vectors[rows]), LSA_BESIDE_VECTORS * places]))
+        trust = (specific.getnnz(axis=1)[:, None] / ENOUGH_FOR_LSA).clip(max=1)
+        places = np.hstack([normalize(vectors[rows]), LSA_BESIDE_VECTORS * trust * places])
+        places = normalize(places)
         own = WORDS_BESIDE_VECTORS
     graph = _neighbours(places, int(np.clip(len(rows) / max(rank, 8), 1, MOST_NEIGHBOURS)))
     both = sparse.hstack([graph, own * weights[rows]], "csr", np.float32)
