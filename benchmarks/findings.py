@@ -1,12 +1,13 @@
 """Does `effects` find what is not there, and what is? On real texts.
 
-    python benchmarks/findings.py DATA_FOLDER [--cases coins placebo experiment]
+    python benchmarks/findings.py DATA_FOLDER [--cases coins letters placebo outcomes experiment]
 
 The folder holds poliblog.csv.gz and gadarian.csv.gz.
 """
 
 import argparse
 import warnings
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -31,13 +32,47 @@ def coins(folder, fits=20):
         for seed in range(fits):
             frame = pd.DataFrame({"coin": rng.integers(2, size=len(unit))[unit], "unit": unit})
             model = fit(20, corpus.with_metadata(frame), prevalence="C(coin)", random_state=seed)
-            table = model.effects("C(coin)", cluster="unit" if name == "president" else None).table
+            table = model.effects("C(coin)").table
             found.append(table[["p_value", "p_adjusted"]] < 0.05)
         rows[f"a coin for each {name}"] = {
             "tests with p < 0.05": np.mean([each["p_value"] for each in found]),
             "fits with an adjusted one": np.mean([each["p_adjusted"].any() for each in found]),
         }
     return pd.DataFrame(rows).T
+
+
+def letters(folder, draws=50):
+    """The same for a coin for each of 100 posts, which are sent ten times with a word added."""
+    posts, rng = pd.read_csv(folder / "poliblog.csv.gz")["text"], np.random.default_rng(0)
+    words, rows = " ".join(posts[:100]).split(), {}
+    for length in (15, 150):
+        sent = [" ".join(rng.permutation(post.split())[:length]) for post in posts[:100]]
+        frame = pd.DataFrame({"text": [f"{t} {rng.choice(words)}" for t in np.repeat(sent, 10)]})
+        model = fit(8, frame)
+        coins = (rng.integers(2, size=100).repeat(10) for _ in range(draws))
+        tables = [model.effects("coin", frame.assign(coin=coin)).table for coin in coins]
+        rows[f"{length} words"] = {"tests with p < 0.05": (pd.concat(tables).p_value < 0.05).mean()}
+    return pd.DataFrame(rows).T
+
+
+def outcomes(folder, corpora=5):
+    """The slope of an outcome on a share, whose truth is 1, in 2,000 mixtures of four topics."""
+    rng, rows = np.random.default_rng(2), []
+    for kind, length, _ in product(("even", "bursty"), (100, 25, 8), range(corpora)):
+        theta = rng.dirichlet([0.5] * 4, 2000)
+        rates = theta @ rng.dirichlet([0.1] * 300, 4)
+        if kind == "bursty":
+            rates = rng.gamma(30 * rates + 1e-9) + 1e-12
+        counts = rng.multinomial(length, rates / rates.sum(axis=1, keepdims=True))
+        frame = pd.DataFrame({"y": theta[:, 0] + rng.normal(0, 0.2, 2000)})
+        model = fit(4, ps.Corpus.from_counts(counts, None, frame))
+        row = model.outcome_effects("y").nlargest(1, "estimate").iloc[0]
+        share = model.shares().iloc[:, row["topic"]].fillna(0)
+        found = {"slope": 10 * row["estimate"], "half-width": 5 * (row["upper"] - row["lower"])}
+        found["covers"] = row["lower"] < 0.1 < row["upper"]
+        found["uncorrected"] = np.polyfit(share, frame["y"], 1)[0]
+        rows.append({"words": kind, "tokens": length} | found)
+    return pd.DataFrame(rows).groupby(["words", "tokens"], sort=False).mean()
 
 
 def placebo(folder, draws=50):
@@ -61,7 +96,7 @@ def experiment(folder):
     return table.assign(words=model.topics(5).groupby("topic")["word"].agg(" ".join))
 
 
-CASES = {case.__name__: case for case in (coins, placebo, experiment)}
+CASES = {case.__name__: case for case in (coins, letters, placebo, outcomes, experiment)}
 
 
 def main():

@@ -40,15 +40,16 @@ def categories(folder):
         train, test = table[: len(table) * 5 // 7], table[len(table) * 5 // 7 :]
         model = fit(20, train)
         counts = model.state_.counts.matrix
-        joined, lengths = counts[:500] + counts[500:1000], counts[:1000].sum(axis=1).A
+        unseen = model.state_.vectorizer.count(ps.Corpus.from_frame(test)).matrix
+        joined, lengths = unseen[:500] + unseen[500:1000], unseen[:1000].sum(axis=1).A
         joined = ps.Corpus.from_counts(joined, model.vocabulary_)
         for scale in SCALES:
             own, new = (np.nan_to_num(model.shares(part, scale)) for part in (train, test))
-            tokens = (own[:1000] * lengths).reshape(2, 500, -1).sum(axis=0)
+            tokens = (new[:1000] * lengths).reshape(2, 500, -1).sum(axis=0)
             expected = tokens / tokens.sum(axis=1, keepdims=True)
             rows[name, scale] = {
-                "effect": effect(own, train[column]),
-                "held out": effect(new, test[column]),
+                "effect": effect(new, test[column]),
+                "flattery": own.max(axis=1).mean() - new.max(axis=1).mean(),
                 "splice": abs(model.shares(joined, scale).to_numpy() - expected).sum(1).mean() / 2,
             }
         main = model.shares().fillna(0).to_numpy().argmax(axis=1)

@@ -31,7 +31,7 @@ class Amortized(AutoMessenger):
         self.n_topics, self.starts = schema.n_topics, parts.start_values(model, schema)
         wanted = schema.outcomes and schema.recipe.label_regressions
         regressions = variational.LabelRegressions(schema) if wanted else None
-        self.encoder = variational.make_encoder(schema, regressions)
+        self.encoder: Any = variational.make_encoder(schema, regressions)
         self.topic_form = variational.TopicForm(model, schema)
         self.has_aligned_head = False
         self.heads = nn.ModuleDict()
@@ -43,6 +43,8 @@ class Amortized(AutoMessenger):
     def __call__(self, batch: parts.Batch) -> Any:
         if structure := self.structure:
             structure.prepare()
+            if structure.needs_every_word:
+                self.encoder.add_embeddings()
         batch = self.sums.prepare(self, batch)
         self.encoding: variational.Encoding | None = None
         return super().__call__(batch)

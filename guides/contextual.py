@@ -6,7 +6,7 @@
 model. New documents need the same column, or are embedded by the same model.
 
 The story is unchanged, as in CombinedTM (Bianchi, Terragni and Hovy 2021). A model embeds only
-the start of a long text. It has seen words that completion perplexity hides, so compare guides by
+the start of a long text. Completion perplexity hides the embedding, so compare guides by
 `perplexity_bound`. For topics that follow the embeddings, use `Scholar(embeddings=...)` instead.
 """
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable
+from copy import deepcopy
 from functools import wraps
 from typing import Any, Self
 
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from pyro_scholar.analysis import likelihood, metrics, scoring
+from pyro_scholar.analysis import likelihood, metrics, results, scoring
 from pyro_scholar.analysis.checking import diagram, draws, latents, objective, posterior, simulation
 from pyro_scholar.analysis.checking import predictive_checks as checks
 from pyro_scholar.analysis.effects import estimates as effects
@@ -24,8 +25,9 @@ from pyro_scholar.analysis.topics import documents as topic_documents
 from pyro_scholar.analysis.topics import names, shares
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
+from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.errors import InputError, VerdictWarning, must_be, warn
-from pyro_scholar.lifecycle import recovery, scikit, storage
+from pyro_scholar.lifecycle import evaluation, recovery, scikit, storage
 from pyro_scholar.lifecycle.build import build_for_prior
 from pyro_scholar.lifecycle.search import run_search
 from pyro_scholar.lifecycle.settings import Settings
@@ -61,6 +63,9 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         missing_covariates: "error", "drop" to leave such rows out, "fill", or "latent".
         unseen_levels: "error", or "average" to give such rows no effect of that column.
         refine_steps: SVI steps on each document's own posterior, whenever one is scored.
+        cluster: A column of the units that were sampled or assigned, such as speakers, or False.
+            It is the default of every finding, and is saved. It has no part in training.
+        weights: A column of survey weights, in the same way.
         random_state: The seed. The same seed gives the same fit.
         verbose: Whether to show progress.
         device: Where to fit and score: "cpu" or "cuda".
@@ -76,7 +81,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         word_vector_coverage_: The share of the vocabulary that had a vector, or None.
         topic_names_: The topics' names, which are the columns of `transform`.
         model_, guide_, schema_: The Pyro pair, and what they were told of the corpus.
-        corpus_: The training documents. It is None in a loaded model.
+        corpus_: The training documents. It is None in a loaded or unpickled model.
     """
 
     def fit(
@@ -92,6 +97,11 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         training goes on from it, and ends with the same model as an unbroken run.
         """
         corpus = scikit.attach_target(as_corpus(data), self.labels, y)
+        for column in (self.cluster, self.weights):
+            if isinstance(column, str):
+                find_column(
+                    corpus.metadata, column
+                )  # a slip is refused now, and not after training
         self.state_ = train(self, corpus, checkpoint)
         if y is not None and len(self.schema_.outcomes) == 1:
             self.schema_.states[scikit.SORTED] = True
@@ -101,7 +111,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
 
     # Documents
     shares = shares.shares
-    documents = scoring.documents
+    documents = results.documents
     predict_words = scoring.predict_words
     top_documents = topic_documents.top_documents
 
@@ -137,7 +147,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     recover = recovery.recover
 
     # Measures
-    evaluate = metrics.evaluate
+    evaluate = evaluation.evaluate
     score = metrics.score
     log_likelihood = likelihood.log_likelihood
 
@@ -196,6 +206,23 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
             self._sklearn_output_config = {"transform": transform}  # which `clone` keeps
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle is often passed on, so it holds what `save` does, and no document."""
+        attributes = dict(super().__getstate__())
+        if "state_" in attributes:
+            attributes["state_"] = storage.without_documents(self)
+        return attributes
+
+    def __copy__(self) -> Self:
+        other: Any = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other: Any = object.__new__(type(self))
+        vars(other).update(deepcopy(vars(self), memo))
+        return other
+
     def __sklearn_tags__(self) -> Any:
         return scikit.describe(super().__sklearn_tags__(), self)
 
@@ -246,13 +273,16 @@ def search(
         seeds: How many seeds, counted from 0, or a list of them.
         resample: The share of the training part that each run draws, without replacement. At 1
             only the seed varies, which hardly moves the fast recipe and so is a weak check.
-        cluster: A column, such as speakers, whose levels are held out and drawn whole.
+        cluster: A column, such as speakers, whose levels are held out and drawn whole. The default
+            is the estimator's.
         test_size: The held-out share of the documents, or their count.
         folder: Where runs are kept. Those that it already holds are not fitted again.
         n_jobs: The number of processes, of one thread each, or -1 for one on every core.
     """
     if not isinstance(estimator, Scholar):
         raise InputError(f"The first argument must be a Scholar, not {type(estimator).__name__}.")
+    if cluster is None and isinstance(estimator.cluster, str):
+        cluster = estimator.cluster
     options = resample, cluster, test_size, folder, n_jobs
     states, scores, corpus, held_out = run_search(estimator, data, n_topics, seeds, *options)
     return Search(list(map(as_estimator, states)), scores, corpus, held_out, cluster)

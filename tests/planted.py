@@ -48,3 +48,9 @@ def quick(n_topics=4, steps=150, **settings):
     """An estimator that fits a planted corpus in a second or two."""
     recipe = ps.Recipe(steps=steps, batch_size=64, hidden_size=32, calibrate=False)
     return ps.Scholar(n_topics, **{"recipe": recipe, "verbose": False} | settings)
+
+
+def exact(n_topics=4, steps=150, **settings):
+    """The same under the exact recipe, whose latents can be read."""
+    recipe = ps.Recipe.exact(steps=steps, tolerance=0, batch_size=64, hidden_size=32)
+    return quick(n_topics, recipe=recipe, **settings)

@@ -18,6 +18,8 @@ from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.sites import Sites, is_per_document
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
+from pyro_scholar.data.files.options import Options
+from pyro_scholar.data.files.values import mask
 from pyro_scholar.data.frames import as_frame, is_frame
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.covariates import Embeddings
@@ -33,7 +35,8 @@ from pyro_scholar.inference.sampling import Noise
 from pyro_scholar.parts.schema import Schema
 
 FEW_DRAWS, MANY_DRAWS = 8, 64
-SCORING = ("refine_steps", "missing_covariates", "unseen_levels")  # they act after the fit too
+# The settings that act after the fit, and so may be changed then.
+SCORING = ("refine_steps", "missing_covariates", "unseen_levels", "cluster", "weights")
 
 
 class _OfState:
@@ -59,6 +62,8 @@ class Fitted:
     refine_steps: int
     missing_covariates: str
     unseen_levels: str
+    cluster: str | bool | None
+    weights: str | None
     device: str
     model_: Any = _of_state()
     guide_: Any = _of_state()
@@ -108,8 +113,11 @@ class Documents:
         kept = self.status[self.rows] == "ok"
         if not kept.any():
             raise InputError("No document has a word of the model's vocabulary.")
-        data = self.data.keep(kept)
-        return Documents(self.corpus, self.status, self.rows[kept], data, self.unknown_share)
+        return self.keep(kept)
+
+    def keep(self, kept: np.ndarray) -> Documents:
+        """Only those of `rows` that are under this mask."""
+        return replace(self, rows=self.rows[kept], data=self.data.keep(kept))
 
     def lack_given(self, outcome: Outcome) -> np.ndarray:
         """Which of `rows` lack a number that a label's likelihood is given, such as its trials."""
@@ -140,7 +148,22 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
         data = as_frame(data)
         text = text if has_column(data, text) or not has_column(data, "text") else "text"
         id = id if id is not None and has_column(data, id) else None
-    return as_corpus(data, text, id)
+    return _without_missing_codes(fit, as_corpus(data, text, id))
+
+
+def _without_missing_codes(fit: Fitted, corpus: Corpus) -> Corpus:
+    """A code that meant a missing value in the training file means that in all documents."""
+    codes = (fit.state_.origin.read_options or {}).get("missing")
+    if not codes or codes == (corpus.read_options or {}).get("missing"):
+        return corpus
+    options = Options(missing=codes)
+    masked = copy(corpus)
+    masked.metadata = corpus.metadata.copy()
+    for name, column in corpus.metadata.items():
+        if name != corpus.id_column and options.missing_in(name):
+            masked.metadata[name] = mask(column, options.missing_in(name))
+    masked.read_options = (corpus.read_options or {}) | {"missing": codes}
+    return masked
 
 
 def count(fit: Fitted, corpus: Corpus) -> Counts:

@@ -71,20 +71,19 @@ def columns_read(fit: Fitted, site: str) -> dict[str, list[str]]:
     return found
 
 
-def halfway_predictions(fit: Fitted, outcome: Outcome) -> np.ndarray:
+def check_reads_theta(fit: Fitted, outcome: Outcome) -> None:
     predictions = np.concatenate([_predicted(*run, outcome) for run in halfway(fit)])
     if np.ptp(predictions, axis=0).max() <= 1e-6 * min(outcome.sd, abs(predictions).max()):
         raise InputError(
             f"In this model the label {outcome.name!r} does not change with theta, so no topic "
             "can be credited with a prediction."
         )
-    return predictions
 
 
 def drivers(
     scorer: Scorer, outcome: Outcome, levels: np.ndarray, n: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Documents x levels x n: the topics with the largest effects, their shares and the effects."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Documents x levels x n: the topics with the largest effects, and those effects."""
     sites, levels = scorer.centre(), levels[scorer.batch.rows.cpu().numpy()]
     theta = sites["theta"]["value"]
     actual, effects = _predicted(scorer, sites, outcome), []
@@ -93,8 +92,7 @@ def drivers(
         effects.append(np.take_along_axis(actual - supposed, levels, 1))
     effect = np.stack(effects, -1)
     top = np.argsort(-np.abs(effect), kind="stable")[..., :n].copy()
-    shares = theta.cpu().numpy()[:, None]
-    return top, np.take_along_axis(shares, top, -1), np.take_along_axis(effect, top, -1)
+    return top, np.take_along_axis(effect, top, -1)
 
 
 def _behind(sites: Sites, theta: Tensor) -> dict[str, Tensor]:

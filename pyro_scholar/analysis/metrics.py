@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pyro_scholar.analysis.fitted import Fitted, count, prepare, read_corpus, scorers
+from pyro_scholar.analysis.fitted import Documents, Fitted, prepare, scorers
 from pyro_scholar.analysis.labels.metrics import label_metrics
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS, word_probabilities
@@ -21,40 +21,29 @@ from pyro_scholar.errors import warn
 TOP = 10
 
 
-def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, float]:
-    """Measure the fit on documents, which should be ones that it was not trained on.
-
-    Args:
-        reference: The corpus in which NPMI counts co-occurrence. By default it is `data`.
-
-    Returns:
-        perplexity_bound: An upper bound on perplexity, from the ELBO with 20 draws.
-        completion_perplexity: Of half of each document's tokens, given the other half.
-        npmi: The coherence of each topic's top ten words, averaged over topics.
-        npmi_used: The same, without the topics that the verdict calls barely used.
-        diversity: The share of those words that are distinct.
-        sparsity: The share of topic weights that are exactly zero.
-        n_documents, unknown_share: How many were scored, and the share of unknown tokens.
-        `LABEL.accuracy` and the like, for each label whose column the data has.
-    """
-    scored = prepare(fit, data).with_words()
-    counts, weights = scored.data.matrix, components(fit)
+def topic_measures(fit: Fitted, counts: sparse.csr_matrix) -> dict[str, float]:
+    """Those that describe the topics. NPMI counts co-occurrence in these documents."""
+    weights = components(fit)
     top = top_indices(weights, TOP)
-    co_occurring = counts if reference is None else count(fit, read_corpus(fit, reference)).matrix
-    coherence = npmi(top, co_occurring)
+    coherence = npmi(top, counts)
     used = np.delete(coherence, fit.verdict_.dead_topics)
-    if absent := int((co_occurring.getnnz(axis=0)[np.unique(top)] == 0).sum()):
+    if absent := int((counts.getnnz(axis=0)[np.unique(top)] == 0).sum()):
         warn(f"{absent} top words are not in the corpus for NPMI. Their pairs score 0.")
     return {
-        "perplexity_bound": to_perplexity(elbo(fit, scored.data, DRAWS).sum(), counts.sum()),
-        "completion_perplexity": completion_perplexity(fit, scored.data),
         "npmi": float(coherence.mean()),
         "npmi_used": float(used.sum() / max(len(used), 1)),
         "diversity": len(np.unique(top)) / top.size,
         "sparsity": float((weights == 0).mean()),
-        "n_documents": len(scored.data),
-        "unknown_share": scored.unknown_share,
-    } | label_metrics(fit, scored)
+    }
+
+
+def predictive_measures(fit: Fitted, unseen: Documents) -> dict[str, float]:
+    """Those that would flatter the fit on documents that it was trained on."""
+    n_tokens = unseen.data.matrix.sum()
+    return {
+        "perplexity_bound": to_perplexity(elbo(fit, unseen.data, DRAWS).sum(), n_tokens),
+        "completion_perplexity": completion_perplexity(fit, unseen.data),
+    } | label_metrics(fit, unseen)
 
 
 def score(fit: Fitted, data: Any, y: Any = None) -> float:
@@ -63,9 +52,13 @@ def score(fit: Fitted, data: Any, y: Any = None) -> float:
 
 
 def completion_perplexity(fit: Fitted, data: Dataset) -> float:
-    """Deal each token to a seen or a hidden half, and predict the hidden from the seen."""
-    if any(isinstance(column, Embeddings) for column in fit.schema_.columns.values()):
-        warn("Document embeddings have seen the hidden half, so completion perplexity is too low.")
+    """Deal each token to a seen or a hidden half, and predict the hidden from the seen.
+
+    An embedding has read both halves, so it is hidden too.
+    """
+    embeddings = (c for c in fit.schema_.columns.values() if isinstance(c, Embeddings))
+    blanks = {column.key: column.blank(len(data)) for column in embeddings}
+    data = replace(data, columns={**data.columns, **blanks})
     seen = data.matrix.copy()
     seen.data = np.random.RandomState(0).binomial(seen.data, 0.5).astype(seen.dtype)
     hidden = data.matrix - seen

@@ -9,7 +9,6 @@ import pandas as pd
 from torch import Tensor
 
 from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers, stack
-from pyro_scholar.analysis.labels.predictions import prediction_columns
 from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.batch import Dataset
 
@@ -19,28 +18,13 @@ DRAWS = 20
 def transform(fit: Fitted, data: Any = None) -> pd.DataFrame:
     """Theta at the centre of each document's posterior, with a row for each input row, by id.
 
-    For numbers to report, see `shares`. A document with no known word gets its prior's theta, with
-    a warning. `data=None` means the training corpus.
+    It is given all that the model reads, covariates too. For numbers to report or test, use
+    `shares`. A document with no known word gets its prior's theta, with a warning. `data=None`
+    means the training corpus.
     """
     documents = prepare(fit, data)
     documents.warn_of_gaps()
-    return documents.frame(topic_shares(fit, documents.data), fit.topic_names_)
-
-
-def documents(fit: Fitted, data: Any = None) -> pd.DataFrame:
-    """One row for each input row: `id`, `status`, theta, then any predictions.
-
-    The status is "ok", "empty", "no_known_words" or "missing_covariate". Rows that are not "ok"
-    have no results.
-    """
-    scored = prepare(fit, data, wordless=False)  # such a row's metadata must not stop the rest
-    scored.warn_of_unknown_words()
-    shares = scored.frame(topic_shares(fit, scored.data), fit.topic_names_).reset_index(drop=True)
-    results = pd.concat([shares, prediction_columns(fit, scored)], axis=1)
-    results = results.where(pd.Series(scored.status == "ok"), axis=0)
-    results.insert(0, "status", scored.status)
-    results.insert(0, "id", scored.corpus.ids)
-    return results
+    return documents.frame(read_theta(fit, documents.data), fit.topic_names_)
 
 
 def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
@@ -50,7 +34,7 @@ def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
     return scored.to_all_rows(stack(parts, scored.data, fit.schema_.n_words))
 
 
-def topic_shares(fit: Fitted, data: Dataset) -> np.ndarray:
+def read_theta(fit: Fitted, data: Dataset) -> np.ndarray:
     parts = (scorer.centre()["theta"]["value"] for scorer in scorers(fit, data, on_device=True))
     return stack(parts, data, fit.schema_.n_topics)
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.topics.tokens import Profiles
+from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.vectorizer import Counts, Vectorizer
 from pyro_scholar.inference.pair import Pair
 from pyro_scholar.parts.schema import Schema
+
+_EMPTY = np.empty((0, 0), np.float32)
 
 
 class Choice(NamedTuple):
@@ -46,7 +49,11 @@ class FitState:
     """A saved model holds all of it but the training documents and their counts.
 
     Attributes:
-        profiles: None before training, and in a model that the first release saved.
+        profiles: The topics' word distributions, from which shares are read.
+        seen: The fingerprints of the training documents' counts.
+        scale, ranking: The defaults for shares and for the topics' words.
+        topic_labels: For each label, what `topic_labels` gave on the training documents. It is
+            filled when they are dropped.
         merged, junk: As given to `merge_topics`, by number.
         part: This process's own documents, if each had some. `corpus` is then a sample of all.
     """
@@ -61,7 +68,11 @@ class FitState:
     topic_names: list[str]
     corpus: Corpus | None = None
     counts: Counts | None = None
-    profiles: Profiles | None = None
+    profiles: Profiles = field(default_factory=lambda: Profiles.without_documents(_EMPTY, _EMPTY))
+    seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    scale: str = "tokens"
+    ranking: str = "typical"
+    topic_labels: dict[str, list[list[float]]] = field(default_factory=dict)
     merged: dict[str, list[int]] = field(default_factory=dict)
     junk: list[int] = field(default_factory=list)
     part: tuple[Corpus, Counts] | None = None

@@ -25,6 +25,8 @@ def with_flags(message: object, options: Collection[str]) -> str:
             return str(part)
         name = part.name.replace("_options", "_option").replace("_", "-")
         flag = _RENAMED.get(part.name, f"--{name}")
+        if part.value is False:
+            return f"--no-{name}"
         return flag if part.value is None else f"{flag} {shlex.quote(str(part.value))}"
 
     return "".join(map(spell, Message(message).parts))

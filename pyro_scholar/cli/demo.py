@@ -24,18 +24,19 @@ def run(args: Namespace) -> int:
     outputs.check_folder(args)
     from pyro_scholar.datasets import state_of_the_union
 
-    fit = ps.Scholar(n_topics=20, prevalence=FORMULA)
+    fit = ps.Scholar(n_topics=20, prevalence=FORMULA, cluster=CLUSTER)
     outputs.fit_and_write(fit, state_of_the_union(), args)
     if console.is_leader():
         # The notes are about small parties and about bands, which only the report shows.
         with warnings.catch_warnings(action="ignore", category=ps.ScholarWarning):
             _print_findings(fit)
-    return outputs.write_report(fit, args, cluster=CLUSTER, title="The State of the Union")
+    return outputs.write_report(fit, args, title="The State of the Union")
 
 
 def _print_findings(fit: ps.Scholar) -> None:
     words = fit.topics(3).groupby("topic")["word"].agg(" ".join)
-    party = fit.effects(FORMULA, cluster=CLUSTER).contrast("party", "Republican", "Democratic")
+    found = fit.effects(FORMULA)
+    party = found.contrast("party", "Republican", "Democratic")
     print(
         "\nParty: Republican minus Democratic at the same date, in points of the share of tokens,"
         "\nwith 95% intervals. "
@@ -46,8 +47,7 @@ def _print_findings(fit: ps.Scholar) -> None:
         estimate, lower, upper = (100 * row[name] for name in ("estimate", "lower", "upper"))
         interval = f"({lower:+.1f} to {upper:+.1f})"
         print(f"{row['topic']:5}  {estimate:+5.1f} {interval}  {words[row['topic']]}")
-    # As in the report, the year is alone: no party lasts through all the years.
-    curve = fit.effects("s(year)", cluster=CLUSTER).curve("year")
+    curve = found.curve("year")
     shares = curve.pivot(index="year", columns="topic", values="estimate")
     print("\nTime: the topics whose shares change most, from their lowest to their peak.")
     changing = shares[(shares.max() - shares.min()).nlargest(4).index]

@@ -25,7 +25,13 @@ def configure(parser: ArgumentParser) -> None:
     inputs.add_scale(parser)
     add("--level", metavar="P", type=float, help="the coverage of the intervals (default: 0.95)")
     inputs.add_coded(parser)
-    instead("--contrast", nargs=3, metavar=("COL", "A", "B"), help="the share at A minus that at B")
+    instead(
+        "--contrast",
+        nargs=3,
+        metavar=("COL", "A", "B"),
+        action="append",
+        help="the share at A minus that at B (repeat it to move several columns at once)",
+    )
     add(
         "--at",
         metavar="COL=VALUE",
@@ -61,8 +67,8 @@ def run(args: Namespace) -> None:
         result = fit.effects(args.formula, corpus, **options)
         table = result.test() if args.test else result.table
     if args.contrast:
-        column, a, b = args.contrast
-        table = result.contrast(column, a, b, dict(args.at or ()), args.along)
+        columns, a, b = zip(*args.contrast, strict=True)
+        table = result.contrast(columns, a, b, dict(args.at or ()), args.along)
     elif args.curve:
         table = result.curve(args.curve, args.by)
     if table.empty:

@@ -1,7 +1,9 @@
 """Measure a saved model on documents that it was not trained on.
 
 Prints perplexity, coherence (NPMI), diversity and sparsity, and the measures of
-each label whose column the file has.
+each label whose column the file has. Documents that the model was trained on are
+not predicted. If the file has no others, the model is fitted again without a fifth
+of them, and measured on those.
 
   pyro-scholar evaluate results/model test.csv
 """

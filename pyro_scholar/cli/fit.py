@@ -26,7 +26,9 @@ def configure(parser: ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on with a fit that was stopped")
     add("-k", "--n-topics", metavar="K", type=int, help="the number of topics (default: 20)")
     add("--seed", dest="random_state", metavar="N", type=int, help="the random seed (default: 0)")
-    inputs.add_cluster(parser, "for the intervals of the report")
+    inputs.add_cluster(parser, "which the saved model remembers for its intervals")
+    add("--weights", metavar="COL", help="the column of survey weights, which it remembers too")
+    inputs.add_columns(parser)
     inputs.add_scale(parser)
     inputs.add_ranking(parser)
     inputs.add_file(parser)
@@ -40,16 +42,16 @@ def run(args: Namespace) -> int:
         outputs.check_folder(args)
     _check_checkpoint(checkpoint, args, is_saved)
     corpus = inputs.read_own_part(args, args.file)
-    inputs.check_columns(corpus, args.cluster)
+    inputs.check_columns(corpus, args.cluster, args.weights, *args.columns or ())
     fit = settings.estimator(args, corpus)
-    fit.set_params(**values.given(args, ["n_topics", "random_state"]))
+    fit.set_params(**values.given(args, ["n_topics", "random_state", "cluster", "weights"]))
     if is_saved:
         return _finish(fit, corpus, args)
     if not args.resume and console.is_leader():
         checkpoint.unlink(missing_ok=True)
     try:
         outputs.fit_and_write(fit, corpus, args, checkpoint)
-        return outputs.write_report(fit, args, cluster=args.cluster)
+        return outputs.write_report(fit, args, columns=args.columns or ())
     except KeyboardInterrupt:
         if checkpoint.exists() or (args.output / "model/model.json").exists():
             raise KeyboardInterrupt("To go on, run the same command with --resume.") from None
@@ -86,4 +88,4 @@ def _finish(fit: ps.Scholar, corpus: ps.Corpus, args: Namespace) -> int:
     fit.state_ = state
     outputs.announce(f"The model in {args.output / 'model'} is finished already.", args)
     outputs.write_tables(fit, args)
-    return outputs.write_report(fit, args, cluster=args.cluster)
+    return outputs.write_report(fit, args, columns=args.columns or ())

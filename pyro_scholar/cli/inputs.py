@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import shlex
+import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pyro_scholar as ps
-from pyro_scholar.cli import outputs, values
-from pyro_scholar.errors import NoColumnError, Option, listing, warn
+from pyro_scholar.cli import console, outputs, values
+from pyro_scholar.errors import InputError, NoColumnError, Option, warn
 
 _FILE_OPTIONS = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
 
@@ -50,12 +52,23 @@ def read_own_part(args: Namespace, path: Path, **options: Any) -> ps.Corpus:
 
 
 def add_cluster(parser: ArgumentParser, purpose: str = "for the intervals") -> None:
+    add = parser.add_mutually_exclusive_group().add_argument
     meaning = f"the units that were sampled or assigned, such as speakers, {purpose}"
-    parser.add_argument("--cluster", metavar="COL", help=meaning)
+    add("--cluster", metavar="COL", help=meaning)
+    meaning = "take the documents to be independent, whatever grouping is saved or found"
+    add("--no-cluster", dest="cluster", action="store_const", const=False, help=meaning)
 
 
 def add_weights(parser: ArgumentParser) -> None:
-    parser.add_argument("--weights", metavar="COL", help="the column of survey weights")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--weights", metavar="COL", help="the column of survey weights")
+    meaning = "do without the weights that the model was saved with"
+    add("--no-weights", dest="weights", action="store_const", const=False, help=meaning)
+
+
+def add_columns(parser: ArgumentParser) -> None:
+    meaning = "a column to show beside the report's documents (repeatable)"
+    parser.add_argument("--column", dest="columns", metavar="COL", action="append", help=meaning)
 
 
 def add_coded(parser: ArgumentParser) -> None:
@@ -82,8 +95,8 @@ def estimate_options(args: Namespace, corpus: ps.Corpus, *more: str) -> dict[str
     return options
 
 
-def add_scale(parser: ArgumentParser, default: str = "tokens") -> None:
-    meaning = f"what a topic's share measures (default: {default})"
+def add_scale(parser: ArgumentParser) -> None:
+    meaning = "what a topic's share measures (default: tokens)"
     parser.add_argument("--scale", choices=["tokens", "main", "theta"], help=meaning)
 
 
@@ -147,24 +160,56 @@ def load(args: Namespace) -> ps.Scholar:
 
 
 def read_for(fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = False) -> ps.Corpus:
-    """Read new documents by the columns that the model was fitted with, unless flags differ."""
-    options = values.given(args, _FILE_OPTIONS)
-    options.setdefault("text", fit.state_.origin.text_column or "text")
-    outputs.keep_out_of_shards(args, options["text"])
-    codes = (fit.state_.origin.read_options or {}).get("missing")
-    if codes and not options.get("missing"):
-        warn(f"The fit took {listing(codes)} for missing values. To do so here, add --missing.")
+    """Read new documents as the training file was read, unless flags differ."""
+    from pyro_scholar.data.metadata.columns import has_column
+
+    origin = fit.state_.origin
+    given = values.given(args, _FILE_OPTIONS)
+    given.setdefault("text", origin.text_column or "text")
+    outputs.keep_out_of_shards(args, given["text"])
     read: Any = partial(read_own_part, args) if in_parts else ps.Corpus.read
-    fitted_id: Any = fit.state_.origin.id_column
+    refusals = []
+    for layout in _layouts(origin.read_options or {}, given):
+        try:
+            corpus = _read_with_id(partial(read, file, **layout), given, origin.id_column)
+        except InputError as refusal:
+            refusals.append(refusal)
+            continue
+        if layout and console.is_leader():
+            flags = " ".join(
+                f"--{name} {shlex.quote(str(value))}" for name, value in layout.items()
+            )
+            print(f"{str(file)!r} is read as the training file was: {flags}.", file=sys.stderr)
+        if (
+            origin.id_column
+            and "id" not in given
+            and not has_column(corpus.metadata, origin.id_column)
+        ):
+            ids = "row numbers" if corpus.id_column is None else f"those of {corpus.id_column!r}"
+            warn(f"{str(file)!r} has no column {origin.id_column!r}, so its ids are {ids}.")
+        return corpus
+    raise refusals[-1]
+
+
+def _layouts(saved: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
+    """The saved options to try, in order. A new file need not be saved as the first one was.
+
+    A wrong encoding or header can misread a plain file in silence, so those wait until it is
+    refused. The codes for missing values are not here, since the fit applies them to any documents.
+    """
+    whole = {name: value for name, value in saved.items() if name not in (*given, "missing")}
+    safe = {name: value for name, value in whole.items() if name in ("sheet", "decimal")}
+    layouts = [safe, whole, {}]
+    return [layout for place, layout in enumerate(layouts) if layout not in layouts[:place]]
+
+
+def _read_with_id(read: Any, given: dict[str, Any], fitted_id: str | None) -> ps.Corpus:
     try:
-        return read(file, **{"id": fitted_id} | options)
+        return read(**{"id": fitted_id} | given)
     except NoColumnError as error:
-        if args.id is not None or Option("id") not in error.parts:
+        if "id" in given or Option("id") not in error.parts:
             raise
-    corpus = read(file, **options)
-    ids = "row numbers" if corpus.id_column is None else f"those of {corpus.id_column!r}"
-    warn(f"{str(file)!r} has no column {fitted_id!r}, so its ids are {ids}.")
-    return corpus
+    return read(**given)
 
 
 def _separator(text: str) -> str:

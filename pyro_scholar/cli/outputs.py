@@ -127,7 +127,7 @@ def write_tables(fit: ps.Scholar, args: Namespace) -> None:
     folder, corpus = args.output, fit.state_.part[0] if fit.state_.part else fit.corpus_
     assert corpus is not None
     if not corpus.team.gather((folder / "documents.csv").exists())[0]:
-        write_documents(lambda: fit.documents(corpus), corpus, folder / "documents.csv")
+        write_documents(lambda: fit.documents(corpus, args.scale), corpus, folder / "documents.csv")
     if not console.is_leader():
         return
     topics, among = fit.topics(by=args.ranking), None if args.ranking == "weight" else OWN_WORDS
@@ -173,6 +173,7 @@ def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
 
 def give_table(table: pd.DataFrame, args: Namespace) -> None:
     """Print it, or write it in the form that -o names."""
+    print(table.attrs["errors"], file=sys.stderr)
     if not args.output:
         return show(table)
     getattr(ps, TABLE_FORMS[args.output.suffix.lower()])(table, args.output)
@@ -196,4 +197,4 @@ def _print_topics(fit: ps.Scholar, topics: pd.DataFrame, scale: str) -> None:
     print("Topic  Share  Words")
     for topic, words in topics.groupby("topic")["word"]:
         print(f"{topic:5}  {shares[topic]:5.1%}  {' '.join(words)}")
-    print(f"\nScale: {SCALES[scale][0]}. documents.csv has theta, and `apply --scale` any scale.")
+    print(f"\nScale: {SCALES[scale][0]}, as in documents.csv and the report.")

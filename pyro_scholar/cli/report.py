@@ -17,6 +17,7 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s DIR/model [FILE] -o OUT.html [options]"
     outputs.add_output(parser, "OUT.html", "the page to write")
     parser.add_argument("--title", metavar="TEXT", help="the page's heading")
+    inputs.add_columns(parser)
     add_findings(parser)
     inputs.add_model_and_file(parser, optional=True)
 
@@ -36,7 +37,7 @@ def run(args: Namespace) -> None:
     if not args.file and (args.formula or args.cluster or args.weights):
         raise InputError("--formula, --cluster and --weights need documents. Name their FILE.")
     fit, corpus = inputs.load(args), None
-    options = values.given(args, ["title", "scale", "ranking", "coded", "probability"])
+    options = values.given(args, ["title", "scale", "ranking", "coded", "probability", "columns"])
     if args.file:
         corpus = inputs.read_for(fit, args.file, args)
         options |= inputs.estimate_options(args, corpus)

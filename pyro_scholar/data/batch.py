@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from hashlib import shake_128
 from typing import Any, Protocol
 
 import numpy as np
@@ -16,7 +15,7 @@ from torch import Tensor
 from pyro_scholar.core.sites import PLATE
 from pyro_scholar.data.metadata.outcomes import Observed
 from pyro_scholar.data.scratch import release
-from pyro_scholar.data.text.blocks import keep_rows, row_blocks
+from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.counts import SparseCounts
 
 
@@ -126,7 +125,7 @@ class Dataset:
         """At most `limit` documents, the same on every call and taken from the whole corpus."""
         if len(self) <= limit:
             return self
-        return self.take(np.sort(np.random.default_rng(0).choice(len(self), limit, replace=False)))
+        return self.take(sample_rows(len(self), limit))
 
     def _tensor(self, array: Any) -> Tensor:
         array = array.astype(np.float32).toarray() if sparse.issparse(array) else array
@@ -150,21 +149,17 @@ class Dataset:
             yield self.batch(np.arange(start, min(start + size, len(self))))
 
 
+def sample_rows(size: int, limit: int) -> np.ndarray:
+    """At most `limit` of so many rows, in order. They are random, and the same on every call."""
+    return np.sort(np.random.default_rng(0).choice(size, min(size, limit), replace=False))
+
+
 def hide_outcomes(batch: Batch, share: float) -> Batch:
     """The same documents, with each outcome unknown for a random share of them."""
     outcomes = {key: c for key, c in batch.columns.items() if isinstance(c, Observed)}
     kept = {key: torch.rand(len(batch)) >= share for key in outcomes}
     hidden = {key: Observed(c.values, c.known & kept[key]) for key, c in outcomes.items()}
     return replace(batch, columns={**batch.columns, **hidden})
-
-
-def row_hashes(matrix: sparse.csr_matrix) -> np.ndarray:
-    """A 64-bit fingerprint of each document's counts, the same on every machine."""
-    codes = shake_128(b"words").digest(8 * matrix.shape[1])
-    hashes = [
-        block.astype(np.int64) @ np.frombuffer(codes, "<i8") for _, block in row_blocks(matrix)
-    ]
-    return np.concatenate([np.empty(0, np.int64), *hashes])
 
 
 def map_arrays(function: Any, column: Any) -> Any:

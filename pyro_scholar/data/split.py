@@ -12,8 +12,10 @@ from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.columns import as_dates, as_numbers, column_kind, find_column
 from pyro_scholar.data.metadata.levels import Levels
+from pyro_scholar.data.repeats import DISTINCTIVE, number_copies
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
+STOCK_TIMES, STOCK_SHARE = 10, 0.01  # above both, one part would be skewed by having all of a text
 Documents = TypeVar("Documents", bound=Any)  # a Corpus, which has this function as a method
 
 
@@ -27,6 +29,8 @@ def split(
     random_state: int = 0,
 ) -> tuple[Documents, Documents]:
     """Give `(train, test)`, each in the corpus's order. The options may be combined.
+
+    Copies and near-copies of a text stay together, unless `group` or `date` decides otherwise.
 
     Args:
         test_size: The test part's share of the documents or, as a whole number, their count.
@@ -46,12 +50,15 @@ def split(
     rows["time"] = 0.0 if date is None else _times(frame, date)
     if group is not None:
         rows["unit"] = level_codes(frame, group, "group")
+    elif date is not None:
+        rows["unit"] = rows.groupby(["stratum", "time"]).ngroup()
     else:
-        rows["unit"] = rows["row"] if date is None else rows.groupby(["stratum", "time"]).ngroup()
+        rows["unit"] = _copies(corpus)
     test = rows["unit"].isin(_choose(_units(rows, generator), share)).to_numpy()
     if not test.any():
         named = listing(name for name in (stratify, group, date) if name is not None)
-        raise InputError(f"No test part can be made: too few documents or values of {named}.")
+        cause = f"documents or values of {named}" if named else "different documents"
+        raise InputError(f"No test part can be made: too few {cause}.")
     if abs(test.mean() - share) > max(0.1, share / 2, 1 / len(test)):
         warn(
             f"The test part has {test.mean():.0%} of the documents and not {share:.0%}, because "
@@ -66,6 +73,26 @@ def level_codes(frame: pd.DataFrame, column: str, option: str) -> np.ndarray:
     codes = Levels.fit(series).codes(series)
     _refuse_missing(series, codes < 0, option)
     return codes
+
+
+def _copies(corpus: Any) -> np.ndarray:
+    """A number for each document, in the corpus's order, which it shares with its copies."""
+    counts = corpus.counts
+    if counts is None:
+        from sklearn.feature_extraction.text import HashingVectorizer  # which is slow to import
+
+        # Runs of letters will do: these words are only compared with each other.
+        analyzer = "word" if corpus.tokens is None else list
+        hasher = HashingVectorizer(analyzer=analyzer, token_pattern=r"\w+", norm=None)
+        hasher.set_params(alternate_sign=False, dtype=np.int32)
+        counts = hasher.transform(corpus.tokens or corpus.texts)
+    copies = number_copies(counts)
+    # A short answer that many give, such as "none", belongs in both parts.
+    times = np.bincount(copies)[copies]
+    n_words = np.diff(counts.indptr)
+    is_stock = (n_words < DISTINCTIVE) & (times > max(STOCK_TIMES, STOCK_SHARE * len(copies)))
+    is_alone = is_stock | (n_words == 0)
+    return pd.factorize(np.where(is_alone, -1 - np.arange(len(copies)), copies))[0]
 
 
 def _times(frame: pd.DataFrame, column: str) -> np.ndarray:

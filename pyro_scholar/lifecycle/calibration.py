@@ -21,14 +21,14 @@ from pyro_scholar.analysis.fitted import Fitted, prepare
 from pyro_scholar.analysis.labels.predictions import probabilities
 from pyro_scholar.analysis.labels.predictive import temper
 from pyro_scholar.analysis.state import FitState
-from pyro_scholar.data.batch import row_hashes
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.data.text.blocks import row_hashes
 from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
 from pyro_scholar.lifecycle.choice import with_changes
-from pyro_scholar.lifecycle.settings import Settings, as_dict
+from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.labels import Label
 
 FOLDS = 3
@@ -50,24 +50,31 @@ def calibrate(state: FitState, settings: Settings, train: Train) -> None:
         print(f"Calibrating {listing(o.name for o in outcomes)} by refits.", file=sys.stderr)
     corpus = corpus[usable := (state.counts.status == "ok") & schema.usable_rows(corpus)]
     hashes = abs(row_hashes(state.counts.matrix)[usable])  # so that copies share a fold
-    changes: dict[str, Any] = {
-        "recipe": with_changes(schema.recipe, calibrate=False),
-        "random_state": state.origin.settings["random_state"],
-        "unseen_levels": "average",
-    }
-    if schema.word_vectors is not None:
-        vectors = zip(schema.vocabulary, schema.word_vectors.numpy(), strict=True)
-        changes["word_vectors"] = {word: vector for word, vector in vectors if vector.any()}
-    settings = Settings(**as_dict(settings) | changes)
     try:
-        with warnings.catch_warnings(action="ignore", category=ScholarWarning):
-            found = _left_out(corpus, hashes, outcomes, lambda part: train(settings, part))
+        found = _left_out(
+            corpus, hashes, outcomes, lambda part: refit(state, part, train, calibrate=False)
+        )
     except InputError as error:
         warn(f"The probabilities are not calibrated: a refit to fewer documents failed. {error}")
         return
     for outcome in outcomes:
         outcome.temperature = _best_temperature(outcome, *found[outcome.name])
         schema.states[outcome.key]["temperature"] = outcome.temperature
+
+
+def refit(state: FitState, corpus: Corpus, train: Train, **recipe_changes: Any) -> Fitted:
+    """The same model on some of its documents, ready to score the others."""
+    schema = state.schema
+    changes: dict[str, Any] = {
+        "recipe": with_changes(schema.recipe, **recipe_changes),
+        "unseen_levels": "average",
+    }
+    if schema.word_vectors is not None:
+        vectors = zip(schema.vocabulary, schema.word_vectors.numpy(), strict=True)
+        changes["word_vectors"] = {word: vector for word, vector in vectors if vector.any()}
+    # The first fit has given them.
+    with warnings.catch_warnings(action="ignore", category=ScholarWarning):
+        return Fitted(train(Settings(**state.origin.settings | changes), corpus))
 
 
 def _wanted(state: FitState) -> list[Outcome]:
@@ -86,7 +93,7 @@ def _wanted(state: FitState) -> list[Outcome]:
 
 
 def _left_out(
-    corpus: Corpus, hashes: np.ndarray, outcomes: list[Outcome], train: Callable[[Corpus], FitState]
+    corpus: Corpus, hashes: np.ndarray, outcomes: list[Outcome], train: Callable[[Corpus], Fitted]
 ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """For each label, documents x levels: the refits' probabilities, and 1 where it is true."""
     seen = [outcome.read(find_column(corpus.metadata, outcome.name)) for outcome in outcomes]
@@ -97,13 +104,14 @@ def _left_out(
     for fold in range(FOLDS):
         if not (is_out := is_labelled & (hashes % FOLDS == fold)).any():
             continue
-        refit = Fitted(train(corpus[is_used & ~is_out]))
-        documents = prepare(refit, corpus[is_out])
+        other = train(corpus[is_used & ~is_out])
+        with warnings.catch_warnings(action="ignore", category=ScholarWarning):
+            documents = prepare(other, corpus[is_out])
         for outcome, (values, known) in zip(outcomes, seen, strict=True):
-            theirs, size = refit.schema_.outcomes[outcome.name], len(outcome.levels)
+            theirs, size = other.schema_.outcomes[outcome.name], len(outcome.levels)
             stated = np.zeros((is_out.sum(), size))
             places = Levels(outcome.levels).codes(pd.Series(theirs.levels, dtype=object))
-            stated[:, places] = probabilities(refit, documents, theirs)
+            stated[:, places] = probabilities(other, documents, theirs)
             true = values if outcome.kind == "set" else values[:, None] == np.arange(size)
             parts[outcome.name].append(np.stack([stated, true[is_out]])[:, known[is_out]])
         if all(sum(part.shape[1] for part in each) >= ENOUGH for each in parts.values()):

@@ -2,36 +2,69 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.topics.profiles import Profiles
+from pyro_scholar.analysis.topics.words import predicted_words
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.lifecycle.coding_migrations import migrate_coding, migrate_rules
 
-FORMAT = 2
+FORMAT = 3
 _RENAMED_IN_2 = {
     ".from_hints.weight": ".from_regressions.weight",
     ".hint_scores": ".regression_scores",
 }
 
 
-def migrate_index(state: dict[str, Any]) -> dict[str, Any]:
+def migrate_index(state: dict[str, Any], has_profiles: bool) -> dict[str, Any]:
+    settings = state["settings"]
     if state["format"] < 2 and state["model"].get("name") == "embeddings":
-        settings = state["settings"]
         settings["model_options"] = {"normalise": False} | (settings["model_options"] or {})
     migrate_coding(state)
+    if state["format"] < 3:
+        settings |= {"cluster": None, "weights": None}
+        # Format 1 had neither profiles nor the defaults that rest on them, and format 2 may have
+        # saved such a model again.
+        state["scale"] = "tokens" if has_profiles else "theta"
+        state["ranking"] = "typical" if has_profiles else "weight"
+        state = {"read_options": None, "merged": {}, "junk": [], "topic_labels": {}} | state
     return state
 
 
 def migrate_weights(version: int, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    if version >= 2 or not any(name.endswith(".hint_scores") for name in tensors):
-        return tensors
-    names = {name: name for name in tensors} | {"schema.hints": "schema.label_regressions"}
-    for old, new in _RENAMED_IN_2.items():
-        names |= {name: name.removesuffix(old) + new for name in tensors if name.endswith(old)}
-    return {names[name]: tensor for name, tensor in tensors.items()}
+    if version < 2 and any(name.endswith(".hint_scores") for name in tensors):
+        names = {name: name for name in tensors} | {"schema.hints": "schema.label_regressions"}
+        for old, new in _RENAMED_IN_2.items():
+            names |= {name: name.removesuffix(old) + new for name in tensors if name.endswith(old)}
+        tensors = {names[name]: tensor for name, tensor in tensors.items()}
+    if version < 3:
+        tensors["seen"] = tensors.pop("schema.supervised", torch.empty(0, dtype=torch.int64))
+        rates = tensors.get("profiles.rates", torch.empty(0, 0))
+        mixture = tensors.get("profiles.mixture", torch.empty(0, 0))
+        profiles = Profiles.without_documents(rates.numpy(), mixture.numpy())
+        tensors |= {f"profiles.{n}": torch.tensor(a) for n, a in profiles._asdict().items()}
+    return tensors
+
+
+def complete_weights(saved: dict[str, Tensor], wanted: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Before format 3, the exact recipe's encoder read no single word, as it would with zeros."""
+    name = "guide.encoder.embeddings"
+    return {name: torch.zeros_like(wanted[name])} | saved if name in wanted else saved
+
+
+def migrate_state(state: FitState) -> FitState:
+    """Format 1 has no word rates of the topics' documents, so those that it predicts stand in."""
+    if state.profiles.rates.size:
+        return state
+    predicted = predicted_words(Fitted(state)).astype("float32")
+    return replace(state, profiles=Profiles.without_documents(predicted, predicted))
 
 
 def released_vectorizer(search: Path) -> dict[str, Any] | None:

@@ -13,12 +13,14 @@ from pyro import poutine
 from tqdm.auto import tqdm
 
 from pyro_scholar.analysis.checking import recovery
+from pyro_scholar.analysis.checking.latents import read_latents
+from pyro_scholar.analysis.checking.quantities import guide_draws
 from pyro_scholar.analysis.checking.recovery import Arrays, Recovery
 from pyro_scholar.analysis.checking.simulation import Simulation, _as_values, run_model, simulate
 from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, is_real, used_rows
 from pyro_scholar.analysis.fitted import Fitted, blank_batch, global_sites
 from pyro_scholar.core.arguments import check_level, check_whole
-from pyro_scholar.core.sites import is_latent
+from pyro_scholar.core.sites import Sites, is_latent
 from pyro_scholar.errors import (
     InputError,
     Option,
@@ -145,13 +147,16 @@ def _read(
     true, found = dict[str, np.ndarray](), dict[str, np.ndarray]()
     before, after = global_sites(source)[0], global_sites(refit)[0]
     used = used_rows(source, truth)
-    drawn = _draws(refit, [n for n in after if n in symmetries and not symmetries[n].left_out])
+    # To measure a recipe's errors, this reads the guide even where `draws` would refuse to.
+    run = refit.state_.pair.read(blank_batch(refit))[0]
+    drawn = _draws(refit, run, [n for n in after if n in symmetries and not symmetries[n].left_out])
     for name, own in symmetries.items():
         if own.left_out:
             continue
         value = truth.latents[name]
         if own.per_document:
-            table = refit.latents(name, level=level)[["mean", "lower", "upper"]]
+            tails = np.array([1 - level, 1 + level]) / 2
+            table = read_latents(refit, run, name, None, tails)[["mean", "lower", "upper"]]
             true[name], found[name] = value, table.to_numpy(float).T.reshape(3, *value.shape)
             continue
         draws = drawn[name]
@@ -166,13 +171,13 @@ def _read(
     return true, found
 
 
-def _draws(refit: Any, names: list[str]) -> Arrays:
+def _draws(refit: Any, run: Sites, names: list[str]) -> Arrays:
     """Draws of global sites, and just one of a point estimate."""
-    two = refit.draws(2, sites=names)
+    two = guide_draws(refit, run, names, 2, seed=0)
     found = {name: two[name][:1] for name in names if np.array_equal(*two[name])}
     if rest := [name for name in names if name not in found]:
         affordable = MAX_DRAWN // sum(two[name][0].size for name in rest)
-        found |= refit.draws(min(max(affordable, FEWEST_DRAWS), DRAWS), sites=rest)
+        found |= guide_draws(refit, run, rest, min(max(affordable, FEWEST_DRAWS), DRAWS), seed=0)
     return found
 
 

@@ -165,6 +165,7 @@ class _Plan:
                 f"out of the search: {listing(corpus.ids[~worded], 5)}."
             )
         settings: dict[str, Any] = as_dict(estimator) | {"n_topics": None, "random_state": None}
+        settings["cluster"] = cluster
         settings |= {"verbose": False, "preprocessing": replace(preprocessing, tokenizer=None)}
         classes = {kind: definitions.find(kind, settings[kind]) for kind in ("model", "guide")}
         chosen = "fast"

@@ -51,6 +51,8 @@ class Settings:
     missing_covariates: str = "error"
     unseen_levels: str = "error"
     refine_steps: int = 0
+    cluster: str | bool | None = None
+    weights: str | None = None
     random_state: Any = 0
     verbose: bool = True
     device: str = "cpu"
@@ -69,5 +71,9 @@ def check_settings(settings: Settings) -> None:
     is_number = is_whole(seed, 0) and seed < 2**32
     if not (is_number or seed is None or isinstance(seed, np.random.RandomState)):
         raise must_be("random_state", "a whole number from 0 to 2**32", seed)
+    if not (settings.cluster in (None, False) or isinstance(settings.cluster, str)):
+        raise must_be("cluster", "a column's name, or False", settings.cluster)
+    if not (settings.weights is None or isinstance(settings.weights, str)):
+        raise must_be("weights", "a column's name", settings.weights)
     if settings.tune_word_vectors and settings.word_vectors is None:
         raise InputError(Option("tune_word_vectors"), " needs ", Option("word_vectors"), ".")

@@ -19,8 +19,9 @@ import torch
 from scipy import sparse
 
 from pyro_scholar.analysis.fitted import SCORING, Fitted
+from pyro_scholar.analysis.labels.explanations import label_estimates
 from pyro_scholar.analysis.state import Choice, FitState, Origin
-from pyro_scholar.analysis.topics.tokens import Profiles
+from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.files import claimed, write_atomically
 from pyro_scholar.core.recipe import Recipe
@@ -33,7 +34,13 @@ from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.build import build_pair
 from pyro_scholar.lifecycle.choice import as_recipe, name_of
 from pyro_scholar.lifecycle.identity import behaviour, check_behaviour, contents
-from pyro_scholar.lifecycle.migrations import FORMAT, migrate_index, migrate_weights
+from pyro_scholar.lifecycle.migrations import (
+    FORMAT,
+    complete_weights,
+    migrate_index,
+    migrate_state,
+    migrate_weights,
+)
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.labels import as_family, as_mapping
 from pyro_scholar.parts.schema import Schema
@@ -49,8 +56,8 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
     check_place(folder := Path(folder).expanduser())
     tensors = fit.state_.pair.modules.state_dict()
     tensors |= {f"schema.{name}": tensor for name, tensor in fit.schema_.tensors.items()}
-    if profiles := fit.state_.profiles:
-        tensors |= {f"profiles.{n}": torch.tensor(a) for n, a in profiles._asdict().items()}
+    tensors |= {f"profiles.{n}": torch.tensor(a) for n, a in fit.state_.profiles._asdict().items()}
+    tensors["seen"] = torch.tensor(fit.state_.seen)
     tensors["history"] = torch.tensor(fit.history_.to_numpy())
     weights = safetensors.torch.save(
         {n: t.detach().cpu().contiguous().clone() for n, t in tensors.items()}
@@ -65,6 +72,9 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         "topic_names": fit.topic_names_,
         "merged": fit.state_.merged,
         "junk": fit.state_.junk,
+        "scale": fit.state_.scale,
+        "ranking": fit.state_.ranking,
+        "topic_labels": without_documents(fit).topic_labels,
         "verdict": dataclasses.asdict(fit.verdict_),
         "history": list(fit.history_.columns),
         "schema": fit.schema_.to_json(),
@@ -80,6 +90,19 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         for stale in folder.glob(_weights_name("?" * 12)):
             if stale.name != _weights_name(digest) and _is_named_by_hash(stale):
                 stale.unlink()
+
+
+def without_documents(fit: Fitted) -> FitState:
+    """What is saved or pickled: no text and no metadata, but what `topic_labels` made of them."""
+    state = fit.state_
+    if state.corpus is None:
+        return state
+    outcomes = state.schema.outcomes
+    estimates = label_estimates(fit, None, list(outcomes.values())) if outcomes else []
+    topic_labels = {name: each.tolist() for name, each in zip(outcomes, estimates, strict=True)}
+    return dataclasses.replace(
+        state, corpus=None, counts=None, part=None, topic_labels=topic_labels
+    )
 
 
 def check_place(folder: Path) -> None:
@@ -116,8 +139,8 @@ def restore(
     settings |= {kind: saved[kind].get("name", found) for kind, found in classes.items()}
     vectorizer = Vectorizer.from_json(saved["vectorizer"], tokenizer)
     history = pd.DataFrame(tensors.pop("history").numpy(), columns=saved["history"])
-    names = [name for field in Profiles._fields if (name := f"profiles.{field}") in tensors]
-    profiles = [tensors.pop(name).numpy().copy() for name in names]
+    profiles = [tensors.pop(f"profiles.{name}").numpy().copy() for name in Profiles._fields]
+    seen = tensors.pop("seen").numpy().copy()
     constants = {
         n.removeprefix("schema."): tensors.pop(n) for n in list(tensors) if n.startswith("schema.")
     }
@@ -127,11 +150,10 @@ def restore(
         pair = build_pair(Settings(**settings), schema, classes)
         check_guide(pair, schema.blank(sparse.csr_matrix((2, schema.n_words))))
         try:
-            pair.modules.load_state_dict(tensors)
+            pair.modules.load_state_dict(complete_weights(tensors, pair.modules.state_dict()))
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the model and guide: {error}") from None
     saved["choice"] = Choice(*saved.get("choice") or name_of(settings["recipe"]))
-    saved.setdefault("read_options", None)
     origin = {field.name: saved[field.name] for field in dataclasses.fields(Origin)}
     origin["settings"] = settings
     state = FitState(
@@ -143,10 +165,11 @@ def restore(
         history.rename_axis("step"),
         Verdict(**saved["verdict"]),
         saved["topic_names"],
-        profiles=Profiles(*profiles) if profiles else None,
-        merged=saved.get("merged", {}),
-        junk=saved.get("junk", []),
+        profiles=Profiles(*profiles),
+        seen=seen,
+        **{name: saved[name] for name in ("scale", "ranking", "topic_labels", "merged", "junk")},
     )
+    state = migrate_state(state)
     if saved.get("behaviour"):
         check_behaviour(state, saved["behaviour"])
     return state
@@ -263,7 +286,8 @@ def _read(folder: Path) -> tuple[dict[str, Any], dict[str, torch.Tensor]]:
         raise InputError(f"{damaged}: {path.name} is missing.")
     if hashlib.sha256(weights := path.read_bytes()).hexdigest() != state["weights_sha256"]:
         raise InputError(f"{damaged}: {path.name} does not match its checksum.")
-    return migrate_index(state), migrate_weights(state["format"], safetensors.torch.load(weights))
+    tensors = migrate_weights(state["format"], safetensors.torch.load(weights))
+    return migrate_index(state, has_profiles=bool(tensors["profiles.rates"].numel())), tensors
 
 
 def _weights_name(digest: str) -> str:

@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from pyro_scholar.analysis.fitted import Fitted, count, text_alone, without_metadata
-from pyro_scholar.analysis.scoring import topic_shares
+from pyro_scholar.analysis.scoring import read_theta
 from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics.languages import language_doubts
-from pyro_scholar.analysis.topics.tokens import find_profiles
+from pyro_scholar.analysis.topics.profiles import find_profiles
 from pyro_scholar.analysis.topics.words import components
 from pyro_scholar.analysis.verdict import judge
-from pyro_scholar.data.batch import row_hashes
 from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.text.blocks import row_hashes
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.loop import optimise
 from pyro_scholar.inference.parallel import find_device
@@ -51,22 +50,20 @@ def train(
     history, moving = optimise(
         state.pair, data, recipe, seed, settings.verbose, progress, device, part
     )
-    if schema.outcomes:  # so that effects can tell the documents that a label has shaped
-        hashes = np.concatenate(corpus.team.gather(row_hashes((part or data).matrix)))
-        schema.tensors["supervised"] = torch.from_numpy(np.unique(hashes))
+    seen = np.unique(np.concatenate(corpus.team.gather(row_hashes((part or data).matrix))))
     fit, sample = Fitted(state), schema.blank(data.spread(2000).matrix)
     loss = None if recipe.tolerance else history["loss"].to_numpy()
     weights = components(fit)
     if (weights > 0).all() and np.allclose(weights.sum(1), 1, atol=1e-3):
         weights *= np.log(weights / schema.frequencies.numpy())  # or common words make all alike
-    verdict = judge(loss, topic_shares(fit, sample), weights, moving)
+    verdict = judge(loss, read_theta(fit, sample), weights, moving)
     verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
     verdict.doubts += unpooled_terms(state.model)
     fit.refine_steps = 0
     verdict.doubts += _language_doubts(fit, state.corpus or corpus)
     sample = without_metadata(schema, data.spread(PROFILED))
-    profiles = find_profiles(sample.matrix, topic_shares(fit, sample))
-    state = replace(state, history=history, verdict=verdict, profiles=profiles)
+    profiles = find_profiles(sample.matrix, read_theta(fit, sample))
+    state = replace(state, history=history, verdict=verdict, profiles=profiles, seen=seen)
     calibrate(state, settings, train)
     return replace(state, corpus=shown, counts=counts)
 
@@ -82,7 +79,8 @@ def recall(settings: Settings, corpus: Corpus, folder: Path) -> FitState | None:
     """The saved model with its documents, if it is what `train` would give."""
     built, _, _, (shown, counts) = _build(settings, corpus)
     saved = restore_like(settings, folder)
-    settings_of = (settings_to_json(s.origin.settings | {"verbose": False}) for s in (built, saved))
+    aside = {"verbose": False, "cluster": None, "weights": None}  # training does not read them
+    settings_of = (settings_to_json(state.origin.settings | aside) for state in (built, saved))
     origins = [
         replace(state.origin, settings=own, versions={})
         for state, own in zip((built, saved), settings_of, strict=True)
@@ -96,7 +94,7 @@ def _language_doubts(fit: Fitted, corpus: Corpus) -> list[str]:
         return []
     rows = np.sort(np.random.default_rng(0).permutation(len(corpus))[:LANGUAGE_SAMPLE])
     counts, texts = count(fit, corpus).matrix[rows], [corpus.texts[row] for row in rows.tolist()]
-    return language_doubts(texts, lambda: topic_shares(fit, text_alone(fit, corpus, rows, counts)))
+    return language_doubts(texts, lambda: read_theta(fit, text_alone(fit, corpus, rows, counts)))
 
 
 def _announce(schema: Schema, n_documents: int, choice: Choice) -> None:

@@ -15,8 +15,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.wording import wording as wording_table
-from pyro_scholar.analysis.fitted import Fitted, prepare, shown_topics
-from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, scale_words
+from pyro_scholar.analysis.fitted import Fitted, shown_topics
+from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, read_texts, scale_words
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.errors import InputError
 from pyro_scholar.plots import canvas
@@ -40,7 +40,7 @@ def topics(
     `ranking`, or `by`, is one of those of `fit.topics`, and `scale` one of those of `fit.shares`.
     """
     scale = choose_scale(fit, scale)
-    each = read_shares(fit, prepare(fit, data).with_words().data, scale)
+    each = read_shares(fit, read_texts(fit, data, scale).with_words().data, scale)
     shares = pd.Series(np.nanmean(each, axis=0, dtype=float), list(shown_topics(fit)))
     return draw_topics(fit, shares, n_words, ranking or by, scale, ax)
 

@@ -9,10 +9,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from pyro_scholar.analysis.fitted import Documents, Fitted, count, encode, read_corpus
+from pyro_scholar.analysis.seen import is_seen
 from pyro_scholar.analysis.topics.shares import read_shares
+from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.data.text.vectorizer import Counts
@@ -30,8 +31,7 @@ class Evidence:
         documents: The sample, of which `documents.rows` have words and can be scored.
         counted: The same sample, in the form that is quickest for an analysis to read again.
         shares: Those of `documents.rows` in the topics that are shown, on the report's scale.
-        theta: The same on the scale "theta", by which documents are ranked.
-        is_training: Whether these are known to be the training documents.
+        is_seen: Which of those the fit was trained on.
     """
 
     whole: Corpus
@@ -39,8 +39,7 @@ class Evidence:
     documents: Documents
     counted: Corpus
     shares: np.ndarray
-    theta: np.ndarray
-    is_training: bool
+    is_seen: np.ndarray
 
     @classmethod
     def of(cls, fit: Fitted, data: Any, scale: str, sampled: bool = True) -> Evidence:
@@ -59,18 +58,12 @@ class Evidence:
         if corpus is not fit.corpus_ and not needs_texts:
             words: Any = {"counts": counts.matrix, "vocabulary": list(schema.vocabulary)}
             counted = replace(corpus, texts=None, tokens=None, **words)
-        is_training = whole is fit.corpus_ or _has_training_words(fit, documents.data.matrix)
-        shares = read_shares(fit, documents.data, scale)
-        theta = shares if scale == "theta" else read_shares(fit, documents.data, "theta")
-        return cls(whole, rows, documents, counted, shares, theta, is_training)
+        seen = is_seen(fit, documents.data.matrix) | (whole is fit.corpus_)
+        return cls(whole, rows, documents, counted, read_shares(fit, documents.data, scale), seen)
 
     @property
     def total(self) -> int:
         return self.whole.whole_size or len(self.whole)
-
-
-def sample_rows(size: int, limit: int) -> np.ndarray:
-    return np.sort(np.random.default_rng(0).choice(size, min(size, limit), replace=False))
 
 
 @contextmanager
@@ -88,7 +81,3 @@ def noting(notes: list[str], part: str) -> Iterator[list[Message]]:
             warnings.warn_explicit(entry.message, entry.category, entry.filename, entry.lineno)
     ours = [str(entry.message) for entry in caught if issubclass(entry.category, ScholarWarning)]
     notes[:] = dict.fromkeys([*notes, *map(str, refusal), *ours])
-
-
-def _has_training_words(fit: Fitted, counts: sparse.csr_matrix) -> bool:
-    return np.allclose(counts.sum(axis=0).A1, fit.schema_.word_counts.cpu().numpy(), rtol=1e-6)

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects, effects
+from pyro_scholar.analysis.effects.estimates import Effects, estimate
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.effects.wording import TwoLevels
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.words import top_indices
@@ -18,7 +19,7 @@ from pyro_scholar.data.metadata.factors import Category
 from pyro_scholar.data.metadata.formula import parse
 from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, Option, listing, warn
-from pyro_scholar.report.evidence import Evidence, noting
+from pyro_scholar.report.evidence import noting
 from pyro_scholar.report.request import Request
 
 MAX_COLUMNS = 3  # of trends, and of wording
@@ -64,15 +65,13 @@ class Findings:
     )
 
 
-def find(
-    fit: Fitted, evidence: Evidence | None, request: Request, coded: Any, probability: Any
-) -> Findings:
+def find(fit: Fitted, request: Request, coded: Any, probability: Any) -> Findings:
     found, tested = Findings(request), list[str]()
     notes = found.notes["effects"]
     if request.effects is not None:
-        _add_effects(fit, evidence, found)
+        _add_effects(found)
     if coded is not None or probability is not None:
-        _add_coded(fit, evidence, found, coded, probability)
+        _add_coded(found, coded, probability)
     if request.skipped:
         notes.append(
             f"These terms of the prevalence are priors, and are not tested: "
@@ -87,11 +86,11 @@ def find(
         ]
         tested += [s.column for s in regressors.sources.values() if s.column not in numbers]
         for column in _first(numbers, found.notes["trends"], "`effects --curve`"):
-            _add_trend(fit, evidence, found, result, column)
-    if evidence is not None:
+            _add_trend(found, result, column)
+    if request.study is not None:
         for column in _first([*tested, *_worded(fit)], found.notes["wording"], "`wording`"):
             with noting(found.notes["wording"], f"wording contrast of {column!r}"):
-                found.contrasts.append(_contrast(fit, evidence, column, request.cluster))
+                found.contrasts.append(_contrast(request.study, column))
     return found
 
 
@@ -109,51 +108,47 @@ def _first(columns: list[str], notes: list[str], command: str) -> list[str]:
     return columns[:MAX_COLUMNS]
 
 
-def _add_effects(fit: Fitted, evidence: Evidence | None, found: Findings) -> None:
+def _add_effects(found: Findings) -> None:
     request, notes = found.request, found.notes["effects"]
     if isinstance(request.effects, Effects):
         found.results.append(request.effects)
         return
+    if request.study is None:
+        notes.append(
+            "The report has no effects. A saved model holds no documents, so pass the data."
+        )
+        return
     for formula in filter(None, [request.effects, request.additive]):
         is_last = formula == (request.additive or request.effects)
         with noting(notes, "effects" if is_last else "interactions") as refusal:
-            found.results.append(request.estimate(fit, evidence, formula))
+            found.results.append(estimate(request.study, formula))
             return
-        if evidence is not None:
-            warn(*refusal)
+        warn(*refusal)
 
 
-def _add_coded(
-    fit: Fitted, evidence: Evidence | None, found: Findings, coded: Any, probability: Any
-) -> None:
+def _add_coded(found: Findings, coded: Any, probability: Any) -> None:
     """From all of the documents, since a sample of them would lose most of the codes."""
     request = found.request
-    if evidence is None or request.effects is None or isinstance(request.effects, Effects):
+    if request.study is None or request.effects is None or isinstance(request.effects, Effects):
         raise InputError(Option("coded"), " needs documents, and a formula of effects.")
     formula = found.results[0].formula if found.results else request.effects
-    options: Any = {"coded": coded, "probability": probability}
     with noting(found.notes["effects"], "effects on coded categories") as refusal:
-        data = evidence.whole, request.cluster, request.weights
-        found.results.append(effects(fit, formula, *data, **options))
+        found.results.append(
+            estimate(request.whole(), formula, coded=coded, probability=probability)
+        )
     if refusal:
         warn(*refusal)
 
 
-def _add_trend(
-    fit: Fitted, evidence: Evidence | None, found: Findings, result: Effects, column: str
-) -> None:
+def _add_trend(found: Findings, result: Effects, column: str) -> None:
+    """From the regression of the table, so that the two cannot disagree."""
     notes: list[str] = []
     with noting(notes, f"trends in {column!r}") as refusal:
-        formula = found.request.for_trend(result, column)
-        if formula != result.formula and result.scale != "coded":
-            result = found.request.estimate(fit, evidence, formula)
         by = _partner(result, column)
         curve = result.curve(column, by, views.curve_points(result.splines))
         found.trends.append(Trend(result, column, by, curve, result.observed(column, by), notes))
     if refusal:
         found.notes["trends"] += notes
-    else:
-        notes[:] = dict.fromkeys([*result.notes, *notes])
 
 
 def _partner(result: Effects, column: str) -> str | None:
@@ -177,12 +172,12 @@ def _worded(fit: Fitted) -> list[str]:
     return [*(name for name in columns if name in fit.schema_.categories), *labels]
 
 
-def _contrast(fit: Fitted, evidence: Evidence, column: str, cluster: str | None) -> Contrast:
-    series = find_column(evidence.counted.metadata, column)
+def _contrast(study: Study, column: str) -> Contrast:
+    series = find_column(study.corpus.metadata, column)
     levels = Levels.fit(series)
     if len(levels.names) < 2:
         raise InputError("These documents do not have two levels of it.")
     codes = levels.codes(series)
     a, b = (levels.names[i] for i in top_indices(np.bincount(codes[codes >= 0]), 2))
-    documents = TwoLevels(fit, column, a, b, evidence.counted, cluster)
+    documents = TwoLevels(study, column, a, b)
     return Contrast(column, len(levels.names), documents, documents.compare(None, 12))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from pyro_scholar.report import methods
 from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.findings import find
 from pyro_scholar.report.rendering import render
-from pyro_scholar.report.request import Request
+from pyro_scholar.report.request import Request, scale_of
 from pyro_scholar.report.sections import checks, excerpts, latents, topics, wording
 from pyro_scholar.report.sections.effects import effect_section, trend_section
 
@@ -27,13 +28,14 @@ def report(
     path: str | os.PathLike[str],
     data: Any = None,
     effects: Any = None,
-    cluster: str | None = None,
+    cluster: str | bool | None = None,
     weights: Any = None,
     title: str | None = None,
     scale: str | None = None,
     ranking: str | None = None,
     coded: Any = None,
     probability: Any = None,
+    columns: str | Sequence[str] = (),
 ) -> Path:
     """Write one HTML file that needs no network, and give its path.
 
@@ -46,22 +48,25 @@ def report(
         data: The documents. None means the training corpus or, for a loaded model, none.
         effects: A formula, or what `fit.effects` returned. The default has the columns and
             the products of `prevalence=`.
-        cluster: As in `fit.effects`. The default is the first group of a `(1|group)` term there.
+        cluster: As in `fit.effects`.
         weights: Survey weights, as in `fit.effects`. They enter effects and trends only.
         title: The page's heading.
         scale: That of every share on the page, as in `fit.effects`.
         ranking: That of the topics' words, as in `fit.topics`. The page offers the others too.
         coded, probability: As in `fit.effects`. The coded categories' effects are added.
+        columns: More columns to show beside each quoted document. The page holds no others but the
+            id and those that the model, the effects or `cluster` name.
     """
     path = Path(path).expanduser()
     if path.is_dir():
         raise InputError(f"{str(path)!r} is a folder. Name a file, such as report.html.")
-    request = Request.of(fit, effects, cluster, weights, scale)
-    ranking, scale = choose_ranking(fit, ranking), request.scale
+    ranking = choose_ranking(fit, ranking)
+    scale = scale_of(fit, effects, scale)
     evidence = None if data is None and fit.corpus_ is None else Evidence.of(fit, data, scale)
-    found = find(fit, evidence, request, coded, probability)
-    used = excerpts.used_columns(fit) | {str(request.cluster)}
-    used.update(column for result in found.results for column in result._regressors.sources)
+    request = Request.of(fit, evidence, effects, cluster, weights, scale)
+    shown = set() if evidence is None else excerpts.named_columns(evidence.whole, columns)
+    found = find(fit, request, coded, probability)
+    shown |= excerpts.used_columns(fit, found)
     context = {
         "title": title or "Topic model report",
         "schema": fit.schema_,
@@ -71,10 +76,10 @@ def report(
         "captions": views.captions(fit, ranking),
         "scale": scale_words(fit, scale),
         "scale_name": scale,
-        "topics": topics.topic_section(fit, evidence, ranking, used),
+        "topics": topics.topic_section(fit, evidence, ranking, shown),
         "data": topics.script_data(fit, ranking),
         "effects": effect_section(found),
-        "trends": trend_section(fit, evidence, found),
+        "trends": trend_section(found),
         "wording": wording.wording_section(fit, found),
         "labels": checks.label_section(fit, evidence),
         "latents": latents.latent_section(fit, evidence),

@@ -25,7 +25,7 @@ from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.export import to_csv
 from pyro_scholar.report.findings import Contrast, Findings, averaging, find
 from pyro_scholar.report.rendering import number, p_value, ratio
-from pyro_scholar.report.request import Request
+from pyro_scholar.report.request import Request, scale_of
 from pyro_scholar.report.typeset import to_docx, to_latex
 
 N_WORDS, PANELS = 8, 12
@@ -39,7 +39,7 @@ def publish(
     data: Any = None,
     effects: Any = None,
     *,
-    cluster: str | None = None,
+    cluster: str | bool | None = None,
     weights: Any = None,
     scale: str | None = None,
     ranking: str | None = None,
@@ -63,13 +63,13 @@ def publish(
         raise InputError(
             f"{str(folder)!r} has earlier tables. Choose another, or add ", option, "."
         )
-    request, ranking = (
-        Request.of(fit, effects, cluster, weights, scale),
-        choose_ranking(fit, ranking),
+    ranking = choose_ranking(fit, ranking)
+    scale = scale_of(fit, effects, scale)
+    evidence = Evidence.of(fit, data, scale, sampled=False)
+    found = find(
+        fit, Request.of(fit, evidence, effects, cluster, weights, scale), coded, probability
     )
-    evidence = Evidence.of(fit, data, request.scale, sampled=False)
-    found = find(fit, evidence, request, coded, probability)
-    items = list(_items(fit, evidence, found, ranking))
+    items = list(_items(fit, evidence, found, ranking, scale))
     names = [f"{stem}.{kind}" for stem, _, forms in items for kind in ("csv", *forms)]
     names += ["methods.txt"]
     if taken := [name for name in names if name not in earlier and (folder / name).exists()]:
@@ -79,7 +79,7 @@ def publish(
         to_csv(table, folder / f"{stem}.csv")
         for kind, write in forms.items():
             write(folder / f"{stem}.{kind}")
-    text = [methods.paragraph(fit, request.scale), methods.CITATION, methods.call(fit)]
+    text = [methods.paragraph(fit, scale), methods.CITATION, methods.call(fit)]
     for note in _notes(fit, found):
         warn(note)
         text.append(f"Note: {note}")
@@ -101,13 +101,13 @@ def _listed(path: Path) -> list[str]:
 
 
 def _items(
-    fit: Fitted, evidence: Evidence, found: Findings, ranking: str
+    fit: Fitted, evidence: Evidence, found: Findings, ranking: str, scale: str
 ) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
     """A file's name, its numbers, and the function that writes each of its other forms."""
     from pyro_scholar import plots
     from pyro_scholar.plots.figures import draw_topics, draw_wording
 
-    scale, shown = found.request.scale, list(shown_topics(fit))
+    shown = list(shown_topics(fit))
     shares = pd.Series(np.nanmean(evidence.shares, axis=0, dtype=float), shown)
     names, words = views.given_names(fit), views.top_words(fit, N_WORDS, ranking)
     table = pd.DataFrame(
@@ -158,16 +158,12 @@ def _effects(fit: Fitted, result: Effects, ranking: str) -> dict[str, Any]:
         "Interval": _intervals(100 * table[["lower", "upper"]], partial(number, spec=".2f")),
         "Adj. p": table["p_adjusted"].map(p_value),
     }
-    if result.cluster is not None:
-        errors = f" in {result.n_clusters:,} clusters of {result.cluster}"
-    else:
-        has_copies = result.n_clusters < result.n_documents
-        errors = ", taken to be independent" + " but for copies" * has_copies
+    weighted = ", with survey weights" if result._study.is_weighted else ""
     sentences = [
         f"Differences in {table.attrs['scale']}, in percentage points, with "
         f"{100 * result.level:g}% intervals.",
-        f"The formula is {result.formula}, on {result.n_documents:,} documents{errors}"
-        f"{', with survey weights' * bool(np.ptp(result._comparison.weights))}.",
+        f"The formula is {result.formula}, on {result.n_documents:,} documents{weighted}.",
+        result.errors,
         averaging(result),
         "P-values are adjusted within each comparison by Holm’s method.",
     ]
@@ -177,10 +173,7 @@ def _effects(fit: Fitted, result: Effects, ranking: str) -> dict[str, Any]:
 
 def _wording(contrast: Contrast) -> dict[str, Any]:
     table, (a, b) = contrast.table, contrast.names
-    ratios, cluster = (
-        np.exp(table[["estimate", "lower", "upper"]]),
-        contrast.documents.comparison.cluster,
-    )
+    ratios = np.exp(table[["estimate", "lower", "upper"]])
     typeset = {
         "Word": table["word"],
         f"Uses with {a}": table["count_a"],
@@ -191,7 +184,7 @@ def _wording(contrast: Contrast) -> dict[str, Any]:
     }
     caption = (
         f"Words that differ by {contrast.column}: the rate per token with {a} over that with {b}, "
-        f"with 95% intervals{f' clustered by {cluster}' * (cluster is not None)}. P-values are "
+        f"with 95% intervals. {table.attrs['errors']} P-values are "
         "adjusted across all words by Benjamini and Hochberg’s method."
     )
     return _tables(pd.DataFrame(typeset), caption)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import numpy as np
-
-from pyro_scholar.analysis.effects.estimates import Effects, effects
+from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.study import Study, numbers_of
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.shares import choose_scale
-from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.metadata.formula import ParsedTerm, Variable, parse
-from pyro_scholar.errors import InputError, Option
+from pyro_scholar.errors import InputError
 from pyro_scholar.report.evidence import Evidence
+
+_BRINGS_ITS_OWN = (
+    "A result passed as effects= must come from this fit, and brings its own cluster, weights and "
+    "scale. To change them, pass a formula."
+)
 
 
 @dataclass
@@ -22,37 +26,39 @@ class Request:
     """`effects` is a formula, a result or None.
 
     Attributes:
+        study: That of the documents which the page reads, if there are any.
+        whole: Gives the study of all the documents, of which the page may read a sample.
         terms: The columns of each term, as they are written, if the formula is the default one.
         skipped: The terms of the prevalence that the default formula has no place for.
-        suggested: Whether `cluster` comes from the prevalence.
     """
 
     effects: Any
-    cluster: str | None
-    weights: Any
-    scale: str
+    study: Study | None
+    whole: Callable[[], Study]
     terms: list[dict[str, str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
-    suggested: bool = False
 
     @classmethod
     def of(
-        cls, fit: Fitted, given: Any, cluster: str | None, weights: Any, scale: str | None
+        cls,
+        fit: Fitted,
+        evidence: Evidence | None,
+        given: Any,
+        cluster: str | bool | None,
+        weights: Any,
+        scale: str,
     ) -> Request:
         if isinstance(given, Effects):
-            own = choose_scale(fit, scale if given.scale == "coded" else given.scale)
-            if given._fit is not fit or cluster or weights is not None or scale not in (None, own):
-                raise InputError(
-                    "A result passed as effects= must come from this fit, and brings its own "
-                    "cluster, weights and scale. To change them, pass a formula."
-                )
-            return cls(given, given.cluster, None, own)
-        prevalence = fit.state_.origin.settings["prevalence"]
-        terms = parse(prevalence) if prevalence else []
-        request = cls(given, cluster, weights, choose_scale(fit, scale))
-        if cluster is None and (groups := [term.groups[0] for term in terms if term.groups]):
-            request.cluster, request.suggested = groups[0].column, True
-        if given is None:
+            if given._fit is not fit or cluster is not None or weights is not None:
+                raise InputError(_BRINGS_ITS_OWN)
+            cluster, weights = given._study.cluster, False
+        study = None
+        if evidence is not None:
+            study = Study.of(fit, evidence.counted, cluster, _sampled(weights, evidence), scale)
+        whole = partial(Study.of, fit, evidence and evidence.whole, cluster, weights, scale)
+        request = cls(given, study, whole)
+        if given is None and (prevalence := fit.state_.origin.settings["prevalence"]):
+            terms = parse(prevalence)
             request.terms = _regression_terms(terms)
             request.effects = _formula(request.terms) or None
             request.skipped = [term.name for term in terms if term.kind in ("embed", "group")]
@@ -64,28 +70,20 @@ class Request:
         plain = [term for term in self.terms if len(term) == 1]
         return _formula(plain) if len(plain) < len(self.terms) else None
 
-    def for_trend(self, result: Effects, column: str) -> Any:
-        """The default formula's terms that hold this column, or else the whole of another one.
 
-        Holding a party fixed over years in which it did not exist is an extrapolation.
-        """
-        terms = (
-            self.terms if result.formula == self.effects else [t for t in self.terms if len(t) == 1]
-        )
-        source = result._regressors.source
-        own = [term for term in terms if any(source(name).column == column for name in term)]
-        return _formula(own) or result.formula
+def scale_of(fit: Fitted, given: Any, scale: str | None) -> str:
+    """That of every share on the page. `given` is the argument `effects`."""
+    if not isinstance(given, Effects) or given.scale == "coded":
+        return choose_scale(fit, scale)
+    if scale not in (None, given.scale):
+        raise InputError(_BRINGS_ITS_OWN)
+    return given.scale
 
-    def estimate(self, fit: Fitted, evidence: Evidence | None, formula: Any) -> Effects:
-        if evidence is None:
-            raise InputError("A saved model holds no documents, so pass the data.")
-        weights = in_order(evidence.whole, self.weights, "weights")
-        if weights is not None and not isinstance(weights, str):
-            if np.shape(weights) != (evidence.total,):
-                expected = f"a column's name, or {evidence.total:,} numbers: one for each document"
-                raise InputError(Option("weights"), f" must be {expected}.")
-            weights = np.asarray(weights)[evidence.rows]
-        return effects(fit, formula, evidence.counted, self.cluster, weights, scale=self.scale)
+
+def _sampled(weights: Any, evidence: Evidence) -> Any:
+    if weights is None or isinstance(weights, str | bool):
+        return weights
+    return numbers_of(evidence.whole, weights, "weights")[0].to_numpy()[evidence.rows]
 
 
 def _regression_terms(terms: list[ParsedTerm]) -> list[dict[str, str]]:

@@ -91,7 +91,7 @@ def topic_tasks(
     scores = topics.merged_scores(fit, ranking)[shown]
     words = np.array(fit.schema_.vocabulary, object)[topics.top_indices(scores, LISTED)]
     is_low = theta <= np.median(theta, axis=1, keepdims=True)
-    is_absent = is_low & (shares < (ABSENT if fit.state_.profiles else PRESENT))
+    is_absent = is_low & (shares < (PRESENT if fit.state_.scale == "theta" else ABSENT))
     leaders = np.where(is_absent.any(axis=1), np.nan_to_num(shares).argmax(axis=1), -1)
     tasks = []
     for place, topic in enumerate(shown):

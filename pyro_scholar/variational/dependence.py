@@ -19,7 +19,7 @@ class Dependence:
     """Of the documents' own sites.
 
     Attributes:
-        informed_by: For each latent, the observed sites below it.
+        informed_by: For each continuous latent of a document, the observed sites below it.
         read: The latents and the columns that an observed site reads directly.
         weighted: The observed sites that weigh more than the story says.
     """
@@ -67,7 +67,7 @@ def find_dependence(model: Any, batch: Batch) -> Dependence:
         for parent in parents[name] & local.keys() - set(observed):
             below[parent] |= below[name]
     return Dependence(
-        below,
+        {name: sites for name, sites in below.items() if name in smooth},
         read.union(*(parents[name] for name in observed)),
         {name for name in observed if local[name].get("weight", [1])[0] > 1},
     )

@@ -58,6 +58,12 @@ class Structure(PyroModule):
             self.shared[key] = CorrelatedPosterior(prior, start, earlier, self.is_steady)
         return self.shared[key](prior, earlier)
 
+    @property
+    def needs_every_word(self) -> bool:
+        """Whether the words inform a second latent, of which the topics' scores say nothing."""
+        informed = self.dependence.informed_by if self.dependence else {}
+        return sum("words" in below for below in informed.values()) > 1
+
     def labels_of(self, name: str) -> list[str]:
         """The sites of the labels that inform a latent, if nothing else does."""
         below = self.dependence.informed_by[name] if self.dependence else set()

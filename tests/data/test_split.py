@@ -99,3 +99,14 @@ def test_mistakes_are_named(corpus, options, message):
     corpus = corpus.with_metadata(frame.assign(same=1, gaps=frame["year"].mask(frame.index == 3)))
     with pytest.raises(ps.InputError, match=message):
         corpus.split(**options)
+
+
+def test_copies_and_near_copies_stay_on_one_side_and_stock_answers_do_not():
+    rng = np.random.default_rng(0)
+    words = [f"word{number}" for number in range(500)]
+    letters = [" ".join(rng.choice(words, 20)) for _ in range(50)]
+    texts = [letter + ending for letter in letters for ending in ("", "", " Thanks!", " Sincerely")]
+    metadata = pd.DataFrame({"letter": [*np.repeat(np.arange(50), 4), *[-1] * 50]})
+    train, test = ps.Corpus.from_texts(texts + ["None"] * 50, metadata).split(0.2)
+    assert set(train.metadata["letter"]) & set(test.metadata["letter"]) == {-1}
+    assert len(test) == pytest.approx(50, abs=2)

@@ -278,7 +278,7 @@ def test_what_the_contract_allows_or_recommends_works_with_every_tool(edits):
     assert np.allclose(fit.transform(CORPUS[:3]), fit.transform(CORPUS)[:3], atol=1e-5)
     assert fit.simulate(prior=True).latents["theta"].shape == (40, 4)
     assert np.isfinite(fit.log_likelihood(CORPUS[:3], draws=5)["log_likelihood"]).all()
-    assert fit.posterior_summary()["mean"].notna().all()
+    assert fit.posterior_summary(sites="topics")["mean"].notna().all()
     assert "theta" in fit.diagram().source
 
 

@@ -107,7 +107,7 @@ def test_a_fit_that_reaches_its_cap_names_what_moves():
             CORPUS
         )
     assert not fit.verdict_.converged and len(fit.history_) == 220
-    with pytest.warns(ps.ScholarWarning, match="Not every latent was seen to stop"):
+    with pytest.warns(ps.ScholarWarning, match="had not stopped moving: 'far'"):
         fit.posterior_summary()
 
 
@@ -118,10 +118,10 @@ def test_a_creeping_fit_does_not_pass_for_a_still_one():
 
 
 @pytest.mark.parametrize("ask", ["posterior_summary", "draws", "latents"])
-def test_the_fast_recipes_latents_come_with_a_warning(ask):
+def test_the_fast_recipes_latents_are_refused(ask):
     fit = quick(2, 1, model=Line).fit(CORPUS)
     assert fit.verdict_.moving is None
-    with pytest.warns(ps.ScholarWarning, match="recipe='exact'"):
+    with pytest.raises(ps.InputError, match="recipe='exact'"):
         getattr(fit, ask)(*["u"] * (ask == "latents"))
 
 

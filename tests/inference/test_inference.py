@@ -13,6 +13,7 @@ from scipy.special import gammaln, log_softmax, softmax
 import pyro_scholar as ps
 from pyro_scholar.analysis.fitted import prepare, scorers
 from pyro_scholar.analysis.likelihood import elbo
+from pyro_scholar.analysis.metrics import predictive_measures
 from pyro_scholar.core.noise import FixedNoise
 from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.inference.pair import isolated
@@ -82,7 +83,9 @@ def test_the_elbo_agrees_with_quadrature(recipe):
         loss = Trace_ELBO(num_particles=300).loss(fit.model_, fit.guide_, scorer.batch)
     assert -loss == pytest.approx(expected.sum() + topics, abs=2.5)
     bound = np.exp(-expected.sum() / truth.counts.sum())
-    assert fit.evaluate()["perplexity_bound"] == pytest.approx(bound, rel=0.04)
+    assert predictive_measures(fit, prepare(fit, None))["perplexity_bound"] == pytest.approx(
+        bound, rel=0.04
+    )
 
 
 def gradients(fit, batch):

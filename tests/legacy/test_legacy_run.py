@@ -160,7 +160,9 @@ def test_apply_opens_the_model(data, output, tmp_path):
     assert cli.main(list(map(str, words))) == 0
     scores, saved = pd.read_csv(tmp_path / "scores.csv"), arrays(output / "theta.test.npz")
     assert scores["id"].tolist() == saved["ids"].tolist()
-    np.testing.assert_allclose(scores.filter(like="topic_"), saved["theta"], atol=1e-4)
+    fit, corpus = ps.load(output / "model"), ps.Corpus.read(data / "test.npz")
+    np.testing.assert_allclose(fit.transform(corpus), saved["theta"], atol=1e-4)
+    np.testing.assert_allclose(scores.filter(like="topic_"), fit.shares(corpus), atol=1e-4)
 
 
 def test_rows_and_columns_are_matched_by_name(data, copy, tmp_path):

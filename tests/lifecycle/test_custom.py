@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from planted import plant, quick
+from planted import exact, plant, quick
 from scipy.optimize import linear_sum_assignment
 
 import pyro_scholar as ps
@@ -37,7 +37,7 @@ def run(*blocks, **names):
 def test_the_authors_example_recovers_planted_positions():
     changes = difflib.ndiff(BASIC.splitlines(), AUTHORS.splitlines())
     assert sum(line.startswith("+") for line in changes) <= 15
-    story = quick(model=run(AUTHORS)["Authors"], model_options={"author": "writer"})
+    story = exact(model=run(AUTHORS)["Authors"], model_options={"author": "writer"})
     position, slant = np.array([-1.5, 1.5, -0.3, 0.9, -0.9, 0.3, 0]), 0.4 * (-1) ** np.arange(60)
     values = {"topics": PLANTED.topics, "position": position, "slant": slant}
     fit = story.fit(story.simulate(CORPUS, values=values).corpus)
@@ -77,13 +77,13 @@ def test_one_more_global_and_one_more_document_latent_need_no_guide():
         "            eta = eta + jargon.log()[:, None] * (torch.arange(60) >= 48)\n",
     )
     spread = "spread = pyro.sample('spread', dist.HalfNormal(0.5))\n        with batch"
-    story = quick(model=run(source.replace("with batch", spread))["Mine"])
-    plain_elbo = {"kl_weight": 1, "word_dropout": 0, "weight_decay": 0}
-    story.set_params(recipe=ps.Recipe(steps=400, batch_size=64, hidden_size=32, **plain_elbo))
+    story = quick(
+        model=run(source.replace("with batch", spread))["Mine"], recipe=ps.Recipe.exact(steps=400)
+    )
     values = {"topics": PLANTED.topics / 2, "spread": 1.0}
     simulated = story.simulate(CORPUS, length=200, values=values)
     fit = story.fit(simulated.corpus)
-    assert fit.posterior_summary().loc[0, "mean"] == pytest.approx(1.0, abs=0.3)
+    assert fit.posterior_summary().loc[0, "mean"] == pytest.approx(1.0, abs=0.15)
     batch = fit.schema_.encode(simulated.corpus, simulated.corpus.counts).batch()
     found = fit.state_.pair.read(batch)[0]["jargon"]["value"]
     assert np.corrcoef(found.log(), np.log(simulated.latents["jargon"]))[0, 1] > 0.8

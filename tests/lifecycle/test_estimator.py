@@ -71,7 +71,7 @@ def test_rows_never_drift():
         theta = fit.transform(frame)
     assert theta.index.tolist() == [5, 2, 2, 9, 0, 5] and theta.notna().all(axis=None)
     np.testing.assert_allclose(theta.iloc[[0, 2, 5]], clean.transform()[:3], atol=1e-6)
-    np.testing.assert_allclose(table.iloc[[0, 2, 5], 2:], theta.iloc[[0, 2, 5]], atol=1e-6)
+    np.testing.assert_allclose(table.iloc[[0, 2, 5], 2:], clean.shares()[:3], atol=1e-6)
 
 
 @pytest.mark.parametrize("recipe", [ps.Recipe(steps=20), ps.Recipe.paper(steps=20)])
@@ -158,6 +158,10 @@ def test_extremes_give_finite_results(name, corpus, settings, make):
     fit = quick(**settings, recipe=make(steps=25)).fit(corpus)
     np.testing.assert_allclose(fit.transform().sum(axis=1), 1, rtol=1e-5)
     assert (fit.predict_words() > 0).all()
+    if name == "equal texts":  # none of which can be held out
+        with pytest.raises(ps.InputError, match="too few different documents"):
+            fit.evaluate()
+        return
     results = fit.evaluate()
     if name == "one-word texts":  # no document can be split in two
         assert np.isnan(results.pop("completion_perplexity"))

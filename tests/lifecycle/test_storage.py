@@ -130,7 +130,9 @@ def test_other_folders_are_named(folder):
 def test_format_1_opens_for_ever(folder):
     """These files stand for what users have stored. Never write them again."""
     expected = pd.read_csv(folder / "expected.csv", keep_default_na=False)
-    found = ps.load(folder).documents(ps.Corpus.read(folder.parent / "documents.csv"))
+    fit, corpus = ps.load(folder), ps.Corpus.read(folder.parent / "documents.csv")
+    found = fit.documents(corpus)
+    found[fit.topic_names_] = fit.transform(corpus).to_numpy()  # which was given the covariates
     pd.testing.assert_frame_equal(found, expected, check_dtype=False, atol=1e-4, rtol=1e-3)
 
 

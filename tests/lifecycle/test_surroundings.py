@@ -19,12 +19,12 @@ CORPUS = plant(40).corpus(y=["no", "yes"] * 20, n=np.arange(40) ** 1.5, side=lis
 SETTINGS = {"labels": ["y", "n"], "prevalence": "(1|side)", "content": "side", "background": False}
 CALLS = [
     lambda fit: fit.documents(CORPUS),
-    lambda fit: fit.evaluate(CORPUS),
+    lambda fit: fit.evaluate(plant(40, seed=1).corpus().with_metadata(CORPUS.metadata)),
     lambda fit: fit.explain(CORPUS, "y"),
     lambda fit: fit.topics(by="frex"),
     lambda fit: fit.log_likelihood(CORPUS[:2], draws=2),
     lambda fit: fit.simulate(CORPUS).latents["theta"],
-    lambda fit: fit.posterior_summary(),
+    lambda fit: fit.posterior_summary(sites="topics"),
 ]
 
 

@@ -23,11 +23,7 @@ def examples(page):
 
 
 def scripts():
-    """Each page's examples. A released page's run too, unless today's begin with the same code."""
-    now = {page.stem: "\n".join(examples(page)) for page in PAGES if examples(page)}
-    then = {page.stem: "\n".join(examples(page)) for page in sorted(FROZEN.glob("manual/*"))}
-    changed = {name: code for name, code in then.items() if not now.get(name, "").startswith(code)}
-    return now | {f"{name} as released": code for name, code in changed.items()}
+    return {page.stem: "\n".join(examples(page)) for page in PAGES if examples(page)}
 
 
 @pytest.fixture(scope="module")

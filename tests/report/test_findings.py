@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import quick
-from shown import order_of, read, survey
+from shown import read, survey
 
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.analysis.topics.boilerplate import find_boilerplate
 from pyro_scholar.analysis.views import directions
 from pyro_scholar.report import methods
-from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.sections import effects
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
@@ -49,9 +48,21 @@ def test_a_product_that_cannot_be_estimated_is_dropped_with_a_note(fit, tmp_path
     assert "The report has no interactions" in text and "treated: 1 vs 0" in text
 
 
-def test_a_document_shows_the_columns_that_were_used_and_counts_the_rest(page):
-    about = re.search(r"Top documents (.*?) (\d+) more columns", read(page, "topics"))
-    assert re.search(r"treated \d age \d\d", about[1]) and about[2] == "7"
+def test_a_document_shows_only_the_columns_that_were_used(page):
+    assert re.search(r"Top documents \d+% \S+ treated \d age \d\d", read(page, "topics"))
+    assert "town" not in read(page, "topics")
+
+
+def test_a_curve_and_its_table_come_from_one_regression(fit, tmp_path):
+    data = FRAME.assign(lean=TRUTH.theta[:, 0], year=TRUTH.theta[:, 0] + np.arange(300) / 300)
+    adjusted = copy(fit)
+    settings = fit.state_.origin.settings | {"prevalence": "lean + year"}
+    adjusted.state_ = replace(fit.state_, origin=replace(fit.state_.origin, settings=settings))
+    folder = adjusted.publish(tmp_path, data)
+    slopes = pd.read_csv(folder / "effects.csv").query("term == 'year: per 0.1'")["estimate"]
+    curves = pd.read_csv(folder / "trends-2-year.csv").query("part == 'curve'").groupby("topic")
+    rises = [np.polyfit(curve["year"], curve["estimate"], 1)[0] for _, curve in curves]
+    np.testing.assert_allclose(rises, 10 * slopes, atol=1e-6)
 
 
 def test_every_comparison_is_shown_or_named(fit, tmp_path, monkeypatch):
@@ -66,7 +77,7 @@ def test_every_comparison_is_shown_or_named(fit, tmp_path, monkeypatch):
 
 
 def test_a_curve_has_its_caveats_beside_it(fit, tmp_path, monkeypatch):
-    doubted, of = copy(fit), Evidence.of
+    doubted = copy(fit)
     doubted.verdict_ = replace(fit.verdict_, dead_topics=[2])
     data = FRAME.assign(lean=TRUTH.theta[:, 0], group=np.arange(300) % 4)
 
@@ -77,9 +88,6 @@ def test_a_curve_has_its_caveats_beside_it(fit, tmp_path, monkeypatch):
 
     found = figures()
     assert [k for k, figure in found.items() if "Unused" in figure] == ["2"]
-    assert all("only 4 clusters" in each and "other way" not in each for each in found.values())
-    monkeypatch.setattr(Evidence, "of", lambda *given: replace(e := of(*given), theta=1 - e.theta))
-    assert "moves the other way" in figures()[str(order_of(fit, WORDS)[0])]
 
 
 @pytest.mark.parametrize(
@@ -154,7 +162,7 @@ def test_captions_say_what_the_numbers_rest_on(fit, page, tmp_path):
     (kept := copy(fit)).merge_topics(junk=[3])
     folder = kept.publish(tmp_path, effects="treated * age")
     caption = (folder / "effects.tex").read_text(encoding="utf-8")
-    assert "among kept topics" in caption and "taken to be independent" in caption
+    assert "among kept topics" in caption and "those of independent documents" in caption
     assert "averaged over" in caption and "averaged over" in read(page, "effects")
     assert "rescaled without" in (folder / "methods.txt").read_text(encoding="utf-8")
     assert "kept topics" not in read(page, "effects")

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from browser import launch
-from planted import plant, quick
+from planted import exact, plant, quick
 from shown import read
 
 import pyro_scholar as ps
+from pyro_scholar.analysis.metrics import topic_measures
 from pyro_scholar.report import evidence
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
@@ -80,7 +81,7 @@ def browser(running, page):
 
 def test_default_effects_are_those_of_prevalence_clustered_by_its_group(fit, page):
     found, text = fit.effects("side + s(`the year`)", cluster="speaker"), read(page, "effects")
-    assert "11 clusters of speaker" in text
+    assert "by 'speaker' (11 clusters), the model's own grouping" in text
     assert found.notes and all(note in text for note in found.notes)
     for row in found.table.itertuples():
         numbers = f"{100 * row.estimate:+.2f} {100 * row.lower:.2f} to {100 * row.upper:.2f}"
@@ -95,8 +96,8 @@ def test_the_page_has_wording_labels_diagnostics_and_methods(fit, page):
     assert "likeliest levels of largest" in labels and "mean of size" in labels
     assert f"{fit.topic_labels(label='tone')['estimate'][1]:.0%}" in labels
     diagnostics = read(page, "diagnostics")
-    assert "Measures In-sample On 399 training documents" in diagnostics
-    assert f"{fit.evaluate()['npmi']:.3f}" in diagnostics
+    assert "would flatter its predictions" in diagnostics and "perplexity" not in diagnostics
+    assert f"{topic_measures(fit, fit.state_.counts.matrix[1:])['npmi']:.3f}" in diagnostics
     assert str(fit.verdict_) in diagnostics and "1 of 400 documents are empty" in diagnostics
     methods = read(page, "methods")
     for fact in (fit.state_.origin.data_sha256, "from the seed 0", ps.__version__, fit.prevalence):
@@ -110,7 +111,6 @@ def test_the_page_has_wording_labels_diagnostics_and_methods(fit, page):
         ({"effects": "tone"}, "trained to predict 'tone'"),
         ({"effects": "side +"}, "operator"),
         ({"cluster": "nobody"}, "no column 'nobody'"),
-        ({"weights": [1, 2]}, "400 numbers"),
     ],
 )
 def test_a_refusal_becomes_a_note(fit, tmp_path, options, message):
@@ -128,7 +128,7 @@ def test_a_treatment_of_0_or_1_comes_first_and_has_its_wording(fit, frame, tmp_p
 def test_effects_may_be_passed_ready_made(fit, frame, tmp_path):
     found = fit.effects("side", frame[:100], weights=np.arange(100.0))
     text = read(fit.report(tmp_path / "r.html", effects=found), "effects")
-    assert "99 documents, taken to be independent, with survey weights" in text
+    assert "99 documents, with survey weights. Errors are" in text
     with pytest.raises(ps.InputError, match="its own cluster"):
         fit.report(tmp_path / "r.html", effects=found, cluster="speaker")
     with pytest.raises(ps.InputError, match="is a folder"):
@@ -144,8 +144,10 @@ def test_a_loaded_model_reports_with_or_without_data(fit, frame, page, tmp_path)
     again = loaded.report(tmp_path / "again.html", frame)
     for section in ("topics", "effects", "wording", "labels", "diagnostics"):
         assert read(again, section) == read(page, section)
-    other = loaded.report(tmp_path / "other.html", frame[1:4])
-    assert "unless these documents were held out" in read(other, "diagnostics")
+    new = frame.assign(text=frame["text"] + " " + frame["text"].shift(-1).fillna(""))[1:11]
+    measures = read(loaded.report(tmp_path / "other.html", new), "diagnostics")
+    assert "measured on 10 documents that the model was not trained on" in measures
+    assert "Root mean squared error" in measures and "Coverage of 90% intervals" in measures
 
 
 def test_a_large_corpus_is_sampled_with_its_weights(fit, frame, tmp_path, monkeypatch):
@@ -203,8 +205,9 @@ def test_the_page_fits_a_phone_and_follows_the_colour_scheme(browser, page):
     cut = "e => !e.offsetWidth || e.scrollWidth > e.offsetWidth + 1 && e.offsetWidth > 99"
     assert browser.run(f"{cells}.filter({cut}).map(e => e.outerHTML)") == []
     assert browser.run(f"Math.max(...{cells}.map(e => e.getBoundingClientRect().right))") <= 360
-    browser.run("document.querySelector('.side tbody tr:nth-child(4)').scrollIntoView()")
-    assert 0 < browser.run("document.querySelector('.side thead').getBoundingClientRect().top") < 60
+    browser.run("document.querySelector('#wording .side tbody tr:nth-child(4)').scrollIntoView()")
+    heading = "document.querySelector('#wording .side thead')"
+    assert 0 < browser.run(f"{heading}.getBoundingClientRect().top") < 60
 
     def brightness(scheme, media):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
@@ -246,13 +249,15 @@ def test_a_topic_has_its_own_effects_and_wording(fit, page):
     assert f"{word.word} {word.count_a} {word.count_b}" in text
 
 
-def test_measures_and_axes_are_put_in_words(page):
+def test_axes_are_put_in_words(page):
     text = read(page)
-    for words in ("Root mean squared error", "Coverage of 90% intervals", "more with plain →"):
-        assert words in text
+    assert "more with plain →" in text
     assert "words in the vocabulary" in text and "Uses with plain" in text
 
 
-def test_a_models_own_latents_have_their_intervals(fit, page):
+def test_a_models_own_latents_have_their_intervals_under_the_exact_recipe(frame, page, tmp_path):
+    assert 'id="latents"' not in page.read_text(encoding="utf-8")
+    fit = exact(steps=5, prevalence="(1|speaker)").fit(TRUTH.corpus(speaker=frame["speaker"]))
+    page = fit.report(tmp_path / "r.html")
     row = fit.posterior_summary(sites="prevalence.(1|speaker)").iloc[0]
     assert f"{row.lower:.3g} to {row.upper:.3g}".replace("-", "−") in read(page, "latents")

@@ -12,7 +12,7 @@ from pyro_scholar.analysis.checking import quantities
 from pyro_scholar.analysis.checking.posterior import NUMBERS, closed_form, positions, summarise
 from pyro_scholar.analysis.fitted import Fitted, Scorer, scorers, stack, with_names
 from pyro_scholar.core.arguments import check_level
-from pyro_scholar.core.sites import is_discrete, is_latent
+from pyro_scholar.core.sites import Sites, is_discrete, is_latent
 from pyro_scholar.errors import InputError, Option, listing
 from pyro_scholar.inference.sampling import Noise, joint_draws
 
@@ -33,7 +33,13 @@ def latents(fit: Fitted, site: str, data: Any = None, level: float = 0.95) -> pd
         A discrete latent has a row for each `value`, whose `mean` is that value's probability.
     """
     tails = (1 + check_level(level) * np.array([-1, 1])) / 2
-    model = quantities.consult_guide(fit)[0]
+    return read_latents(fit, quantities.consult_guide(fit)[0], site, data, tails)
+
+
+def read_latents(
+    fit: Fitted, model: Sites, site: str, data: Any, tails: np.ndarray
+) -> pd.DataFrame:
+    """What the guide says under any recipe, right or not. `model` is a run of the model."""
     known = quantities.sites_of(model, per_document=True)
     if not isinstance(site, str) or site not in known:
         is_global = isinstance(site, str) and site in quantities.sites_of(model, per_document=False)

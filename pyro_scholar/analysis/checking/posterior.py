@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import torch
 from scipy import stats
 from torch.distributions import transforms
@@ -14,7 +15,7 @@ from torch.distributions import transforms
 from pyro_scholar.analysis.checking import quantities
 from pyro_scholar.analysis.fitted import Fitted, blank_batch, with_names
 from pyro_scholar.core.arguments import check_level
-from pyro_scholar.core.sites import Sites
+from pyro_scholar.core.sites import Sites, unwrap
 from pyro_scholar.errors import InputError, listing
 from pyro_scholar.inference.sampling import NORMALS, base_of
 
@@ -29,7 +30,7 @@ def posterior_summary(
 ) -> pd.DataFrame:
     """The guide's posterior of each global quantity, with a row for each of its numbers.
 
-    The intervals need the exact recipe, and the right model: docs/checking.md measures them.
+    It needs the exact recipe, and its intervals assume the model: docs/checking.md measures them.
     To test whether a covariate matters, use `effects`.
 
     Args:
@@ -40,8 +41,11 @@ def posterior_summary(
         `upper`; and `method`: "exact", "draws", or "point" for an estimate with no interval.
     """
     check_level(level)
-    model, guide = quantities.consult_guide(fit)
+    model, guide = fit.state_.pair.read(blank_batch(fit))
     names = quantities.choose(fit, model, sites)
+    posterior = unwrap(guide["topics"]["fn"]) if "topics" in guide else None
+    if names != ["topics"] or not isinstance(posterior, dist.Delta):
+        quantities.consult_guide(fit)  # any recipe finds the most probable topics
     tails = np.array([(1 - level) / 2, (1 + level) / 2])
     pair = fit.state_.pair
     found: dict[str, tuple[str, Any]] = {}

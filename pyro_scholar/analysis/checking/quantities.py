@@ -14,6 +14,7 @@ import torch
 from pyro_scholar.analysis.fitted import Documents, Fitted, blank_batch, prepare
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.memory import free_memory
+from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.errors import InputError, Option, listing, warn
@@ -26,23 +27,32 @@ MAX_KEPT = 2**23  # numbers in all of the draws that are kept
 _KEPT: WeakKeyDictionary[FitState, tuple[Any, dict[str, np.ndarray]]] = WeakKeyDictionary()
 
 
+def has_posterior(recipe: Recipe) -> bool:
+    """Whether the guide is fitted to the model's own posterior, dependence and all.
+
+    Under any other recipe a latent can come out at half its size, with intervals that seldom cover.
+    """
+    is_tempered = recipe.kl_weight != 1 or recipe.word_dropout or recipe.dropout
+    return recipe.posterior == "structured" and not is_tempered
+
+
 def consult_guide(fit: Fitted) -> tuple[Sites, Sites]:
     """The model's and the guide's sites. Whatever reports the guide's posterior starts here."""
-    recipe, guide = fit.schema_.recipe, fit.guide_
-    is_tempered = recipe.kl_weight != 1 or recipe.word_dropout or recipe.dropout
-    if is_tempered or not recipe.tolerance or recipe.posterior != "structured":
-        warn(
-            "This fit's recipe is not made for reading latents: it can halve their size, and its "
-            "intervals often miss. Fit with ",
-            *(Option("recipe", "exact"), "."),
+    guide = fit.guide_
+    if not has_posterior(fit.schema_.recipe):
+        raise InputError(
+            "This fit's recipe is made for topics and predictions. It shrinks the latents, so they "
+            "have no posterior to report. Test a covariate with `effects`, or fit again with ",
+            Option("recipe", "exact"),
+            ".",
         )
-    elif not getattr(guide, "structure", None):
+    if not getattr(guide, "structure", None):
         warn(
             "Only the default guide and its subclasses keep the dependence between latents, so "
             'these intervals may be too narrow. Check them with draws(method="nuts").'
         )
-    elif not fit.verdict_.converged:
-        warn("Not every latent was seen to stop moving. See verdict_, and allow more steps.")
+    elif fit.verdict_.moving:
+        warn(f"These had not stopped moving: {listing(fit.verdict_.moving)}. Allow more steps.")
     return fit.state_.pair.read(blank_batch(fit))
 
 

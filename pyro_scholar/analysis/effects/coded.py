@@ -16,10 +16,10 @@ from scipy import stats
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from pyro_scholar.analysis.effects.comparison import Comparison, numbers_of
+from pyro_scholar.analysis.effects.groupings import lies_within
 from pyro_scholar.analysis.effects.regression import Regression
-from pyro_scholar.analysis.effects.supervision import guard_labels
-from pyro_scholar.analysis.fitted import Fitted, unmerged
+from pyro_scholar.analysis.effects.study import Study, numbers_of
+from pyro_scholar.analysis.effects.supervision import guard_codes
 from pyro_scholar.data.alignment import by_id, in_order
 from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.columns import find_column
@@ -29,51 +29,62 @@ from pyro_scholar.errors import InputError, Option, listing, must_be
 FOLDS = 10
 PENALTIES = (0.01, 0.1, 1.0)  # scikit-learn's C, for standardised features
 FEWEST, RARE = 20, 10  # coded documents: in all, and of one category
+UNEVEN = 1e-3  # the p-value below which a sample is not taken to be random
 
 
-class Coded(NamedTuple):
-    """`outcomes` is documents x categories, and `sample` the regression of the coded rows."""
+class Corrected(NamedTuple):
+    """`outcomes` is documents x categories, and `chances` each one's of being coded."""
 
     categories: list[Any]
     outcomes: np.ndarray
-    sample: Regression
+    is_coded: np.ndarray
+    chances: np.ndarray
 
 
-def correct(
-    fit: Fitted, comparison: Comparison, regression: Regression, coded: Any, probability: Any
-) -> Coded:
-    levels = Levels.fit(series := _codes(comparison, coded))
-    known = (codes := levels.codes(series)) >= 0
+def correct(study: Study, regression: Regression, coded: Any, probability: Any) -> Corrected:
+    series = _codes(study, coded)
+    levels = Levels.fit(series)
+    codes = levels.codes(series)
+    is_coded = codes >= 0
     truth = (codes[:, None] == np.arange(len(levels.names))).astype(float)
-    _check_codes(comparison, series, levels.names, truth.sum(axis=0))
-    guard_labels(fit, comparison, {str(series.name): truth})
-    chance = _chances(comparison, probability, known)
-    clusters = np.unique(regression.clusters[known], return_inverse=True)[1]
-    design, weights = regression.design[known], (regression.weights / chance)[known]
-    if known.sum() <= design.shape[1] or len(
-        (sample := Regression(design, weights, clusters)).redundant()
-    ):
-        raise InputError(
-            f"The {known.sum():,} coded documents do not reach every level and term of the "
-            "formula, so their errors cannot correct it. Code more, or use a simpler formula."
-        )
-    _check_sampling(comparison, regression, known / chance - 1)
-    predicted = _cross_fit(_features(fit, comparison), codes, truth, regression.clusters)
-    outcomes = predicted + (known / chance)[:, None] * (truth - predicted)
-    return Coded(levels.values, outcomes, sample)
+    _check_codes(study, series, levels.names, truth.sum(axis=0))
+    guard_codes(study, series, truth)
+    chances = _chances(study, probability, is_coded)
+    sample_regression(regression, is_coded, chances)  # its refusal says more than the next one
+    features = _features(study)
+    _check_sampling(regression, features, is_coded / chances - 1, probability is not None)
+    predicted = _cross_fit(features, codes, truth, regression.clusters)
+    outcomes = predicted + (is_coded / chances)[:, None] * (truth - predicted)
+    return Corrected(levels.values, outcomes, is_coded, chances)
 
 
-def _codes(comparison: Comparison, coded: Any) -> pd.Series:
+def sample_regression(
+    regression: Regression, is_coded: np.ndarray, chances: np.ndarray
+) -> Regression:
+    """That of the coded rows alone, on whose degrees of freedom the errors rest."""
+    design = regression.design[is_coded]
+    if len(design) > design.shape[1]:
+        clusters = np.unique(regression.clusters[is_coded], return_inverse=True)[1]
+        sample = Regression(design, (regression.weights / chances)[is_coded], clusters)
+        if not len(sample.redundant()):
+            return sample
+    raise InputError(
+        f"The {len(design):,} coded documents do not reach every level and term of the formula, "
+        "so their errors cannot correct it. Code more, or use a simpler formula."
+    )
+
+
+def _codes(study: Study, coded: Any) -> pd.Series:
     if isinstance(coded, str):
-        return find_column(comparison.frame, coded)
+        return find_column(study.frame, coded)
     if not isinstance(coded, pd.Series):
         raise must_be("coded", "a column's name, or a Series of codes by id", coded)
-    corpus = comparison.corpus
+    corpus = study.corpus
     coded = (in_order if len(coded) == len(corpus) else by_id)(corpus, coded, "coded")
-    return coded.set_axis(corpus.ids).iloc[comparison.rows].rename(coded.name or "code")
+    return coded.set_axis(corpus.ids).iloc[study.rows].rename(coded.name or "code")
 
 
-def _check_codes(comparison: Comparison, series: pd.Series, names: list[str], sizes: Any) -> None:
+def _check_codes(study: Study, series: pd.Series, names: list[str], sizes: Any) -> None:
     if len(names) < 2 or sizes.sum() < FEWEST or 2 * len(names) > sizes.sum():
         raise InputError(
             f"Column {series.name!r} has {len(names):,} categories in {sizes.sum():,.0f} rows. "
@@ -81,17 +92,17 @@ def _check_codes(comparison: Comparison, series: pd.Series, names: list[str], si
             "Leave it blank for documents that were not coded."
         )
     if rare := [name for name, size in zip(names, sizes, strict=True) if size < RARE]:
-        comparison.note(
+        study.note(
             f"Fewer than {RARE} documents are coded {listing(rare, 5)}, so those intervals are "
             "rough. Code more, or merge categories."
         )
 
 
-def _chances(comparison: Comparison, probability: Any, known: np.ndarray) -> np.ndarray:
+def _chances(study: Study, probability: Any, known: np.ndarray) -> np.ndarray:
     if probability is None:
         return np.full(len(known), known.mean())
-    series, values = numbers_of(comparison.corpus, probability, "probability")
-    series, values = series.iloc[comparison.rows], values[comparison.rows]
+    series, values = numbers_of(study.corpus, probability, "probability")
+    series, values = series.iloc[study.rows], values[study.rows]
     # An uncoded document's is never divided by, but at 0 nothing could correct its prediction.
     if (wrong := (values <= 0) | (values > 1) | (known & np.isnan(values))).any():
         problem = f" must be above 0 and at most 1, and is not in {name_rows(series, wrong)}."
@@ -99,25 +110,38 @@ def _chances(comparison: Comparison, probability: Any, known: np.ndarray) -> np.
     return np.nan_to_num(values, nan=1.0)
 
 
-def _check_sampling(comparison: Comparison, regression: Regression, excess: np.ndarray) -> None:
-    """R / p has a mean of 1 along every column of the design, if p is right."""
-    scores = regression.design * (regression.weights * excess)[:, None]
-    scores = np.column_stack([np.bincount(regression.clusters, each) for each in scores.T])
-    # The score test, by the regression of a constant on the clusters' scores.
-    statistic = (scores @ np.linalg.lstsq(scores, np.ones(len(scores)))[0]).sum()
-    if stats.chi2.sf(statistic, scores.shape[1]) < 1e-4:
-        comparison.note(
-            "Which documents are coded does not agree with their probabilities of being coded, so "
-            "the estimates may be biased. Give each document's own in ",
-            Option("probability"),
-            ".",
-        )
+def _check_sampling(
+    regression: Regression, features: np.ndarray, excess: np.ndarray, is_given: bool
+) -> None:
+    """If p is right, R / p has a mean of 1 along every column of the design and every topic."""
+    weighted = (regression.weights * excess)[:, None]
+    # Were the documents drawn one by one, few clusters would hide even a gross unevenness.
+    for columns in (regression.design, features):
+        scores = columns * weighted
+        if _are_whole_clusters(regression.clusters, excess):
+            scores = pd.DataFrame(scores).groupby(regression.clusters).sum().to_numpy()
+        # The score test, by the regression of a constant on the scores.
+        fitted = scores @ np.linalg.lstsq(scores, np.ones(len(scores)))[0]
+        if stats.chi2.sf(fitted.sum(), scores.shape[1]) < UNEVEN:
+            expected = "these probabilities" if is_given else "one chance for all"
+            raise InputError(
+                "Some kinds of document were coded more often than others, beyond what "
+                f"{expected} would give, so the estimates would be biased. Give each document's "
+                "own chance of being coded in ",
+                Option("probability"),
+                ", or code a random sample.",
+            )
 
 
-def _features(fit: Fitted, comparison: Comparison) -> np.ndarray:
-    plain, scales = unmerged(fit), ["theta"] + ["tokens"] * (fit.state_.profiles is not None)
-    theta, *tokens = (np.nan_to_num(comparison.shares(plain, scale)) for scale in scales)
-    features = np.hstack([np.log(theta + 1e-4), *map(np.sqrt, tokens)])
+def _are_whole_clusters(clusters: np.ndarray, excess: np.ndarray) -> bool:
+    """Whether clusters were coded whole or not at all."""
+    return lies_within(clusters, (excess > -1).astype(int))
+
+
+def _features(study: Study) -> np.ndarray:
+    theta = study.of_own_topics("theta").shares
+    tokens = np.nan_to_num(study.of_own_topics("tokens").shares)
+    features = np.hstack([np.log(theta + 1e-4), np.sqrt(tokens)])
     return (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-6)
 
 

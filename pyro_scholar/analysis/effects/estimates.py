@@ -4,31 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.effects.comparison import Comparison
+from pyro_scholar.analysis.effects.estimation import Estimation, regress_codes, regress_shares
 from pyro_scholar.analysis.effects.holding import Holding, quartiles
 from pyro_scholar.analysis.effects.intervals import tabulate
 from pyro_scholar.analysis.effects.regressors import Source, describe, in_units
-from pyro_scholar.analysis.effects.study import Study, study
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.fitted import Fitted, all_names, shown_topics, with_names
-from pyro_scholar.analysis.topics.shares import choose_scale, scale_words
+from pyro_scholar.analysis.topics.shares import other_scale, scale_words
 from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.data.metadata.factors import Category, Cells, Spline
 from pyro_scholar.data.metadata.formula import Formula
-from pyro_scholar.errors import InputError, Option, must_be
+from pyro_scholar.errors import InputError, Option, listing, must_be
 
-BELOW = 0.01  # a band that lies wholly this far below zero shows a formula that does not fit
+FARTHEST = 1.5  # a curve's rise. A line may pass 0 and 1 a little, but not by half their distance.
+_IMPOSSIBLE = (
+    "The formula would change a share by more than all of it. If another column follows this one "
+    "closely, move both in one contrast. If a straight line does not fit, use s(column)."
+)
 
 
 def effects(
     fit: Fitted,
     formula: Formula,
     data: Any = None,
-    cluster: str | None = None,
+    cluster: str | bool | None = None,
     weights: Any = None,
     level: float = 0.95,
     scale: str | None = None,
@@ -39,32 +44,42 @@ def effects(
 
     Shares are read from the words alone, so a covariate of the model cannot put its own effect
     there. Their noise is part of the residuals, and so of the errors. For a column that changes
-    wording in the model, errors also allow for wording that passes for a topic. Copies of a text
-    count as one cluster. Intervals take the fitted topics as given.
+    wording in the model, errors also allow for wording that passes for a topic. Copies and
+    near-copies of a text count as one cluster. Intervals take the fitted topics as given.
 
-    Documents that lack words or a value of the formula are left out with a warning. A label
-    is refused on the documents that it supervised.
+    Documents that lack words or a value of the formula are left out with a warning. A label, or
+    a column that mostly repeats one, is refused on the documents that it supervised.
 
     Args:
         formula: Such as "party + s(year)" or "party * year". Its columns need not be the model's.
         data: The documents. None means the training corpus.
-        cluster: A column of the units that were sampled or assigned, such as speakers.
-        weights: Survey weights: a column's name, or one number for each document.
+        cluster: A column of the units that were sampled or assigned, such as speakers. The default
+            is the fit's `cluster`. Without one, it is the model's own `(1|group)`, or a column in
+            whose groups a tested column is constant. False takes the documents to be independent.
+        weights: Survey weights: a column's name, or one number for each document. The default is
+            the fit's `weights`, and False is none.
         level: The coverage of the intervals.
-        scale: As in `shares`. The default is "tokens", or for a model that the first release
-            saved, "theta".
+        scale: As in `shares`.
         coded: A column that holds a category for a random sample, and is blank elsewhere, or
             the `coded` of `score_tasks`. The effects are then on those categories, and are
             unbiased however poor the topics are.
         probability: Each document's probability of being coded, as a column's name or numbers.
             The default is that all had the same.
     """
-    level, scale = check_level(level), choose_scale(fit, scale)
-    if coded is None and probability is not None:
+    check_level(level)
+    return estimate(
+        Study.of(fit, data, cluster, weights, scale), formula, level, coded, probability
+    )
+
+
+def estimate(
+    study: Study, formula: Formula, level: float = 0.95, coded: Any = None, probability: Any = None
+) -> Effects:
+    if coded is not None:
+        return Effects(regress_codes(study, formula, level, coded, probability), formula)
+    if probability is not None:
         raise InputError(Option("probability"), " is that of being coded: give ", Option("coded"))
-    comparison = Comparison.of(fit, data, cluster, weights, wordless=coded is not None)
-    found = study(fit, formula, comparison, level, scale, coded, probability)
-    return Effects(fit, found, formula, scale if coded is None else "coded")
+    return Effects(regress_shares(study, formula, level), formula)
 
 
 class Effects:
@@ -75,24 +90,32 @@ class Effects:
             `p_adjusted`, which is Holm's across the topics of one term. `term` states the
             comparison, as in "party: Whig vs Democratic" or "year: per 10". Splines have no
             rows: read them with `curve`, `contrast` and `test`.
-        formula, cluster, level: As given.
+        formula, level: As given.
+        cluster: The column on which errors are clustered, or None.
+        errors: A sentence on how they are clustered, and why.
         scale: That of the shares. It is "coded" if `topic` holds coded categories.
         splines: The number of columns of each column's spline.
         n_documents, n_clusters: How many were used.
+        n_coded: How many of the documents were coded, or None.
         notes: The warnings given so far, to print beside the results.
     """
 
-    def __init__(self, fit: Fitted, found: Study, formula: Formula, scale: str) -> None:
-        self._fit, self._study, self._members = fit, found, shown_topics(fit)
-        self._comparison, self._regressors = comparison, regressors = (
-            found.comparison,
-            found.regressors,
-        )
-        self._holding = Holding(regressors, comparison)
-        self.formula, self.scale, self.level = formula, scale, found.intervals.level
-        self.cluster, self.notes = comparison.cluster, comparison.notes
-        self.n_documents = len(comparison)
-        self.n_clusters = int(found.intervals.regression.clusters.max()) + 1
+    def __init__(self, found: Estimation, formula: Formula) -> None:
+        self._found = found
+        self._study = found.study
+        self._fit = found.study.fit
+        self._members = shown_topics(self._fit)
+        self._regressors = regressors = found.regressors
+        self._holding = Holding(regressors, found.study)
+        self.formula = formula
+        self.scale = found.study.scale if found.n_coded is None else "coded"
+        self.level = found.intervals.level
+        self.cluster = found.intervals.clusters.column
+        self.errors = str(found.intervals)
+        self.notes = found.study.notes
+        self.n_documents = len(found.study)
+        self.n_clusters = found.intervals.clusters.size
+        self.n_coded = found.n_coded
         splines = (f for each in regressors.products for f in each if isinstance(f, Spline))
         self.splines = {spline.column: len(spline.names) for spline in splines}
         rows = [i for i, label in enumerate(regressors.labels) if label]
@@ -101,17 +124,19 @@ class Effects:
         )
         worded = [self._is_worded(*regressors.terms[i].factors) for i in rows]
         self.table = self._table(contrasts, [str(regressors.labels[i]) for i in rows], worded)
+        self._blank_impossible_rows()
 
     @property
     def shares(self) -> pd.DataFrame:
         """The outcomes of the regression, by id: each document's shares from its words alone."""
-        ids, columns = self._comparison.corpus.ids[self._comparison.rows], self._topics()
+        ids, columns = self._study.corpus.ids[self._study.rows], self._topics()
         columns = columns if self.scale == "coded" else [all_names(self._fit)[k] for k in columns]
-        return pd.DataFrame(self._study.outcomes.copy(), ids.rename("id"), columns)
+        table = pd.DataFrame(self._found.outcomes.copy(), ids.rename("id"), columns)
+        return table.rename_axis(columns=other_scale(self._fit, self.scale))
 
     def contrast(
         self,
-        column: str,
+        column: str | Sequence[str],
         a: Any,
         b: Any,
         at: Mapping[str, Any] | None = None,
@@ -121,7 +146,8 @@ class Effects:
         """Each topic's share at `a` minus its share at `b`, with the columns of `table`.
 
         `a` and `b` are levels, numbers or dates. The difference is averaged over the documents'
-        values of the formula's other columns.
+        values of the formula's other columns. To move several columns at once, give a list of them
+        and a list of values for each side: `contrast(["treated", "party"], [1, "R"], [0, "D"])`.
 
         Args:
             at: {column: value}, for other columns that are to be held at one value.
@@ -131,25 +157,35 @@ class Effects:
         if not isinstance(at := {} if at is None else at, Mapping):
             raise must_be("at", 'a dict such as {"year": 1950}', at)
         regressors = self._regressors
-        source, *fixed = held = [regressors.source(name) for name in (column, *at)]
-        moving = [] if along is None else [regressors.source(along)]
-        if len({each.key for each in held + moving}) < len(held + moving):
+        if isinstance(column, str):
+            column, a, b = [column], [a], [b]
+        if not all(map(pd.api.types.is_list_like, (column, a, b))) or not (
+            len(column) == len(a) == len(b) > 0
+        ):
+            raise InputError("For a list of columns, give each side a list with a value for each.")
+        moved = [regressors.source(name) for name in column]
+        fixed = [regressors.source(name) for name in at]
+        varied = [] if along is None else [regressors.source(along)]
+        if len({each.key for each in moved + fixed + varied}) < len(moved + fixed + varied):
             raise InputError("A column is named twice among the contrast's, at= and along=.")
-        first, second = regressors.read(source, a), regressors.read(source, b)
+        self._refuse_tied(moved, fixed)
+        first = self._setting(moved, a)
+        second = self._setting(moved, b)
+        held = self._setting(fixed, list(at.values()))
         if first == second:
-            raise InputError(f"A contrast needs two different values, not {a!r} and {b!r}.")
-        setting = {s.key: regressors.read(s, v) for s, v in zip(fixed, at.values(), strict=True)}
-        label = f"{source.column}: {describe(source, first)} vs {describe(source, second)}"
-        label += "".join(f", at {s.column} = {describe(s, setting[s.key])}" for s in fixed)
-        places = [setting]
-        for each in moving:
-            sides = [setting | {source.key: value} for value in (first, second)]
-            places = [setting | {each.key: x} for x in self._holding.along(each, points, sides)]
-        contrasts = self._differences(source, first, second, places)
-        table = self._table(
-            contrasts, [label] * len(places), [self._is_worded(source)] * len(places)
-        )
-        return self._with_columns(table, moving, places)
+            raise InputError(f"A contrast needs two different sides, and both are {listing(a)}.")
+
+        label = f"{_names(moved)}: {_values(moved, first)} vs {_values(moved, second)}"
+        label += "".join(f", at {each.column} = {_values([each], held)}" for each in fixed)
+        places = [held]
+        for each in varied:
+            values = self._holding.along(each, points, [held | first, held | second])
+            places = [held | {each.key: value} for value in values]
+        contrasts = self._differences(moved, first, second, places)
+        worded = [self._is_worded(*moved)] * len(places)
+        table = self._table(contrasts, [label] * len(places), worded)
+        self._refuse_impossible(table["estimate"].abs().max() > 1, moved)
+        return self._with_columns(table, varied, places)
 
     def curve(self, column: str, by: str | None = None, points: int = 50) -> pd.DataFrame:
         """Expected shares along a column: `topic`, the column, `by`, `estimate`, `lower`, `upper`.
@@ -157,23 +193,18 @@ class Effects:
         A number or a date takes `points` values across its range, and a category each level.
         `by` gives a curve for each of its levels, over the range where that level has documents,
         or for a number at its quartiles. Shares are averaged over the formula's other columns,
-        as in `contrast`. They sum to 1, and they and their pointwise bands are cut at 0 and 1.
+        as in `contrast`, so two points differ by their contrast. The curve and its pointwise band
+        are cut at 0 and 1.
         """
         sources = self._sources(column, by)
+        self._refuse_tied(sources[:1], [])
         settings = self._holding.of_curve(sources[0], sources[1] if by else None, points)
         terms, size = [f"the curve of {sources[0].column}"] * len(settings), len(settings)
         rows, worded = self._holding.rows(settings), [self._is_worded(*sources)] * size
-        found = self._study.intervals.columns(rows, terms, worded)
-        shares = found["estimate"].clip(0, None)
-        shares /= shares.sum(axis=1, keepdims=True)
-        if (found["upper"] < -BELOW).any():
-            self._comparison.note(
-                f"The regression falls below zero along {sources[0].column!r}. The curve is cut "
-                "there, and so differs from the contrasts. A spline with more columns may fit."
-            )
-        lower = np.minimum(found["lower"].clip(0, 1), shares)
-        upper = np.maximum(found["upper"].clip(0, 1), shares)
-        return self._by_topic(sources, settings, estimate=shares, lower=lower, upper=upper)
+        found = self._found.intervals.columns(rows, terms, worded)
+        self._refuse_impossible((np.ptp(found["estimate"], axis=0) > FARTHEST).any(), sources)
+        cut = {name: found[name].clip(0, 1) for name in ("estimate", "lower", "upper")}
+        return self._by_topic(sources, settings, **cut)
 
     def observed(self, column: str, by: str | None = None, bins: int = 20) -> pd.DataFrame:
         """The documents' own mean shares, to set beside a `curve`: `mean` and `n_documents`.
@@ -198,7 +229,7 @@ class Effects:
             dict(zip(keys, [place, *(each[rows[0]] for each in groups)], strict=True))
             for place, rows in zip(places, parts, strict=True)
         ]
-        means = np.array([np.average(self._study.outcomes[r], 0, weights[r]) for r in parts])
+        means = np.array([np.average(self._found.outcomes[r], 0, weights[r]) for r in parts])
         sizes = np.broadcast_to([[len(rows)] for rows in parts], means.shape)
         return self._by_topic(sources, settings, mean=means, n_documents=sizes)
 
@@ -214,7 +245,7 @@ class Effects:
             own = [i for i, each in enumerate(terms) if each.name == name]
             contrasts = np.array([self._coefficient(i) for i in own])
             worded = self._is_worded(*terms[own[0]].factors)
-            rows.append(self._study.intervals.joint(contrasts, name, worded))
+            rows.append(self._found.intervals.joint(contrasts, name, worded))
         columns = {key: np.array([row[key] for row in rows]) for key in rows[0]}
         return self._finish(tabulate(self._topics(), names, columns))
 
@@ -223,8 +254,7 @@ class Effects:
             "coded categories" if self.scale == "coded" else f"topic shares (scale: {self.scale})"
         )
         lines = [f"Effects of {self.formula!r} on {measure}, in {self.n_documents:,} documents."]
-        if self.cluster is not None:
-            lines.append(f"Errors allow for {self.n_clusters:,} clusters of {self.cluster!r}.")
+        lines.append(self.errors)
         if self.splines:
             sizes = ", ".join(f"s({column}, {df})" for column, df in self.splines.items())
             lines.append(f"Splines have no rows: read {sizes} with curve(), contrast() and test().")
@@ -248,30 +278,63 @@ class Effects:
         levels = np.unique(self._regressors.cells[source.key])
         own = levels[1 + sum(term is terms[place] for term in terms[:place])]
         with suppress(InputError):
-            return self._differences(source, own, levels[0], [{}])[0]
-        self._comparison.note(
+            return self._differences([source], {source.key: own}, {source.key: levels[0]}, [{}])[0]
+        self._study.note(
             f"Some levels of {source.column!r} do not overlap the first, so their rows in the "
             "table are extrapolations."
         )
         return unit
 
-    def _differences(self, source: Source, a: Any, b: Any, places: list[Cells]) -> np.ndarray:
-        holding, key = self._holding, source.key
-        settings = holding.check([place | {key: value} for value in (a, b) for place in places])
-        levels = np.unique(self._regressors.cells[key]) if isinstance(source, Category) else ()
-        first, second = np.split(holding.rows(settings, [places[0] | {key: v} for v in levels]), 2)
+    def _setting(self, sources: list[Source], values: Sequence[Any]) -> Cells:
+        pairs = zip(sources, values, strict=True)
+        return {source.key: self._regressors.read(source, value) for source, value in pairs}
+
+    def _differences(
+        self, moved: list[Source], a: Cells, b: Cells, places: list[Cells]
+    ) -> np.ndarray:
+        settings = self._holding.check([place | side for side in (a, b) for place in places])
+        beside = []
+        if len(moved) == 1 and isinstance(moved[0], Category):
+            levels = np.unique(self._regressors.cells[moved[0].key])
+            beside = [places[0] | {moved[0].key: level} for level in levels]
+        first, second = np.split(self._holding.rows(settings, beside), 2)
         return first - second
 
+    def _refuse_tied(self, moved: list[Source], held: list[Source]) -> None:
+        """Such as x and a column of its squares. No document has the one without the other."""
+        regressors = self._regressors
+        numbers = [each for each in regressors.sources.values() if not regressors.has_levels(each)]
+        for source, other in permutations(numbers, 2):
+            is_parted = (source in moved) != (other in moved)
+            is_set = source in moved + held and other in moved + held
+            if is_parted and not is_set and regressors.determines(source, other):
+                raise InputError(
+                    f"{other.column!r} is a function of {source.column!r}, so one cannot move "
+                    f"while the other stays. Move both in one contrast, or write "
+                    f"s({source.column})."
+                )
+
+    def _refuse_impossible(self, is_impossible: bool, moved: list[Source]) -> None:
+        if is_impossible:
+            raise InputError(f"There is no estimate for {_names(moved)}. {_IMPOSSIBLE}")
+
+    def _blank_impossible_rows(self) -> None:
+        terms = self.table["term"]
+        impossible = terms[(self.table["estimate"].abs() > 1) & ~terms.str.contains(" × ")].unique()
+        if len(impossible):
+            self.table.loc[terms.isin(impossible), "estimate":] = np.nan
+            self._study.note(f"There is no estimate for {listing(impossible, 4)}. {_IMPOSSIBLE}")
+
     def _is_worded(self, *factors: Any) -> bool:
-        return any(factor.column in self._study.worded for factor in factors)
+        return any(factor.column in self._found.worded for factor in factors)
 
     def _topics(self) -> list[Any]:
         if self.scale != "coded" and self._members != shown_topics(self._fit):
             raise InputError("Topics were merged after these effects were estimated. Do it again.")
-        return self._study.topics
+        return self._found.topics
 
     def _table(self, contrasts: np.ndarray, terms: list[str], worded: list[bool]) -> pd.DataFrame:
-        columns = self._study.intervals.columns(contrasts, terms, worded)
+        columns = self._found.intervals.columns(contrasts, terms, worded)
         return self._finish(tabulate(self._topics(), terms, columns))
 
     def _by_topic(
@@ -293,9 +356,18 @@ class Effects:
         return table
 
     def _finish(self, table: pd.DataFrame) -> pd.DataFrame:
-        """`attrs` tells a figure what the numbers are."""
+        """`attrs` tells a figure, or the terminal, what the numbers are."""
+        table.attrs |= {"cluster": self.cluster, "errors": self.errors}
         if self.scale == "coded":
             table.attrs |= {"scale": "share of documents", "coded": True}
             return table
         table.attrs["scale"] = scale_words(self._fit, self.scale)[0]
         return with_names(self._fit, table)
+
+
+def _names(sources: list[Source]) -> str:
+    return ", ".join(source.column for source in sources)
+
+
+def _values(sources: list[Source], setting: Cells) -> str:
+    return ", ".join(describe(source, setting[source.key]) for source in sources)

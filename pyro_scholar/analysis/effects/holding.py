@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pyro_scholar.analysis.effects.comparison import Comparison
 from pyro_scholar.analysis.effects.overlap import Overlap
 from pyro_scholar.analysis.effects.regressors import Regressors, Source
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.metadata.factors import Cells
 from pyro_scholar.errors import InputError, Option
@@ -17,8 +17,8 @@ from pyro_scholar.errors import InputError, Option
 class Holding:
     """A setting gives one cell to each held column. The others keep the documents' values."""
 
-    def __init__(self, regressors: Regressors, comparison: Comparison) -> None:
-        self.regressors, self.comparison = regressors, comparison
+    def __init__(self, regressors: Regressors, study: Study) -> None:
+        self.regressors, self.study = regressors, study
         self.overlap = Overlap(regressors)
 
     def along(self, source: Source, points: int, held: Sequence[Cells] = ({},)) -> np.ndarray:
@@ -68,7 +68,7 @@ class Holding:
         if not kept.any():
             raise self._apart("together")
         if not kept.all():
-            self.comparison.note(
+            self.study.note(
                 "Levels are compared only where they all have documents: "
                 f"{self.overlap.describe(settings[0], others, kept)}."
             )

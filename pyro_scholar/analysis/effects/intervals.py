@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from pyro_scholar.analysis.effects.comparison import Comparison
+from pyro_scholar.analysis.effects.clusters import Clusters, describe_errors
 from pyro_scholar.analysis.effects.regression import Regression
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.effects.wording_variance import WordingVariance
 from pyro_scholar.errors import listing
 
@@ -30,9 +31,17 @@ class Intervals:
     """
 
     def __init__(
-        self, regression: Regression, outcomes: np.ndarray, comparison: Comparison, level: float
+        self,
+        regression: Regression,
+        outcomes: np.ndarray,
+        study: Study,
+        clusters: Clusters,
+        level: float,
     ) -> None:
-        self.regression, self.comparison, self.level = regression, comparison, level
+        self.regression = regression
+        self.study = study
+        self.clusters = clusters
+        self.level = level
         self.coefficients = regression.solve(outcomes)
         self.residuals = outcomes - regression.design @ self.coefficients
         self.correlation = regression.correlation(self.residuals)
@@ -61,7 +70,7 @@ class Intervals:
         Wald's statistic inverts their covariance, and with many levels finds what is not there.
         """
         if self.regression.unseen(contrasts).any() or self.sample.unseen(contrasts).any():
-            self.comparison.note(
+            self.study.note(
                 f"There is no joint test of {term!r}, since part of it rests on a single "
                 f"{self._unit()}."
             )
@@ -73,6 +82,7 @@ class Intervals:
         degrees = np.full(len(covariances), self.sample.joint_degrees(contrasts, self.correlation))
         lack = (self._floor(degrees) - covariances.trace(0, 1, 2) / len(contrasts)).clip(min=0)
         covariances += lack[:, None, None] * np.eye(len(contrasts))
+        covariances += self._leak(contrasts).T[:, None] * np.eye(len(contrasts))
         if worded and self.wording:
             hidden = np.array([*map(self.wording.variance, contrasts, estimates)]).T
             covariances += hidden[:, None] * np.eye(len(contrasts))
@@ -94,6 +104,13 @@ class Intervals:
         is_thin = (self.heaviness > 1) & (degrees < ENOUGH * self.heaviness)
         return is_thin * self.residuals.var(axis=0)
 
+    def _leak(self, contrasts: np.ndarray) -> np.ndarray:
+        """Contrasts x outcomes: the allowance for a label that has shaped the topics."""
+        if not self.study.leak:
+            return np.zeros((len(contrasts), self.residuals.shape[1]))
+        independent = self.regression.working_variance(contrasts, correlation=0.0)
+        return self.study.leak * np.outer(independent, self.residuals.var(axis=0))
+
     def _errors(self, contrasts: np.ndarray, worded: Sequence[bool]) -> tuple[np.ndarray, ...]:
         """Standard errors and degrees of freedom, with wording's variance."""
         variances = self.regression.variance(contrasts, self.residuals)
@@ -103,6 +120,7 @@ class Intervals:
         if (floor := self._floor(degrees)).any():
             pooled = self.regression.working_variance(contrasts, self.correlation)[:, None]
             variances = np.maximum(variances, floor * pooled)
+        variances += self._leak(contrasts)
         for row in np.flatnonzero(worded):
             if self.wording:
                 # Factors are centred, so without the intercept a point of a curve is its
@@ -115,21 +133,57 @@ class Intervals:
         return np.sqrt(variances), degrees
 
     def _unit(self) -> str:
-        cluster, coded = self.comparison.cluster, "coded " * (self.sample is not self.regression)
-        return coded + ("document" if cluster is None else f"cluster of {cluster!r}")
+        column = self.clusters.column
+        unit = "document" if column is None else f"cluster of {column!r}"
+        return unit if self.sample is self.regression else f"coded {unit}"
 
     def _note_weak(self, terms: Sequence[str], errors: np.ndarray, degrees: np.ndarray) -> None:
         names, unknown = np.array(terms, object), np.isnan(errors).any(axis=1)
         if unknown.any():
-            self.comparison.note(
+            self.study.note(
                 f"There is no interval for {listing(pd.unique(names[unknown]), 4)} where a level "
                 f"rests on a single {self._unit()}. Merge that level or leave it out."
             )
         if (weak := ~unknown & (degrees.max(axis=1) < FEW_DEGREES)).any():
-            self.comparison.note(
+            self.study.note(
                 f"The intervals of {listing(pd.unique(names[weak]), 4)} have as few as "
                 f"{degrees[weak].min():.1f} degrees of freedom, so they are wide and rough."
             )
+
+
+class Widest:
+    """The `Intervals` of each way to cluster the documents. A result takes the least sure.
+
+    Where two groupings cross, such as speakers and days, the larger of the two errors guards
+    against the dependence that matters more, and unlike a two-way variance it cannot be negative.
+    """
+
+    def __init__(self, each_way: list[Intervals]) -> None:
+        self.each_way = each_way
+        self.level = each_way[0].level
+        self.clusters = each_way[0].clusters
+
+    def __str__(self) -> str:
+        sentence = describe_errors([each.clusters for each in self.each_way])
+        if self.each_way[0].study.leak:
+            return f"{sentence} They allow for a related label's having shaped the topics."
+        return sentence
+
+    def columns(
+        self, contrasts: np.ndarray, terms: Sequence[str], worded: Sequence[bool]
+    ) -> dict[str, np.ndarray]:
+        return _least_sure(
+            [way.columns(contrasts, terms, worded) for way in self.each_way], "upper"
+        )
+
+    def joint(self, contrasts: np.ndarray, term: str, worded: bool) -> dict[str, np.ndarray]:
+        return _least_sure([way.joint(contrasts, term, worded) for way in self.each_way], "p_value")
+
+
+def _least_sure(results: list[dict[str, np.ndarray]], by: str) -> dict[str, np.ndarray]:
+    """Cell by cell, the result whose column `by` is largest. NaN counts as the largest of all."""
+    chosen = np.argmax([each[by] for each in results], axis=0)
+    return {name: np.choose(chosen, [each[name] for each in results]) for name in results[0]}
 
 
 def tabulate(topics: Sequence[Any], terms: Sequence[str], columns: dict[str, Any]) -> pd.DataFrame:

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.effects.comparison import Comparison
-from pyro_scholar.analysis.effects.intervals import Intervals, tabulate
+from pyro_scholar.analysis.effects.clusters import find_clusters
+from pyro_scholar.analysis.effects.halves import half_shares
+from pyro_scholar.analysis.effects.intervals import Intervals, Widest, tabulate
 from pyro_scholar.analysis.effects.regression import Regression
 from pyro_scholar.analysis.effects.regressors import Regressors, check_terms, describe
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.effects.supervision import guard_labels
 from pyro_scholar.analysis.fitted import Fitted, shown_topics, with_names
-from pyro_scholar.analysis.topics.shares import choose_scale, scale_words
+from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.factors import Category, Log
@@ -28,7 +31,7 @@ def outcome_effects(
     outcome: str,
     covariates: Formula | None = None,
     data: Any = None,
-    cluster: str | None = None,
+    cluster: str | bool | None = None,
     weights: Any = None,
     level: float = 0.95,
     scale: str | None = None,
@@ -37,7 +40,11 @@ def outcome_effects(
 
     An estimate is the difference in the outcome between documents with the same covariates, of
     which one has 10 points more of the topic, and less of the others in proportion to their mean
-    shares. Shares are measured with noise, which draws the estimates towards zero.
+    shares.
+
+    A share is read from a few words, and its noise would draw the estimates towards zero. So the
+    shares that one half of the vocabulary gives are instruments for those that the other gives. On
+    the scales "theta" and "main", which the model has shrunk already, it is a plain regression.
 
     Args:
         outcome: A column of numbers, "log(column)", or a column of two levels, for which the
@@ -45,55 +52,111 @@ def outcome_effects(
         covariates: A formula, as in `effects`, such as "s(year) + journal".
         data, cluster, weights, level, scale: As in `effects`.
     """
-    level, scale = check_level(level), choose_scale(fit, scale)
-    comparison = Comparison.of(fit, data, cluster, weights)
-    if not isinstance(outcome, str):
-        raise must_be("outcome", "a column's name", outcome)
-    formula = [outcome] if has_column(comparison.frame, outcome) else outcome
-    if [[v.function in ("", "log") for v in term.variables] for term in parse(formula)] != [[True]]:
-        raise must_be("outcome", "one column, or its log()", outcome)
-    comparison = comparison.complete(formula)
+    level = check_level(level)
+    study = Study.of(fit, data, cluster, weights, scale).begin()
+    formula = _as_formula(outcome, study.frame)
+    study = study.complete(formula)
     if covariates is not None:
         check_terms(covariates)
-        comparison = comparison.complete(covariates)
-    seen = guard_labels(fit, comparison, _read(formula, comparison).by_column())
-    comparison = comparison.without(seen, "repeat documents that the label supervised")
-    comparison, shares = comparison.with_shares(fit, scale)
-    name, y = _outcome(response := _read(formula, comparison))
-    held, cells = np.ones((len(y), 1)), response.cells
+        study = study.complete(covariates)
+    study = guard_labels(study, _read(formula, study).by_column()).with_shares()
+    if study.scale == "tokens":
+        study = study.without(study.counts.getnnz(axis=1) < 2, "have too few words to be halved")
+    response = _read(formula, study)
+    name, y = _outcome(response)
+    held = np.ones((len(y), 1))
     if covariates is not None:
-        regressors = _read(covariates, comparison)
+        regressors = _read(covariates, study)
         if both := regressors.sources.keys() & response.sources.keys():
             raise InputError(f"{both.pop()!r} is the outcome, so it cannot be a covariate too.")
-        held, cells = regressors.matrix, cells | regressors.cells
-    means = np.average(shares, axis=0, weights=comparison.weights)
+        held = regressors.matrix
+
+    means = np.average(study.shares, axis=0, weights=study.weights)
     # The shares sum to 1, so one is left out. The contrasts do not depend on which.
-    free = np.arange(len(means)) != means.argmax()
-    design = np.hstack([held, (shares - means)[:, free]])
-    clusters = comparison.clusters(cells.values())
-    comparison.note_groupings({name: y}, clusters)
-    if len(y) < design.shape[1] + 2 or len(
-        (regression := Regression(design, comparison.weights, clusters)).redundant()
-    ):
-        raise InputError(
-            f"In these {len(y):,} documents, some covariate or topic is determined by the others. "
-            "Drop a term, or set unused topics aside with merge_topics."
-        )
+    is_free = np.arange(len(means)) != means.argmax()
     moves = STEP * (np.eye(len(means)) - means) / (1 - means[:, None])
-    contrasts = np.hstack([np.zeros((len(means), held.shape[1])), moves[:, free]])
-    term, spread = f"{name}: per {100 * STEP:g} points", y.std()
-    intervals = Intervals(regression, y[:, None] / spread, comparison, level)
-    columns = intervals.columns(contrasts, [term] * len(means), [False] * len(means))
-    columns = {n: values.T * (1 if n == "p_value" else spread) for n, values in columns.items()}
+    contrasts = np.hstack([np.zeros((len(means), held.shape[1])), moves[:, is_free]])
+    _check_rank(study, np.hstack([held, study.shares[:, is_free]]))
+    readings = half_shares(study) if study.scale == "tokens" else [(study.shares, study.shares)]
+    readings = [(first[:, is_free], second[:, is_free]) for first, second in readings]
+    spread = y.std()
+    pseudo = _pseudo_values(y / spread, held, readings, study.weights) @ contrasts.T
+
+    # The estimates are the means of these, and so have the errors of means.
+    constant = np.ones((len(y), 1))
+    each_way = []
+    for clusters in find_clusters(study, response.tested):
+        regression = Regression(constant, study.weights, clusters.codes)
+        each_way.append(Intervals(regression, pseudo, study, clusters, level))
+    intervals = Widest(each_way)
+    term = f"{name}: per {100 * STEP:g} points"
+    columns = intervals.columns(constant[:1], [term], [False])
+    columns = {n: values * (1 if n == "p_value" else spread) for n, values in columns.items()}
     table = with_names(fit, tabulate(list(shown_topics(fit)), [term], columns))
-    table.attrs |= {"scale": scale_words(fit, scale)[0], "outcome": name, "notes": comparison.notes}
+    table.attrs |= {
+        "scale": scale_words(fit, study.scale)[0],
+        "outcome": name,
+        "cluster": intervals.clusters.column,
+        "errors": str(intervals),
+        "notes": study.notes,
+    }
     return table
 
 
-def _read(formula: Formula, comparison: Comparison) -> Regressors:
-    regressors = Regressors(formula, comparison.frame, comparison.weights)
+def _pseudo_values(
+    y: np.ndarray,
+    held: np.ndarray,
+    readings: list[tuple[np.ndarray, np.ndarray]],
+    weights: np.ndarray,
+) -> np.ndarray:
+    """Documents x coefficients: the coefficients, plus each document's influence on them.
+
+    Each of a pair of readings is in turn the instrument for the other. The influence is that of the
+    whole estimate, so it carries the noise of the correction too.
+    """
+
+    def designs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for first, second in readings:
+            is_read = ~np.isnan(first[:, :1] + second[:, :1])
+            left, right = (is_read * np.hstack([held, np.nan_to_num(s)]) for s in (first, second))
+            yield left, right
+            yield right, left
+
+    weights = weights[:, None] / weights.sum()
+    products = sum((weights * instrument).T @ design for instrument, design in designs())
+    inverse = np.linalg.pinv(products)
+    coefficients = inverse @ sum((weights * instrument).T @ y for instrument, _ in designs())
+    scores = sum(
+        instrument * (y - design @ coefficients)[:, None] for instrument, design in designs()
+    )
+    # Residuals are smaller than errors by the coefficients that were fitted.
+    inflation = np.sqrt((len(y) - 1) / (len(y) - len(coefficients)))
+    return coefficients + inflation * scores @ inverse.T
+
+
+def _check_rank(study: Study, design: np.ndarray) -> None:
+    alone = np.arange(len(design))
+    is_short = len(design) < design.shape[1] + 2
+    if is_short or len(Regression(design, study.weights, alone).redundant()):
+        raise InputError(
+            f"In these {len(design):,} documents, some covariate or topic is determined by the "
+            "others. Drop a term, or set unused topics aside with merge_topics."
+        )
+
+
+def _as_formula(outcome: Any, frame: pd.DataFrame) -> Formula:
+    if not isinstance(outcome, str):
+        raise must_be("outcome", "a column's name", outcome)
+    formula = [outcome] if has_column(frame, outcome) else outcome
+    if [[v.function in ("", "log") for v in term.variables] for term in parse(formula)] != [[True]]:
+        raise must_be("outcome", "one column, or its log()", outcome)
+    return formula
+
+
+def _read(formula: Formula, study: Study) -> Regressors:
+    regressors = Regressors(formula, study.frame, study.weights)
     for doubt in regressors.doubts:
-        comparison.note(doubt)
+        study.note(doubt)
     return regressors
 
 

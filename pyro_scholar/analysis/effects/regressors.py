@@ -24,6 +24,7 @@ from pyro_scholar.errors import InputError, Message, Option, listing
 
 MAX_COLUMNS = 500
 MAX_CELLS = 2 * 10**8
+SMOOTH = 0.01  # of a variance, which a merely related column reaches at a correlation of 0.998
 DATE_STEPS = {"day": 1.0, "30 days": 30.0, "year": 365.25, "10 years": 3652.5}
 
 Source = Category | Number
@@ -118,6 +119,12 @@ class Regressors:
         x = self.cells[source.key]
         return isinstance(source, Category) or bool(np.isin(x, [x.min(), x.max()]).all())
 
+    def determines(self, source: Source, other: Source) -> bool:
+        """Whether one number is a smooth function of another: in that order, it barely steps."""
+        x, y = self.cells[source.key], self.cells[other.key]
+        steps = np.diff(y[np.argsort(x, kind="stable")])
+        return bool(np.square(steps).mean() < SMOOTH * y.var())
+
     def term_names(self, wanted: str | None) -> list[str]:
         """All of the terms, or the one with the same columns as `wanted`."""
         if wanted is None or wanted in (names := [term.name for term in self._design]):
@@ -137,6 +144,11 @@ class Regressors:
                 f"The column {column!r} is not in the formula, which has {listing(self.sources)}."
             )
         return self.sources[str(find_column(names, column).name)]
+
+    @property
+    def tested(self) -> dict[str, np.ndarray]:
+        """Each metadata column, as whole codes of its levels or as floats."""
+        return {name: self.cells[source.key] for name, source in self.sources.items()}
 
     def by_column(self) -> dict[str, np.ndarray]:
         """For each metadata column, the design of the terms that hold it alone."""

@@ -127,13 +127,12 @@ class Search:
             contrast: `(column, a, b)`, for that contrast in place of the formula's table.
             data: The documents. The default is all. To test a label, pass `held_out`.
             weights: A column of survey weights.
-            scale: As in `fit.effects`. If any run is the first release's, the default is theta.
+            scale: As in `fit.effects`. The default is that of the first run.
         """
         if contrast is not None and (isinstance(contrast, str) or len(contrast) != 3):
             raise must_be("contrast", "(column, a, b)", contrast)
         matches, parts = self.matches(reference, threshold, ranking), []
-        if scale is None and any(fit.state_.profiles is None for fit in self.fits):
-            scale = "theta"
+        scale = scale or self.fits[0].state_.scale
         corpus = self._corpus if data is None else data
         for run, fit in enumerate(self.fits):
             result = effects(unmerged(fit), formula, corpus, self._cluster, weights, scale=scale)

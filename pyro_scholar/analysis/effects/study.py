@@ -1,92 +1,179 @@
-"""The one regression behind a result of `effects`: its documents, design and outcomes."""
+"""A study: a fit, with the documents, sampling and scale that its findings rest on."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
-from pyro_scholar.analysis.effects.coded import correct
-from pyro_scholar.analysis.effects.comparison import Comparison
-from pyro_scholar.analysis.effects.intervals import Intervals
-from pyro_scholar.analysis.effects.regression import Regression
-from pyro_scholar.analysis.effects.regressors import Regressors, check_terms
-from pyro_scholar.analysis.effects.smoothness import widen_splines
-from pyro_scholar.analysis.effects.supervision import guard_labels
-from pyro_scholar.analysis.effects.wording_variance import WordingVariance, wording_columns
-from pyro_scholar.analysis.fitted import Fitted, shown_topics
-from pyro_scholar.analysis.topics.words import components, profiles
+from pyro_scholar.analysis.fitted import Fitted, count, read_corpus, unmerged
+from pyro_scholar.analysis.topics.shares import choose_scale, for_scale, read_shares
+from pyro_scholar.data.alignment import in_order
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.metadata.cells import name_rows
+from pyro_scholar.data.metadata.columns import as_numbers, find_column, has_column
+from pyro_scholar.data.metadata.design import missing_rows
 from pyro_scholar.data.metadata.formula import Formula
-from pyro_scholar.errors import InputError, Option
+from pyro_scholar.data.repeats import number_copies
+from pyro_scholar.data.text.blocks import keep_rows
+from pyro_scholar.data.text.vectorizer import Counts
+from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 
 @dataclass
 class Study:
-    """`outcomes` is documents x `topics`, which are numbers or else coded categories."""
+    """Each finding calls `begin`, and then leaves out the documents that it cannot use.
 
-    comparison: Comparison
-    regressors: Regressors
-    topics: list[Any]
-    outcomes: np.ndarray
-    intervals: Intervals
-    worded: set[str]
+    Attributes:
+        whole: The counts of the whole corpus.
+        rows, counts, weights: The documents that are left.
+        cluster: A column's name, None to look for one, or False to have none.
+        leak: The variance that a label's training adds, over that of independent documents.
+        notes: The warnings that this finding has given.
+    """
 
+    fit: Fitted
+    corpus: Corpus
+    whole: Counts
+    rows: np.ndarray
+    counts: sparse.csr_matrix
+    weights: np.ndarray
+    cluster: str | bool | None
+    scale: str
+    leak: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    # What is worked out once for the whole corpus, however many findings use it.
+    _known: dict[str, np.ndarray] = field(default_factory=dict)
 
-def study(
-    fit: Fitted,
-    formula: Formula,
-    comparison: Comparison,
-    level: float,
-    scale: str,
-    coded: Any,
-    probability: Any,
-) -> Study:
-    check_terms(formula)
-    comparison = comparison.complete(formula)
-    regressors = Regressors(formula, comparison.frame, comparison.weights)
-    if coded is None:
-        seen = guard_labels(fit, comparison, regressors.by_column())
-        comparison = comparison.without(seen, "repeat documents that the label supervised")
-        comparison, outcomes = comparison.with_shares(fit, scale)
-        if len(comparison) < len(regressors.matrix):
-            regressors = Regressors(formula, comparison.frame, comparison.weights)
-    clusters = comparison.clusters(regressors.cells.values())
-    regression = _regress(regressors, clusters)
-    for doubt in regressors.doubts:
-        comparison.note(doubt)
-    cells = {name: regressors.cells[s.key] for name, s in regressors.sources.items()}
-    comparison.note_groupings(cells, clusters)
-    if coded is not None:
-        categories, outcomes, sample = correct(fit, comparison, regression, coded, probability)
-        intervals = Intervals(regression, outcomes, comparison, level)
-        intervals.sample = sample
-        return Study(comparison, regressors, categories, outcomes, intervals, set())
-    if scale != "theta":  # on that scale a spline has the first release's six columns
-        wider = widen_splines(regressors, outcomes, clusters)
-        if wider is not regressors:
-            regressors, regression = wider, _regress(wider, clusters)
-    intervals = Intervals(regression, outcomes, comparison, level)
-    if scale != "theta":
-        intervals.heaviness = regression.heaviness(intervals.residuals, intervals.correlation)
-    if worded := wording_columns(fit, comparison, cells):
-        readers = components(fit)
-        if scale == "tokens":  # a token is shared out by its chance under each topic
-            readers = (mixture := profiles(fit).mixture) / mixture.sum(axis=0).clip(min=1e-30)
-        intervals.wording = WordingVariance(
-            regression, comparison.counts, intervals.residuals, readers
+    @classmethod
+    def of(
+        cls,
+        fit: Fitted,
+        data: Any,
+        cluster: str | bool | None = None,
+        weights: Any = None,
+        scale: str | None = None,
+    ) -> Study:
+        """A `cluster` or `weights` of None is the fit's own."""
+        scale = choose_scale(fit, scale)
+        corpus = read_corpus(fit, data)
+        if cluster is None:
+            cluster = _remembered(fit, corpus, "cluster")
+        if not (cluster is None or cluster is False or isinstance(cluster, str)):
+            raise must_be("cluster", "a column's name, or False", cluster)
+        if weights is None:
+            weights = _remembered(fit, corpus, "weights")
+        counts = count(fit, corpus)
+        rows = np.arange(len(corpus))
+        return cls(
+            fit, corpus, counts, rows, counts.matrix, _weights(corpus, weights), cluster, scale
         )
-    return Study(comparison, regressors, list(shown_topics(fit)), outcomes, intervals, worded)
+
+    def begin(self, needs_words: bool = True) -> Study:
+        """With no notes yet: the documents that have a weight and, if they need it, a word."""
+        study = replace(self, notes=[])
+        if self.whole.unknown_share > 0.5 and not self.fit.schema_.meaning:
+            study.note(f"{self.whole.unknown_share:.0%} of the tokens are outside the vocabulary.")
+        if needs_words:
+            study = study.without(self.whole.status[self.rows] != "ok", "have no known word")
+        return study.without(study.weights == 0, "have a weight of zero")
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def frame(self) -> pd.DataFrame:
+        return self.corpus.metadata.set_axis(self.corpus.ids).iloc[self.rows]
+
+    @property
+    def is_weighted(self) -> bool:
+        return bool(np.ptp(self.weights) > 0)
+
+    @property
+    def shares(self) -> np.ndarray:
+        """Documents x the topics that are shown."""
+        if "shares" not in self._known:
+            every_row = np.arange(len(self.corpus))
+            texts = for_scale(self.fit, self.corpus, every_row, self.whole.matrix, self.scale)
+            self._known["shares"] = read_shares(self.fit, texts, self.scale)
+        return self._known["shares"][self.rows].astype(float)
+
+    @property
+    def copies(self) -> np.ndarray:
+        """A number for each document, which it shares with its copies and near-copies."""
+        if "copies" not in self._known:
+            self._known["copies"] = number_copies(self.whole.matrix)
+        return self._known["copies"][self.rows]
+
+    def note(self, *parts: str | Option) -> None:
+        if (text := "".join(map(str, parts))) not in self.notes:
+            self.notes.append(text)
+            warn(*parts)
+
+    def take(self, kept: np.ndarray) -> Study:
+        counts = keep_rows(self.counts, kept)
+        return replace(self, rows=self.rows[kept], counts=counts, weights=self.weights[kept])
+
+    def without(self, rows: np.ndarray, reason: str) -> Study:
+        if rows.all():
+            raise InputError(f"No document is left: all {len(rows):,} {reason}.")
+        if not rows.any():
+            return self
+        self.note(
+            f"{rows.sum():,} of {len(self.corpus):,} documents {reason}, and are left out: "
+            f"{listing(self.corpus.ids[self.rows[rows]], 5)}."
+        )
+        return self.take(~rows)
+
+    def complete(self, formula: Formula) -> Study:
+        return self.without(missing_rows(formula, self.frame), "lack a value of the formula")
+
+    def of_own_topics(self, scale: str) -> Study:
+        """The same documents on a scale, with no topic merged or set aside."""
+        return replace(self, fit=unmerged(self.fit), scale=scale, _known={})
+
+    def with_shares(self) -> Study:
+        return self.without(np.isnan(self.shares[:, 0]), "hold nothing but junk")
 
 
-def _regress(regressors: Regressors, clusters: np.ndarray) -> Regression:
-    regression = Regression(regressors.matrix, regressors.weights, clusters)
-    if len(redundant := regression.redundant()):
+def numbers_of(corpus: Corpus, given: Any, option: str) -> tuple[pd.Series, np.ndarray]:
+    """An argument that is a column's name, or a number for each document."""
+    if isinstance(given, str):
+        series = find_column(corpus.metadata.set_axis(corpus.ids), given)
+    elif np.shape(given := in_order(corpus, given, option)) == (len(corpus),):
+        series = pd.Series(np.asarray(given), corpus.ids, name=option)
+    else:
+        each = f"one number for each of the {len(corpus):,} documents"
+        problem = f"a column's name, or {each}, not something of shape {np.shape(given)}."
+        raise InputError(Option(option), f" must be {problem}")
+    return series, as_numbers(series)
+
+
+def _remembered(fit: Fitted, corpus: Corpus, setting: str) -> Any:
+    column = getattr(fit, setting)
+    if isinstance(column, str) and not has_column(corpus.metadata, column):
         raise InputError(
-            f"The term {regressors.terms[redundant[0] - 1].name} is collinear with the terms "
-            "before it: they determine it, or some of their levels never occur together. "
-            "Drop a term or merge levels. A column of speakers or sources belongs in ",
-            Option("cluster"),
+            f"The study takes its {setting} from the column {column!r}, which these documents "
+            "lack. Add it, name another in ",
+            Option(setting),
+            ", or do without by ",
+            Option(setting, False),
             ".",
         )
-    return regression
+    return column
+
+
+def _weights(corpus: Corpus, weights: Any) -> np.ndarray:
+    if weights is None or weights is False:
+        return np.ones(len(corpus))
+    series, values = numbers_of(corpus, weights, "weights")
+    for problem, rows in (("missing", np.isnan(values)), ("negative", values < 0)):
+        if rows.any():
+            raise InputError(
+                f"The weight is {problem} in {name_rows(series, rows)}. Give every document a "
+                "weight of 0 or more."
+            )
+    return values / (values.max(initial=0) or 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -11,10 +12,12 @@ from scipy import sparse, stats
 from scipy.special import betainc, betaincinv, logit, ndtr, ndtri
 from sklearn.linear_model import LogisticRegression
 
-from pyro_scholar.analysis.effects.comparison import Comparison
+from pyro_scholar.analysis.effects.clusters import describe_errors, find_clusters
 from pyro_scholar.analysis.effects.regression import Regression
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.effects.supervision import guard_labels
-from pyro_scholar.analysis.fitted import Fitted, shown_topics, unmerged
+from pyro_scholar.analysis.fitted import Fitted, shown_topics
+from pyro_scholar.analysis.topics.shares import merge
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.data.metadata.columns import find_column
@@ -31,7 +34,7 @@ def wording(
     b: Any,
     data: Any = None,
     topic: int | str | None = None,
-    cluster: str | None = None,
+    cluster: str | bool | None = None,
     n_words: int | None = 15,
     level: float = 0.95,
 ) -> pd.DataFrame:
@@ -46,68 +49,78 @@ def wording(
         data: The documents. None means the training corpus.
         topic: A topic's number or name. Only documents in which it has the largest share are
             compared, and they are weighted so that both levels have the same mix of topics.
-        cluster: A column of the units that were sampled or assigned, such as speakers.
+        cluster: As in `effects`. The table's `attrs["errors"]` says which was used.
         n_words: How many words to give for each side, or None for all.
         level: The coverage of the intervals.
     """
     level = check_level(level)
     if n_words is not None:
         check_whole("n_words", n_words, 1, bools=True)
-    return TwoLevels(fit, column, a, b, data, cluster).compare(topic, n_words, level)
+    study = Study.of(fit, data, cluster, weights=False)
+    return TwoLevels(study, column, a, b).compare(topic, n_words, level)
 
 
 class TwoLevels:
     """The documents of two levels, read once for any number of comparisons."""
 
-    def __init__(
-        self, fit: Fitted, column: str, a: Any, b: Any, data: Any, cluster: str | None
-    ) -> None:
-        comparison = Comparison.of(fit, data, cluster)
-        comparison = comparison.without(comparison.counts.getnnz(axis=1) == 0, "have no known word")
-        self.name, sides = _sides(comparison.frame, column, a, b)
-        self.comparison, self.is_a = comparison.take(sides >= 0), sides[sides >= 0] == 0
-        self.fit, self.levels = fit, (a, b)
+    def __init__(self, study: Study, column: str, a: Any, b: Any) -> None:
+        study = replace(study, weights=np.ones(len(study))).begin()
+        study = study.without(study.counts.getnnz(axis=1) == 0, "have no known word")
+        self.name, sides = _sides(study.frame, column, a, b)
+        self.levels = a, b
+        self.study = study.take(sides >= 0)
+        self.rows_of_a = study.rows[sides == 0]
+        # The units are those of the whole comparison, within any topic too.
+        self.clusters = find_clusters(self.study, {self.name: sides[sides >= 0]})[0]
 
     @cached_property
-    def scored(self) -> tuple[Comparison, np.ndarray, np.ndarray]:
-        """The documents that may be compared within a topic, their levels and their theta."""
-        tested = {self.name: self.is_a[:, None].astype(float)}
-        seen = guard_labels(self.fit, self.comparison, tested)
-        comparison = self.comparison.without(seen, "repeat documents that the label supervised")
-        return comparison, self.is_a[~seen], comparison.shares(unmerged(self.fit), "theta")
+    def scored(self) -> Study:
+        """The documents that may be compared within a topic, with the model's own topics."""
+        is_a = np.isin(self.study.rows, self.rows_of_a)
+        study = guard_labels(self.study, {self.name: is_a[:, None].astype(float)})
+        return study.of_own_topics(study.scale).with_shares()
 
     def compare(self, topic: Any, n_words: int | None, level: float = 0.95) -> pd.DataFrame:
-        fit, comparison, is_a, (a, b) = self.fit, self.comparison, self.is_a, self.levels
+        study, fit = self.study, self.study.fit
+        a, b = self.levels
         if topic is not None:
             number = topic_numbers(fit, [topic], merged=True)[0]
-            comparison, is_a, shares = self.scored
-            leading = np.isin(shares.argmax(axis=1), shown_topics(fit).get(number, number))
-            comparison, is_a, shares = comparison.take(leading), is_a[leading], shares[leading]
-        cluster, name = comparison.cluster, self.name
+            study = self.scored.take(self._leads(number))
+        is_a = np.isin(study.rows, self.rows_of_a)
         where = "" if topic is None else f" whose largest topic is {topic!r}"
         if min(is_a.sum(), (~is_a).sum()) < 2:
             raise InputError(
                 f"Each level needs two documents or more{where}, but {a!r} has {is_a.sum():,} and "
                 f"{b!r} has {(~is_a).sum():,}."
             )
-        clusters = comparison.clusters([is_a])
+        codes = self.clusters.codes[np.isin(self.study.rows, study.rows)]
+        clusters = np.unique(codes, return_inverse=True)[1]
         if min(len(np.unique(clusters[side])) for side in (is_a, ~is_a)) < 2:
             raise InputError(
-                f"The documents{where} of {a!r} or of {b!r} all lie in one cluster of {cluster!r}, "
-                "so that level's wording cannot be told from the cluster's."
+                f"The documents{where} of {a!r} or of {b!r} all lie in one cluster of "
+                f"{self.clusters.column or 'copies'!r}, so that level's wording cannot be told "
+                "from the cluster's."
             )
-        comparison.note_groupings({name: is_a.astype(int)}, clusters)
-        lengths = comparison.counts.sum(axis=1).A1.astype(float)
-        balance = np.ones(len(comparison)) if topic is None else _balance(shares, is_a, lengths)
-        tested = np.flatnonzero(comparison.counts.getnnz(axis=0) >= MIN_DOCUMENTS)
+        lengths = study.counts.sum(axis=1).A1.astype(float)
+        balance = np.ones(len(study)) if topic is None else _balance(study.shares, is_a, lengths)
+        tested = np.flatnonzero(study.counts.getnnz(axis=0) >= MIN_DOCUMENTS)
         if not len(tested):
             raise InputError(f"No word occurs in {MIN_DOCUMENTS} of the documents{where}.")
-        table = _compare(comparison.counts[:, tested], lengths, is_a, balance, clusters, level)
+        table = _compare(study.counts[:, tested], lengths, is_a, balance, clusters, level)
         table.insert(0, "word", np.array(fit.schema_.vocabulary, object)[tested])
         table = table.sort_values("score", ascending=False, kind="stable")
         score = table.pop("score")
         sides_shown = table[score > 0].iloc[:n_words], table[score <= 0].iloc[::-1][:n_words][::-1]
-        return pd.concat(sides_shown, ignore_index=True)
+        table = pd.concat(sides_shown, ignore_index=True)
+        table.attrs |= {"cluster": self.clusters.column, "errors": describe_errors([self.clusters])}
+        return table
+
+    def _leads(self, topic: int) -> np.ndarray:
+        """Whether a topic has each document's largest share. One that is not shown is as it was."""
+        shown = list(shown_topics(self.study.fit))
+        if topic not in shown:
+            return self.scored.shares.argmax(axis=1) == topic
+        return merge(self.study.fit, self.scored.shares).argmax(axis=1) == shown.index(topic)
 
 
 def _sides(frame: pd.DataFrame, column: str, a: Any, b: Any) -> tuple[str, np.ndarray]:

@@ -11,26 +11,26 @@ from __future__ import annotations
 import numpy as np
 from scipy import linalg, sparse
 
-from pyro_scholar.analysis.effects.comparison import Comparison, is_constant_within
+from pyro_scholar.analysis.effects.groupings import lies_within
 from pyro_scholar.analysis.effects.regression import Regression
-from pyro_scholar.analysis.fitted import Fitted
+from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.intervention import columns_read
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.levels import Levels
 
 
-def wording_columns(fit: Fitted, comparison: Comparison, cells: dict[str, np.ndarray]) -> set[str]:
+def wording_columns(study: Study, cells: dict[str, np.ndarray]) -> set[str]:
     """The tested columns that change wording in the model, or that follow from one that does.
 
     So if each speaker has a wording, their party has one too.
     """
-    frame, found = comparison.frame, set()
-    for name in {name for names in columns_read(fit, "words").values() for name in names}:
+    frame, found = study.frame, set()
+    for name in {name for names in columns_read(study.fit, "words").values() for name in names}:
         if has_column(frame, name):
             series = find_column(frame, name)
             groups = Levels.fit(series).codes(series)
             for column, values in cells.items():
-                follows = 2 * groups.max() < len(groups) and is_constant_within(values, groups)
+                follows = 2 * groups.max() < len(groups) and lies_within(groups, values)
                 if follows or column == series.name:
                     found.add(column)
     return found

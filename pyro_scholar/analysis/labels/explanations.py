@@ -14,16 +14,21 @@ from pyro_scholar.analysis.fitted import (
     Fitted,
     prepare,
     scorers,
+    unmerged,
     with_names,
 )
-from pyro_scholar.analysis.intervention import columns_read, drivers, halfway_predictions
+from pyro_scholar.analysis.intervention import check_reads_theta, columns_read, drivers
 from pyro_scholar.analysis.labels.predictions import find_outcome, probabilities, summarise
-from pyro_scholar.analysis.scoring import topic_shares
 from pyro_scholar.analysis.topics.documents import top_rows
+from pyro_scholar.analysis.topics.shares import read_shares
 from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.data.text.blocks import document_lengths
 from pyro_scholar.errors import InputError, Option, listing, warn
+
+MAX_DOCUMENTS = 10_000  # since each is run through the model several times
 
 
 def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.DataFrame:
@@ -32,23 +37,19 @@ def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.
     The estimate is the level's probability or, for a number, its mean. It is the average
     prediction for the 1/K of the documents in which the topic has the largest shares. Where the
     label also depends on covariates, every topic's documents are given the same ones, drawn from
-    the whole corpus. It describes the model, and `outcome_effects` is the test. With a loaded model
-    and no data, it is the prediction for a document that is half this topic and half an even mix
-    of all. `label=None` gives every label.
+    the whole corpus. It describes the model, and `outcome_effects` is the test.
+
+    Args:
+        data: The documents, of which at most 10,000 are read. None means the training corpus, for
+            which a saved model keeps the estimates.
+        label: None gives every label.
     """
     outcomes = list(fit.schema_.outcomes.values())
     outcomes = outcomes if outcomes and label is None else [_label(fit, label)]
-    if data is None and fit.corpus_ is None:
-        warn(
-            "A saved model holds no documents, so each estimate is for a made-up one that is half "
-            "the topic and half an even mix of all. Pass data= to average over real documents."
-        )
-        estimates = [halfway_predictions(fit, outcome) for outcome in outcomes]
+    if data is None and fit.corpus_ is None and fit.state_.topic_labels:
+        estimates = [np.array(fit.state_.topic_labels[outcome.name]) for outcome in outcomes]
     else:
-        documents = prepare(fit, data).with_words()
-        shares = topic_shares(fit, documents.data)
-        richest = top_rows(shares, max(1, len(shares) // shares.shape[1]))
-        estimates = [_averages(fit, documents, outcome, richest) for outcome in outcomes]
+        estimates = label_estimates(fit, data, outcomes)
     records = [
         (topic, outcome.name, level, float(value))
         for outcome, estimate in zip(outcomes, estimates, strict=True)
@@ -61,6 +62,17 @@ def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.
     return with_names(fit, table.astype({"topic": int, "label": str, "estimate": float}))
 
 
+def label_estimates(fit: Fitted, data: Any, outcomes: list[Outcome]) -> list[np.ndarray]:
+    """For each label, topics x levels: the numbers of `topic_labels`."""
+    documents = prepare(fit, data).with_words()
+    drawn = sample_rows(len(documents.rows), MAX_DOCUMENTS)
+    documents = replace(documents, rows=documents.rows[drawn], data=documents.data.take(drawn))
+    shares = read_shares(unmerged(fit), documents.data, fit.state_.scale)
+    size = max(1, len(shares) // shares.shape[1])
+    richest = top_rows(shares, document_lengths(documents.data.matrix), size)
+    return [_averages(fit, documents, outcome, richest) for outcome in outcomes]
+
+
 def explain(
     fit: Fitted, data: Any = None, label: str | None = None, n_topics: int = 3
 ) -> pd.DataFrame:
@@ -70,13 +82,13 @@ def explain(
     the predicted level, and `prediction` its probability. A number has its mean and no `level`,
     and a multilabel has rows for every level.
 
-    `effect` is how much lower the prediction would be if the topic did not stand out: if its share
-    were the geometric mean of the document's other shares. A topic may matter by its absence, and
+    `effect` is how much lower the prediction would be if the topic did not stand out: if its theta
+    were the geometric mean of the document's others. A topic may matter by its absence, and
     the effects do not add up to anything. `n_topics` is how many to give for each prediction.
     """
     outcome = _label(fit, label)
     check_whole("n_topics", n_topics, 1)
-    halfway_predictions(fit, outcome)  # refuses a label that does not read the shares
+    check_reads_theta(fit, outcome)
     documents = prepare(fit, data).with_words()
     if len(left_out := np.flatnonzero(documents.status != "ok")):
         warn(
@@ -88,7 +100,9 @@ def explain(
     if outcome.kind == "set":
         levels = np.broadcast_to(np.arange(predictions.shape[1]), predictions.shape)
     parts = [drivers(r, outcome, levels, n_topics) for r in scorers(fit, documents.data)]
-    topic, share, effect = (np.concatenate(part) for part in zip(*parts, strict=True))
+    topic, effect = (np.concatenate(part) for part in zip(*parts, strict=True))
+    shares = read_shares(unmerged(fit), documents.data, fit.state_.scale)
+    share = np.take_along_axis(shares[:, None], topic, -1)
     rows, places, ranks = np.indices(topic.shape).reshape(3, -1)
     table = pd.DataFrame({"id": documents.corpus.ids.to_flat_index()[documents.rows[rows]]})
     if outcome.levels:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from sklearn import metrics
 
@@ -15,10 +16,22 @@ from pyro_scholar.analysis.labels.predictions import INTERVAL, probabilities, su
 from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import warn
+from pyro_scholar.errors import InputError, listing, warn
 
 BINS = 10
 MAX_PAIRED = 5000  # documents that are each compared with all the rest
+
+
+def check_columns(fit: Fitted, frame: pd.DataFrame) -> None:
+    """Refuse data that has a label, but not the columns without which it would be misread."""
+    for name, outcome in fit.schema_.outcomes.items():
+        needed = [column for column in (outcome.censored, *outcome.given) if column]
+        absent = [column for column in needed if not has_column(frame, column)]
+        if absent and has_column(frame, name):
+            raise InputError(
+                f"The label {name!r} cannot be measured without the column {listing(absent)}. Add "
+                f"it to the data, or drop {name!r} to measure only the topics."
+            )
 
 
 def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
@@ -31,9 +44,6 @@ def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
         truth, known = outcome.read(find_column(frame, name))
         if not known.any():
             continue
-        if outcome.censored and not has_column(frame, outcome.censored):
-            warn(f"There is no column {outcome.censored!r}, so no {name!r} is taken as censored.")
-            frame = frame.assign(**{outcome.censored: False})
         arrays, bounds = outcome.arrays(frame, observe=True), outcome.bounds(frame)[known]
         if outcome.levels:
             measure = _set_metrics if outcome.kind == "set" else _level_metrics

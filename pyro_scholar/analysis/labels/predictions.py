@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import softmax
 
 from pyro_scholar.analysis.fitted import (
     FEW_DRAWS,
@@ -38,6 +37,8 @@ def predict(fit: Fitted, data: Any = None, label: str | None = None) -> pd.Serie
     column of that name is never read.
     """
     outcome = find_outcome(fit, label)
+    if outcome.name not in fit.schema_.outcomes:
+        return _choose(_try_each_level(fit, data, outcome), outcome)
     if outcome.levels:
         return _choose(predict_proba(fit, data, outcome.name), outcome)
     documents = _prepare(fit, data, outcome)
@@ -50,7 +51,13 @@ def predict_proba(fit: Fitted, data: Any = None, label: str | None = None) -> pd
     if not outcome.levels:
         raise InputError(f"The label {outcome.name!r} is a number. Use predict_interval.")
     if outcome.name not in fit.schema_.outcomes:
-        return _try_each_level(fit, data, outcome)
+        raise InputError(
+            f"{outcome.name!r} is a covariate, so the model takes every token for independent "
+            "evidence of it, and its probabilities would be far too sure. `predict` gives the "
+            "likeliest value. For probabilities, fit it as a label, with ",
+            Option("labels", outcome.name),
+            ".",
+        )
     documents = _prepare(fit, data, outcome)
     return documents.frame(probabilities(fit, documents, outcome), outcome.levels)
 
@@ -147,7 +154,7 @@ def _choose(table: pd.DataFrame, outcome: Outcome) -> pd.Series | pd.DataFrame:
 
 
 def _try_each_level(fit: Fitted, data: Any, outcome: Outcome) -> pd.DataFrame:
-    """The paper's other route: the ELBO under each value, with all values equally likely."""
+    """The paper's other route: the ELBO under each value. It only ranks them."""
     corpus = read_corpus(fit, data)
     counts, bounds = count(fit, corpus), []
     for value in outcome.levels:
@@ -155,4 +162,4 @@ def _try_each_level(fit: Fitted, data: Any, outcome: Outcome) -> pd.DataFrame:
         documents = encode(fit.schema_, supposed, counts)
         bounds.append(elbo(fit, documents.data, FEW_DRAWS))
     documents.warn_of_gaps()
-    return documents.frame(softmax(np.column_stack(bounds), axis=1), outcome.levels)
+    return documents.frame(np.column_stack(bounds), outcome.levels)

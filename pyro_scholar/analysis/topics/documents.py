@@ -10,20 +10,28 @@ import pandas as pd
 
 from pyro_scholar.analysis.fitted import (
     Fitted,
-    prepare,
     shown_topics,
     unmerged,
     with_names,
 )
-from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, shown_names
+from pyro_scholar.analysis.topics.shares import (
+    choose_scale,
+    other_scale,
+    read_shares,
+    read_texts,
+    shown_names,
+)
 from pyro_scholar.analysis.topics.words import top_indices, topic_numbers
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.alignment import in_order
-from pyro_scholar.data.batch import Dataset, row_hashes
+from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.levels import UNSEEN, Levels
+from pyro_scholar.data.text.blocks import document_lengths, row_hashes
 from pyro_scholar.errors import InputError, listing, must_be
+
+DOUBTED_TOKENS = 5  # so that three words of one topic rank below a page that is nearly all of it
 
 
 def top_documents(
@@ -34,7 +42,7 @@ def top_documents(
     data: Any = None,
     where: Any = None,
     typical: bool = False,
-    scale: str = "theta",
+    scale: str | None = None,
 ) -> pd.DataFrame:
     """The documents to read for each topic: `topic`, `rank`, `id`, `share` and the original `text`.
 
@@ -45,39 +53,43 @@ def top_documents(
         topic: A topic's number or name, or a list of them. None means all.
         data: The documents. None means the training corpus.
         where: {column: a value or a list of values}, or one True or False for each document.
-        typical: False gives the documents with the largest share. True gives, of those whose
-            largest topic this is, the ones whose shares are nearest to that group's average.
-        scale: That of `share`. Documents are ranked by theta, since many have all of one topic's
-            tokens, and theta favours those with more evidence.
+        typical: False gives the documents with the largest share, discounted in a short text, which
+            can be all of one topic by chance. True gives, of those whose largest topic this is, the
+            ones whose shares are nearest to that group's average.
+        scale: As in `shares`. With another than the default, `share` takes that scale's name.
     """
     topics, scale = topic_numbers(fit, topic, merged=True), choose_scale(fit, scale)
     check_whole("n_documents", n_documents, 1)
-    documents = prepare(fit, data).with_words()
+    documents = read_texts(fit, data, scale).with_words()
     corpus, rows, scored = documents.corpus, documents.rows, documents.data
     if where is not None:
         kept = np.flatnonzero(_mask(corpus, where)[rows])
         if not len(kept):
             raise InputError("No document that the model can score meets the conditions of where=.")
         rows, scored = rows[kept], scored.take(kept)
-    first, shown, records = first_copies(scored), list(shown_topics(fit)), []
-    # A topic that is merged or junk can still be read, as it was.
-    views = {k in shown: fit if k in shown else unmerged(fit) for k in topics}
+    first = first_copies(scored)
+    rows, lengths = rows[first], document_lengths(scored.matrix)[first]
     choose = typical_rows if typical else top_rows
-    best = {
-        key: choose(read_shares(v, scored, "theta")[first], n_documents) for key, v in views.items()
-    }
-    for k in topics:
-        place = shown.index(k) if k in shown else k
-        if len(chosen := first[best[k in shown][place]]):
-            shares = read_shares(views[k in shown], scored.take(chosen), scale)[:, place]
-            records += [
-                (k, rank, corpus.ids[row], float(share), text_of(corpus, row))
-                for rank, (row, share) in enumerate(zip(rows[chosen], shares, strict=True), 1)
-            ]
-    return with_names(fit, pd.DataFrame(records, columns=["topic", "rank", "id", "share", "text"]))
+
+    best: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+    # A topic that is merged or junk can still be read, as it was.
+    for view in (fit, unmerged(fit)):
+        if set(topics) <= best.keys():
+            break
+        shares = read_shares(view, scored, scale)[first]
+        chosen = choose(shares, lengths, n_documents)
+        for place, number in enumerate(shown_topics(view)):
+            best.setdefault(number, (rows[chosen[place]], shares[chosen[place], place]))
+    records = [
+        (number, rank, corpus.ids[row], float(share), text_of(corpus, row))
+        for number in topics
+        for rank, (row, share) in enumerate(zip(*best[number], strict=True), 1)
+    ]
+    columns = ["topic", "rank", "id", other_scale(fit, scale) or "share", "text"]
+    return with_names(fit, pd.DataFrame(records, columns=columns))
 
 
-def topic_correlations(fit: Fitted, data: Any = None, scale: str = "theta") -> pd.DataFrame:
+def topic_correlations(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.DataFrame:
     """Topics x topics: which occur together more, or less, than the average pair does.
 
     Shares sum to 1, so even independent topics have a correlation of about -1 / (K - 1). These
@@ -86,7 +98,8 @@ def topic_correlations(fit: Fitted, data: Any = None, scale: str = "theta") -> p
     """
     if len(shown_topics(fit)) < 3:
         raise InputError("With two topics, each share is 1 minus the other. Fit three or more.")
-    shares = read_shares(fit, prepare(fit, data).with_words().data, choose_scale(fit, scale))
+    scale = choose_scale(fit, scale)
+    shares = read_shares(fit, read_texts(fit, data, scale).with_words().data, scale)
     shares = shares[~np.isnan(shares[:, 0])]
     if len(shares) < 2 or not np.ptp(shares, axis=0).max() > 1e-6:
         raise InputError("Correlations need several documents with different words.")
@@ -99,19 +112,26 @@ def first_copies(data: Dataset) -> np.ndarray:
     return np.sort(np.unique(row_hashes(data.matrix), return_index=True)[1])
 
 
-def top_rows(shares: np.ndarray, n: int) -> list[np.ndarray]:
+def top_rows(shares: np.ndarray, lengths: np.ndarray, n: int) -> list[np.ndarray]:
+    """For each topic, the rows with the largest shares, had each a few more tokens of others."""
+    evidence = _evidence(lengths)
     # Copies, or each view would keep a whole corpus's order alive.
-    return [top_indices(column, n).copy() for column in shares.T]
+    return [top_indices(np.nan_to_num(column) * evidence, n).copy() for column in shares.T]
 
 
-def typical_rows(shares: np.ndarray, n: int) -> list[np.ndarray]:
+def typical_rows(shares: np.ndarray, lengths: np.ndarray, n: int) -> list[np.ndarray]:
     """For each topic, the rows that it leads, nearest to their average in Hellinger distance."""
-    leaders, chosen = shares.argmax(axis=1), []
+    leaders = np.where(np.isnan(shares[:, 0]), -1, shares.argmax(axis=1))
+    chosen = []
     for topic in range(shares.shape[1]):
         rows = np.flatnonzero(leaders == topic)
         nearness = np.sqrt(shares[rows]) @ np.sqrt(shares[rows].sum(axis=0))
-        chosen.append(rows[top_indices(nearness, n)])
+        chosen.append(rows[top_indices(nearness * _evidence(lengths[rows]), n)])
     return chosen
+
+
+def _evidence(lengths: np.ndarray) -> np.ndarray:
+    return (1 + lengths) / (1 + lengths + DOUBTED_TOKENS)
 
 
 def correlations(shares: np.ndarray) -> np.ndarray:

@@ -12,10 +12,10 @@ from scipy import stats
 
 from pyro_scholar.analysis.fitted import Fitted, all_names, global_sites, shown_topics, with_names
 from pyro_scholar.analysis.intervention import halfway
-from pyro_scholar.analysis.topics.tokens import Profiles, typicality
+from pyro_scholar.analysis.topics.profiles import typicality
 from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.sites import unwrap
-from pyro_scholar.errors import InputError, listing, must_be, warn
+from pyro_scholar.errors import InputError, listing, must_be
 
 RANKINGS = ("typical", "weight", "probability", "frex", "lift")
 OWN_WORDS = 80  # of a topic, among which the report compares levels
@@ -30,8 +30,7 @@ def topics(fit: Fitted, n_words: int = 10, by: str | None = None) -> pd.DataFram
     """Each topic's top words: `topic`, `rank`, `word` and `weight`, which is the score ranked by.
 
     Args:
-        by: One of five scores. The default is "typical", or for a model that the first release
-            saved, "weight".
+        by: One of five scores. The default is "typical".
             "typical": the word's rate p in the documents that the topic leads, times
             (1 - f / p) ** 1.5, where f is its rate in all documents.
             "weight": the topic's deviation from the background's log frequency (`components_`).
@@ -105,20 +104,10 @@ def covariate_embeddings(fit: Fitted) -> pd.DataFrame:
 
 def choose_ranking(fit: Fitted, ranking: str | None, option: str = "ranking") -> str:
     if ranking is None:
-        return "weight" if fit.state_.profiles is None else "typical"
+        return fit.state_.ranking
     if ranking not in RANKINGS:
         raise must_be(option, f"one of {listing(RANKINGS)}", ranking)
     return ranking
-
-
-def profiles(fit: Fitted) -> Profiles:
-    if fit.state_.profiles is not None:
-        return fit.state_.profiles
-    warn(
-        "This model was saved without the word rates of its topics' documents, so those that it "
-        "predicts stand in for them. Shares of tokens are then less sharp. Fit it again to mend it."
-    )
-    return Profiles(*[word_scores(fit, "probability")] * 2)
 
 
 def topic_numbers(fit: Fitted, chosen: Any, merged: bool = False) -> list[int]:
@@ -187,18 +176,23 @@ def merged_scores(fit: Fitted, by: str) -> np.ndarray:
     if by != "typical":
         scores = word_scores(fit, by)
         return np.vstack([scores, *(scores[own].mean(axis=0) for own in members)])
-    rates = profiles(fit).rates.astype(float)
+    rates = fit.state_.profiles.rates.astype(float)
     return typicality(
         np.vstack([rates, *(rates[own].sum(axis=0) for own in members)]), rates.sum(0)
     )
+
+
+def predicted_words(fit: Fitted) -> np.ndarray:
+    """K x V: each word's probability in a document that is half the topic and half an even mix."""
+    parts = [unwrap(sites["words"]["fn"]).probs.cpu().numpy() for _, sites in halfway(fit)]
+    return np.concatenate(parts).astype(float).clip(min=1e-45)
 
 
 def word_scores(fit: Fitted, by: str) -> np.ndarray:
     """K x V: the scores that are read from the model itself."""
     if by == "weight":
         return components(fit)
-    parts = [unwrap(sites["words"]["fn"]).probs.cpu().numpy() for _, sites in halfway(fit)]
-    probability = np.concatenate(parts).astype(float).clip(min=1e-45)
+    probability = predicted_words(fit)
     if np.allclose(probability, probability[0], rtol=1e-6, atol=0):
         raise InputError(
             f"This model's words do not change with theta, so it has no {by} for each topic. "

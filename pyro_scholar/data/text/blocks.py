@@ -5,6 +5,7 @@ more memory than the rest of a fit.
 """
 
 from collections.abc import Iterable, Iterator
+from hashlib import shake_128
 from typing import Any
 
 import numpy as np
@@ -47,6 +48,15 @@ def keep_rows(matrix: csr_matrix, mask: NDArray[np.bool_]) -> csr_matrix:
         return stack_rows((b[mask[rows]] for rows, b in row_blocks(matrix)), matrix.shape[1])
     starts = matrix.indptr[np.concatenate([[True], mask])]
     return csr_matrix((matrix.data, matrix.indices, starts), (len(starts) - 1, matrix.shape[1]))
+
+
+def row_hashes(matrix: csr_matrix) -> np.ndarray:
+    """A 64-bit fingerprint of each document's counts, the same on every machine."""
+    codes = shake_128(b"words").digest(8 * matrix.shape[1])
+    hashes = [
+        block.astype(np.int64) @ np.frombuffer(codes, "<i8") for _, block in row_blocks(matrix)
+    ]
+    return np.concatenate([np.empty(0, np.int64), *hashes])
 
 
 def word_counts(matrix: csr_matrix) -> NDArray[np.int64]:

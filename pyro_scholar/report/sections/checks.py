@@ -9,10 +9,12 @@ import numpy as np
 from pyro_scholar.analysis import metrics, views
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels.explanations import topic_labels
+from pyro_scholar.analysis.labels.metrics import check_columns
 from pyro_scholar.analysis.topics import words as topics
+from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.errors import listing
 from pyro_scholar.report import charts
-from pyro_scholar.report.evidence import Evidence, noting, sample_rows
+from pyro_scholar.report.evidence import Evidence, noting
 
 MAX_MEASURED = 2_000  # documents, since each is run through the model some forty times
 MEASURES = {
@@ -83,12 +85,14 @@ def diagnostic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]
     ]
     section["unknown_share"] = documents.unknown_share
     with noting(section["notes"], "measures"):
-        rows = documents.rows[sample_rows(len(documents.rows), MAX_MEASURED)]
-        scored = evidence.counted
-        scored = scored[documents.rows] if section["left_out"] else scored
-        found = metrics.evaluate(fit, evidence.counted[rows], reference=scored)
-        section["n_measured"] = found.pop("n_documents")
-        del found["unknown_share"]
+        found = metrics.topic_measures(fit, documents.data.matrix)
+        unseen = np.flatnonzero(~evidence.is_seen)
+        unseen = unseen[sample_rows(len(unseen), MAX_MEASURED)]
+        section["n_unseen"] = len(unseen)
+        if len(unseen):
+            check_columns(fit, documents.corpus.metadata)
+            is_measured = np.isin(np.arange(len(documents.rows)), unseen)
+            found |= metrics.predictive_measures(fit, documents.keep(is_measured))
         section["measures"] = [(*MEASURES[key], found.pop(key)) for key in MEASURES if key in found]
         for key, value in found.items():
             label, _, measure = key.rpartition(".")

@@ -9,13 +9,10 @@ import pandas as pd
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.effects.estimates import Effects
-from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.report import charts
-from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.findings import Findings, Trend, averaging
 
 MAX_ROWS, FEWEST_TERMS = 2000, 8
-_ASIDES = ("are left out", "outside the vocabulary")  # notes that cast no doubt on one curve
 
 
 def effect_section(found: Findings) -> dict[str, Any]:
@@ -23,8 +20,8 @@ def effect_section(found: Findings) -> dict[str, Any]:
     return {"notes": list(dict.fromkeys(notes)), "parts": list(map(_forests, found.results))}
 
 
-def trend_section(fit: Fitted, evidence: Evidence | None, found: Findings) -> dict[str, Any]:
-    columns = [_charts(fit, evidence, trend) for trend in found.trends]
+def trend_section(found: Findings) -> dict[str, Any]:
+    columns = [_charts(trend) for trend in found.trends]
     return {"notes": found.notes["trends"], "columns": columns}
 
 
@@ -42,7 +39,7 @@ def _forests(result: Effects) -> dict[str, Any]:
     return {
         "result": result,
         "averaged": averaging(result),
-        "is_weighted": np.ptp(result._comparison.weights) > 0,
+        "is_weighted": result._study.is_weighted,
         "terms": [_forest(table) for term, table in tables.items() if term in kept],
         "hidden": [term for term in tables if term not in kept],
     }
@@ -50,7 +47,7 @@ def _forests(result: Effects) -> dict[str, Any]:
 
 def _forest(table: pd.DataFrame) -> dict[str, Any]:
     ends = table[["estimate", "lower", "upper"]].abs().to_numpy()
-    reach = 1.06 * min(np.nanmax(ends), 1) or 1.0
+    reach = 1.06 * min(np.nan_to_num(ends).max(), 1) or 1.0
     scale = charts.Scale(-reach, reach, lambda share: f"{100 * share:.4g}")
     rows = charts.forest(table.sort_values("estimate", ascending=False), scale)
     return {
@@ -63,7 +60,7 @@ def _forest(table: pd.DataFrame) -> dict[str, Any]:
     }
 
 
-def _charts(fit: Fitted, evidence: Evidence | None, trend: Trend) -> dict[str, Any]:
+def _charts(trend: Trend) -> dict[str, Any]:
     along, *split = trend.curve.columns[-4 if trend.by is None else -5 : -3]
     levels = list(trend.curve[split[0]].unique()) if split else []
 
@@ -79,26 +76,6 @@ def _charts(fit: Fitted, evidence: Evidence | None, trend: Trend) -> dict[str, A
         "levels": [views.level_name(str(trend.by), level) for level in levels],
         "result": trend.result,
         "notes": trend.notes,
-        "doubts": [note for note in trend.notes if not any(each in note for each in _ASIDES)],
-        "against_theta": _against_theta(fit, evidence, trend),
         "lines": lines,
         "order": sorted(lines, key=peaks.__getitem__),
     }
-
-
-def _against_theta(fit: Fitted, evidence: Evidence | None, trend: Trend) -> set[int]:
-    """Topics whose theta, which reads the metadata too, clearly moves against their curve."""
-    result = trend.result
-    if evidence is None or result.scale == "coded":
-        return set()
-    if result._comparison.corpus is not evidence.counted:
-        return set()
-    _, own, scored = np.intersect1d(
-        result._comparison.rows, evidence.documents.rows, return_indices=True
-    )
-    x = result._regressors.cells[result._regressors.sources[trend.column].key][own]
-    runs = pd.qcut(x, 10, labels=False, duplicates="drop")
-    expected = pd.DataFrame(result._study.outcomes[own]).groupby(runs).transform("mean")
-    with np.errstate(invalid="ignore", divide="ignore"):
-        agreement = expected.corrwith(pd.DataFrame(evidence.theta[scored])) * len(own) ** 0.5
-    return {k for k, score in zip(shown_topics(fit), agreement, strict=True) if score < -2}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.documents import text_of
 from pyro_scholar.analysis.topics.words import top_indices
 from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.report.evidence import Evidence
+from pyro_scholar.report.findings import Findings
 
 PIECE, EXCERPT, MAX_TEXT, MAX_READ = 120, 300, 1500, 60_000  # characters
-PLAIN_FIELDS, MAX_FIELDS = 4, 60  # of the columns that nothing used
 _SENTENCE = regex.compile(r"(?<=[.!?؟।] |[。！？])")
 
 
@@ -41,17 +42,31 @@ def excerpts(
         if counts is not None:
             merit = counts[start : start + len(own)] @ np.sqrt(scores.clip(min=0))
         fields = _fields(corpus, rows[place], used)
-        found.append(
-            {"id": views.shorten(corpus.ids[rows[place]], 80)} | fields | _best(own, merit)
-        )
+        about = {"id": views.shorten(corpus.ids[rows[place]], 80), "fields": fields}
+        found.append(about | _best(own, merit))
     return found
 
 
-def used_columns(fit: Fitted) -> set[str]:
+def used_columns(fit: Fitted, found: Findings) -> set[str]:
+    """Those that the user gave a part. A grouping that was only found may be private."""
     used = set(fit.schema_.outcomes)
     for column in fit.schema_.columns.values():
         used.update(column.design.columns if hasattr(column, "design") else ())
-    return used
+    for result in found.results:
+        used.update(result._regressors.sources)
+    study = found.request.study
+    if study is None:
+        return used
+    if isinstance(study.cluster, str):
+        used.add(study.cluster)
+    frame = study.corpus.metadata
+    return named_columns(study.corpus, [name for name in used if has_column(frame, name)])
+
+
+def named_columns(corpus: Corpus, names: str | Iterable[str]) -> set[str]:
+    """As the corpus spells them."""
+    names = [names] if isinstance(names, str) else names
+    return {str(find_column(corpus.metadata, name).name) for name in names}
 
 
 def _text(fit: Fitted, evidence: Evidence, place: int) -> str:
@@ -85,20 +100,10 @@ def _best(pieces: list[str], merit: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _fields(corpus: Corpus, row: int, used: Collection[str]) -> dict[str, Any]:
-    """Every column that was used is shown, and a few more. The others are folded away."""
-    cells = corpus.metadata.iloc[[row]].astype(object).iloc[0]
-    cells = cells[cells.notna() | cells.index.isin(used)].fillna("(blank)")
-    names = sorted(cells.index, key=lambda name: name not in used)
-    names = [n for n in names if n != corpus.id_column and not isinstance(cells[n], np.ndarray)]
-    fields = [
-        (views.shorten(name, 40), views.shorten(str(cells[name]).removesuffix(" 00:00:00"), 60))
-        for name in names
+def _fields(corpus: Corpus, row: int, shown: Collection[str]) -> list[tuple[str, str]]:
+    names = [name for name in corpus.metadata if name in shown and name != corpus.id_column]
+    cells = corpus.metadata[names].iloc[[row]].astype(object).iloc[0].fillna("(blank)")
+    return [
+        (views.shorten(name, 40), views.shorten(str(cell).removesuffix(" 00:00:00"), 60))
+        for name, cell in cells.items()
     ]
-    shown = max(PLAIN_FIELDS, sum(name in used for name in names))
-    shown += len(fields) == shown + 1
-    return {
-        "fields": fields[:shown],
-        "others": fields[shown : shown + MAX_FIELDS],
-        "n_others": len(fields[shown:]),
-    }

@@ -12,10 +12,11 @@ from pyro_scholar.analysis.checking.latents import latents
 from pyro_scholar.analysis.checking.posterior import NUMBERS, posterior_summary
 from pyro_scholar.analysis.fitted import Fitted, blank_batch
 from pyro_scholar.core.sites import is_discrete, is_latent, is_per_document
+from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.errors import listing
 from pyro_scholar.lifecycle.choice import added_latents
 from pyro_scholar.report import charts
-from pyro_scholar.report.evidence import Evidence, noting, sample_rows
+from pyro_scholar.report.evidence import Evidence, noting
 
 MAX_SITES, MAX_ROWS, MAX_DOCUMENTS, ENDS = 12, 120, 300, 8
 
@@ -25,7 +26,7 @@ def latent_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
     notes: list[str] = []
     shown: list[dict[str, Any]] = []
     shared, skipped = quantities.choose(fit, sites, None), []
-    added = added_latents(fit.model_, sites)
+    added = added_latents(fit.model_, sites) if quantities.has_posterior(fit.schema_.recipe) else []
     # A model often samples raw numbers, and computes from them those that are meant to be read.
     names = dict.fromkeys([*shared, *added] if added else [])
     for name in sorted(names, key=lambda name: (is_latent(sites[name]), name not in added)):

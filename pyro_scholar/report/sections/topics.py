@@ -20,7 +20,9 @@ from pyro_scholar.analysis.topics.documents import (
 )
 from pyro_scholar.analysis.topics.name_files import fit_tag
 from pyro_scholar.analysis.topics.names import other_columns
-from pyro_scholar.report.evidence import Evidence, noting, sample_rows
+from pyro_scholar.data.batch import sample_rows
+from pyro_scholar.data.text.blocks import document_lengths
+from pyro_scholar.report.evidence import Evidence, noting
 from pyro_scholar.report.sections.excerpts import excerpts
 
 N_WORDS, N_TOP, N_TYPICAL = 12, 3, 2
@@ -33,8 +35,7 @@ def topic_section(
     """`used` names the columns that every quoted document shows."""
     notes: list[str] = []
     rankings, shown = {}, shown_topics(fit)
-    offered = (by for by in topics.RANKINGS if by != "typical" or fit.state_.profiles)
-    for by in dict.fromkeys([ranking, *offered]):
+    for by in dict.fromkeys([ranking, *topics.RANKINGS]):
         with noting(notes, f"words by {by}"):
             rankings[by] = views.top_words(fit, N_WORDS, by)
     verdict = fit.verdict_
@@ -118,9 +119,11 @@ def _add_documents(
     used: Collection[str],
 ) -> None:
     documents, first = evidence.documents, first_copies(evidence.documents.data)
-    theta, texts = evidence.theta[first], documents.corpus.texts
+    shares, texts = evidence.shares[first], documents.corpus.texts
+    lengths = document_lengths(documents.data.matrix)[first]
     scores = topics.merged_scores(fit, topics.choose_ranking(fit, None))
-    top, typical = top_rows(theta, N_TOP), typical_rows(theta, N_TOP + N_TYPICAL)
+    top = top_rows(shares, lengths, N_TOP)
+    typical = typical_rows(shares, lengths, N_TOP + N_TYPICAL)
     wanted = [
         (k, heading, place)
         for k in range(len(cards))
@@ -135,7 +138,7 @@ def _add_documents(
         cards[k].setdefault(heading, []).append(document | {"share": evidence.shares[place, k]})
     if texts is None:
         return
-    split, leaders = fit.state_.vectorizer.splitter(), theta.argmax(axis=1)
+    split, leaders = fit.state_.vectorizer.splitter(), shares.argmax(axis=1)
     for k, card in enumerate(cards):
         led = documents.rows[first[leaders == k]]
         sample = [texts[row] for row in led[sample_rows(len(led), MAX_DOCUMENTS)].tolist()]

@@ -93,6 +93,7 @@ def _contrast(contrast: Contrast, table: pd.DataFrame) -> dict[str, Any]:
         "column": contrast.column,
         "levels": contrast.names,
         "of": contrast.n_levels,
+        "errors": table.attrs["errors"],
         "sides": ratios,
         "any_found": (table["p_adjusted"] < 0.05).any(),
     }

@@ -9,7 +9,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from planted import plant, quick
+from planted import exact, plant, quick
 from pyro.nn import PyroModule
 from scipy import stats
 from torch import nn
@@ -68,13 +68,13 @@ class Given(PyroModule):
 
 @pytest.fixture(scope="module")
 def given():
-    return quick(2, 1, model=Shifted, guide=Given).fit(CORPUS)
+    return exact(2, 1, model=Shifted, guide=Given).fit(CORPUS)
 
 
 @pytest.fixture(scope="module")
 def stock():
     settings = {"prevalence": "(1|side)", "missing_covariates": "drop"}
-    return quick(2, 2, labels={"y": "normal", "kind": "binary"}, **settings).fit(CORPUS)
+    return exact(2, 2, labels={"y": "normal", "kind": "binary"}, **settings).fit(CORPUS)
 
 
 def test_draws_are_joint_and_have_the_guides_distribution(given):

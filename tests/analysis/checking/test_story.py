@@ -10,7 +10,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from planted import plant, quick
+from planted import exact, plant, quick
 from pyro.nn import PyroModule
 from scipy import stats
 from scipy.special import log_softmax, logsumexp, softmax
@@ -59,7 +59,7 @@ class Shares(PyroModule):
 
 @pytest.fixture(scope="module")
 def shares():
-    return quick(2, steps=60, model=Shares).fit(plant(100, 2).corpus())
+    return exact(2, steps=60, model=Shares).fit(plant(100, 2).corpus())
 
 
 def test_simulated_documents_follow_their_latents_in_every_batch(fit):
@@ -211,19 +211,18 @@ def test_too_few_effective_draws_are_reported(fit):
     assert table["ess"].between(1, 4).all() and list(table.index) == list(CORPUS.ids[:5])
 
 
-def test_summaries_are_the_guides_closed_forms(fit):
-    table = fit.posterior_summary(0.8)
+def test_summaries_are_those_of_the_guides_draws():
+    fit = exact(steps=30, prevalence="party + (1|team)").fit(CORPUS)
+    table, draws = fit.posterior_summary(0.8), fit.draws(4000, random_state=1)
     assert list(table) == ["site", "level", "topic", "mean", "sd", "lower", "upper", "method"]
-    assert set(table["site"]) >= {WEIGHTS, GROUPS, SPREAD} and set(table["method"]) == {"exact"}
-    with pyro.get_param_store().scope():
-        fit.guide_(fit.schema_.blank(CORPUS.counts[:2]).batch())
-    guide = fit.guide_.get_traces()[1].nodes
-    weights, spread = guide[WEIGHTS]["fn"].base_dist, guide[SPREAD]["fn"].base_dist
-    normal = stats.norm(weights.loc[1, 2].item(), weights.scale[1, 2].item())
-    log_normal = stats.lognorm(spread.scale.item(), scale=spread.loc.exp().item())
-    for where, known in (("level == 'b' & topic == 2", normal), ("site == @SPREAD", log_normal)):
+    assert set(table["site"]) >= {WEIGHTS, GROUPS, SPREAD}
+    for where, drawn in (
+        ("level == 'b' & topic == 2", draws[WEIGHTS][:, 1, 2]),
+        ("site == @SPREAD", draws[SPREAD]),
+    ):
         row = table.query(where)[["mean", "sd", "lower", "upper"]].to_numpy()
-        assert np.allclose(row, [[known.mean(), known.std(), *known.interval(0.8)]], atol=1e-5)
+        known = [drawn.mean(), drawn.std(), *np.quantile(drawn, [0.1, 0.9])]
+        assert np.allclose(row, [known], atol=0.15 * drawn.std())
 
 
 def test_a_point_estimate_has_no_interval(fit):
@@ -238,7 +237,7 @@ def test_a_point_estimate_has_no_interval(fit):
 
 def test_other_sites_are_summarised_by_draws(shares):
     table = shares.posterior_summary()
-    assert list(table["method"]) == ["draws", "draws", "exact", "draws"]
+    assert list(table["method"]) == ["draws"] * 4
     assert list(table["axis_0"][:2]) == [0, 1] and table["mean"][:2].sum() == pytest.approx(1)
     floor, double = table[["mean", "sd", "lower", "upper"]].to_numpy()[2:]
     assert np.allclose(double, 2 * floor, rtol=0, atol=0.6 * floor[1])

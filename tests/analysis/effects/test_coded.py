@@ -67,10 +67,12 @@ def test_no_code_predicts_itself_or_its_cluster(world):
     assert abs(predicted[0] - predicted[1])[10:].max() > 1e-3
 
 
-def test_a_sample_that_is_not_as_declared_is_pointed_out(world):
+def test_a_sample_that_is_not_as_declared_is_refused(world):
     known = np.random.default_rng(0).random(SIZE) < np.where(world[2], 0.4, 0.1)
-    with pytest.warns(ps.ScholarWarning, match="does not agree with their probabilities"):
+    with pytest.raises(ps.InputError, match=r"coded more often than others.*probability="):
         estimate(world, known)
+    with pytest.raises(ps.InputError, match="coded more often than others"):
+        estimate(world, world[0].theta[:, 0] > np.random.default_rng(0).random(SIZE))
     assert estimate(world, known, probability=np.where(world[2], 0.4, 0.1)).notes == []
 
 
@@ -101,3 +103,12 @@ def test_mistakes_are_named(world):
     corpus = truth.corpus(arm=arm, code=np.where(some, codes, None))
     with pytest.raises(ps.InputError, match="trained to predict 'code'"):
         quick(3, steps=5, labels="code").fit(corpus).effects("arm", coded="code")
+
+
+def test_a_fit_with_another_label_takes_codes_by_id():
+    truth = plant(200)
+    corpus = truth.corpus(arm=[0, 1] * 100, y=truth.theta[:, 1] > 0.25)
+    fit = quick(steps=30, labels="y").fit(corpus)
+    codes = pd.Series(np.where(truth.theta[:, 0] > 0.25, "first", "other"), corpus.ids)[:100]
+    found = fit.effects("arm", coded=codes)
+    assert found.n_coded == 100 and list(found.table["topic"]) == ["first", "other"]

@@ -210,28 +210,14 @@ def test_clustered_errors_hold_their_level(corpus, fit):
     rng = np.random.default_rng(0)
     leaning = fit.effects("side").shares.to_numpy() @ [3, 1, -1, -3] + rng.normal(0, 0.5, SIZE)
     speaker = (12 * (leaning.argsort().argsort() / SIZE) ** 1.5).astype(int)
-    p_values = {None: [], "speaker": []}
+    p_values = {False: [], "speaker": []}
     for _ in range(40):
         flips = rng.permutation(np.arange(12) % 2)[speaker]
         data = corpus.with_metadata(pd.DataFrame({"speaker": speaker, "flip": flips}))
         for cluster, found in p_values.items():
             found.extend(fit.effects("flip", data, cluster).table["p_value"])
     assert np.mean(np.less(p_values["speaker"], 0.05)) <= 0.1
-    assert np.mean(np.less(p_values[None], 0.05)) > 0.25
-
-
-def test_few_speakers_are_pointed_out(corpus, fit):
-    speaker = np.arange(SIZE) % 6
-    data = with_columns(corpus, senator=np.array([*"uvwxyz"])[speaker], party=speaker < 3)
-    data = with_columns(data, score=speaker / 7, week=np.arange(SIZE) // 2 % 60)
-    for formula, cluster in [("party", None), ("score", None), ("party", "week")]:
-        with pytest.warns(ps.ScholarWarning, match="within 'senator', which has only 6 values"):
-            fit.effects(formula, data, cluster)
-    with pytest.warns(ps.ScholarWarning) as caught:
-        found = fit.effects("party", data, cluster="senator")
-    assert found.notes == [str(warning.message) for warning in caught]
-    assert "only 6 clusters of 'senator'" in found.notes[0] and found.n_clusters == 6
-    assert "constant within" not in repr(found)
+    assert np.mean(np.less(p_values[False], 0.05)) > 0.25
 
 
 def test_ids_aliases_and_bands_raise_no_alarm(corpus, fit):
@@ -365,9 +351,9 @@ def test_a_copy_of_the_label_is_refused(corpus, supervised, loaded):
     alone = data.with_metadata({"copy": recoded.metadata["copy"].to_numpy()})
     for model, cases in [(supervised, [recoded, alone]), (loaded, [recoded, finer, renamed])]:
         for case in cases:
-            with pytest.raises(ps.InputError, match="'copy' repeats that label"):
+            with pytest.raises(ps.InputError, match=r"'copy' (repeats|cannot be told)"):
                 model.effects("copy", case)
-    with pytest.warns(ps.ScholarWarning, match="'copy' may be related"):
+    with pytest.raises(ps.InputError, match="Without the label's own column"):
         loaded.effects("copy", alone)
 
 
@@ -377,9 +363,15 @@ def test_other_columns_and_other_documents_may_be_tested(corpus, supervised, loa
     with pytest.warns(ps.ScholarWarning, match="3 of 203 documents repeat"):
         assert loaded.effects("side", corpus[397:]).n_documents == 200
     side = corpus.metadata["side"]
-    related = with_columns(corpus, near=side.where(np.arange(SIZE) % 3 > 0, "a"))
-    with pytest.warns(ps.ScholarWarning, match="'near' is related"):
-        loaded.effects("near", related[:400])
+    related = with_columns(corpus, near=side.where(np.arange(SIZE) % 2 > 0, "a"))[:400]
+    found = loaded.effects("near", related)
+    is_b = related.metadata["near"] == "b"
+    strength = np.corrcoef(is_b, side[:400] == "b")[0, 1] ** 2
+    plain = found.shares.std().to_numpy() / (is_b.std() * 400**0.5)
+    expected = plain * np.sqrt(1 + 3 * strength)
+    assert found.table["std_error"].to_numpy() == pytest.approx(expected, rel=0.15)
+    with pytest.raises(ps.InputError, match="'near' is related"):
+        loaded.effects("near", related, scale="theta")
 
 
 @lenient
@@ -390,3 +382,23 @@ def test_short_answers_that_are_alike_by_chance_are_not_refused():
     assert fit.effects("side", corpus[400:]).n_documents == 200
     with pytest.raises(ps.InputError, match="trained to predict"):
         fit.effects("side", corpus[:400])
+
+
+def test_several_columns_move_at_once_and_a_function_of_one_moves_with_it(corpus, fit):
+    found = fit.effects("side * region")
+    cells = found.shares.groupby([corpus.metadata[c].to_numpy() for c in ("side", "region")]).mean()
+    (a, north), (b, south) = cells.index[0], cells.index[-1]
+    both = found.contrast(["side", "region"], [b, south], [a, north])
+    assert both["term"][0] == f"side, region: {b}, {south} vs {a}, {north}"
+    np.testing.assert_allclose(both["estimate"], cells.iloc[-1] - cells.iloc[0], atol=1e-6)
+
+    year = corpus.metadata["year"]
+    with pytest.warns(ps.ScholarWarning, match="by more than all of it"):
+        squares = fit.effects("year + x2", with_columns(corpus, x2=year**2))
+    assert squares.table["estimate"].isna().all()
+    ends = [year.max(), year.max() ** 2], [year.min(), year.min() ** 2]
+    with pytest.raises(ps.InputError, match="'x2' is a function of 'year'"):
+        squares.contrast("year", year.max(), year.min())
+    fitted = np.polyfit(year, squares.shares, 2)
+    expected = np.polyval(fitted, year.max()) - np.polyval(fitted, year.min())
+    np.testing.assert_allclose(squares.contrast(["year", "x2"], *ends)["estimate"], expected, 1e-4)

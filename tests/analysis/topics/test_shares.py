@@ -10,7 +10,8 @@ from planted import quick
 from scipy import optimize, sparse
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.topics.tokens import find_profiles, token_shares
+from pyro_scholar.analysis.topics.mixing import token_shares
+from pyro_scholar.analysis.topics.profiles import Profiles, find_profiles
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.errors.VerdictWarning")
 
@@ -65,7 +66,8 @@ def test_an_untouched_topic_gets_nothing_and_joined_documents_get_the_mean(world
 def test_the_shares_maximise_the_likelihood_in_any_batch():
     rng = np.random.default_rng(0)
     mixture, counts = rng.dirichlet([0.3] * 30, 3), rng.poisson(rng.gamma(0.5, 4, (6, 30)))
-    found = token_shares(sparse.csr_matrix(counts), mixture)
+    profiles = Profiles.without_documents(mixture, mixture)
+    found = token_shares(sparse.csr_matrix(counts), profiles)
     for row, shares in zip(counts, found, strict=True):
         best = optimize.minimize(
             lambda p, row=row: -row @ np.log(p @ mixture) / row.sum(),
@@ -74,7 +76,7 @@ def test_the_shares_maximise_the_likelihood_in_any_batch():
             constraints=optimize.LinearConstraint(np.ones(3), 1, 1),
         )
         assert shares == pytest.approx(best.x, abs=0.005)
-        assert token_shares(sparse.csr_matrix(row), mixture)[0] == pytest.approx(shares, abs=1e-5)
+        assert token_shares(sparse.csr_matrix(row), profiles)[0] == pytest.approx(shares, abs=1e-5)
 
 
 def test_topics_that_lead_nothing_or_are_twins_still_have_distributions():
@@ -82,7 +84,7 @@ def test_topics_that_lead_nothing_or_are_twins_still_have_distributions():
     theta = np.array([[0.7, 0.1, 0.1, 0.1], [0.1, 0.7, 0.1, 0.1]] * 20)
     profiles = find_profiles(counts, theta)
     assert profiles.mixture.min() >= 0 and profiles.mixture.sum(1) == pytest.approx(1, abs=1e-5)
-    assert token_shares(counts, profiles.mixture).sum(1) == pytest.approx(1, abs=1e-5)
+    assert token_shares(counts, profiles).sum(1) == pytest.approx(1, abs=1e-5)
 
 
 def test_main_is_a_probability_and_theta_is_transform(world):
@@ -90,9 +92,22 @@ def test_main_is_a_probability_and_theta_is_transform(world):
     documents = write(np.array([[0, 0, 80, 0], [4, 4, 0, 0]]))
     main = fit.shares(documents, "main").to_numpy()[:, order]
     assert main[0, 2] == 1 and main.sum(1) == pytest.approx(1) and main[1].max() < 1
-    pd.testing.assert_frame_equal(fit.shares(documents, "theta"), fit.transform(documents))
+    theta = fit.transform(documents).rename_axis(columns="theta")
+    pd.testing.assert_frame_equal(fit.shares(documents, "theta"), theta)
     with pytest.raises(ps.InputError, match="scale= must be one of"):
         fit.shares(scale="words")
+
+
+@pytest.mark.parametrize("scale", [None, "theta"])
+def test_every_table_has_the_share_that_effects_tests(world, scale):
+    fit = quick(steps=30, prevalence="side").fit(world[0].corpus_)
+    tested = fit.effects("side", scale=scale).shares
+    pd.testing.assert_frame_equal(fit.shares(scale=scale), tested, check_dtype=False)
+    table = fit.documents(scale=scale).iloc[:, 2:]
+    np.testing.assert_allclose(table, tested)
+    assert list(table) == [f"theta_{name}" if scale else name for name in fit.topic_names_]
+    top = fit.top_documents(2, scale=scale)
+    np.testing.assert_allclose(top[scale or "share"], tested["topic_2"][top["id"]])
 
 
 def test_a_document_with_no_word_has_no_tokens_to_share(fit):
@@ -194,5 +209,4 @@ def test_a_model_of_the_first_release_keeps_its_scale_and_its_words(tmp_path):
     data = ps.Corpus.from_counts(counts, fit.vocabulary_, pd.DataFrame({"x": [0, 1] * 15}))
     assert fit.topics().equals(fit.topics(by="weight"))
     assert fit.effects("x", data).shares.to_numpy() == pytest.approx(fit.transform(data).to_numpy())
-    with pytest.warns(ps.ScholarWarning, match="saved without the word rates"):
-        assert fit.shares(data).sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)
+    assert fit.shares(data, "tokens").sum(axis=1).to_numpy() == pytest.approx(1, abs=1e-5)

@@ -1,0 +1,51 @@
+"""The table of each document's results, which `fit` and `apply` write."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyro_scholar.analysis.fitted import Fitted, prepare
+from pyro_scholar.analysis.labels.predictions import prediction_columns
+from pyro_scholar.analysis.topics.shares import (
+    choose_scale,
+    other_scale,
+    read_shares,
+    read_texts,
+    shown_names,
+)
+
+
+def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.DataFrame:
+    """One row for each input row: `id`, `status`, the `shares`, then any predictions.
+
+    The status is "ok", "empty", "no_known_words" or "missing_covariate". The last has shares,
+    which need no covariate, and no predictions. The two before it have neither.
+
+    Args:
+        scale: As in `shares`. The columns of another scale than the default begin with its name,
+            as in `theta_topic_0`.
+    """
+    scale = choose_scale(fit, scale)
+    if fit.schema_.outcomes:
+        scored = prepare(fit, data, wordless=False)  # such a row's metadata must not stop the rest
+        predictions = prediction_columns(fit, scored)
+        predictions = predictions.where(pd.Series(scored.status == "ok"), axis=0)
+        has_dropped_rows = (scored.status == "missing_covariate").any()
+        texts = read_texts(fit, scored.corpus, scale) if has_dropped_rows else scored
+        status = scored.status
+    else:
+        texts, predictions = read_texts(fit, data, scale), None
+        fit.schema_.set_policies(fit.missing_covariates, fit.unseen_levels)
+        status = np.where(fit.schema_.usable_rows(texts.corpus), texts.status, "missing_covariate")
+    texts.warn_of_unknown_words()
+
+    shares = texts.frame(read_shares(fit, texts.data, scale), shown_names(fit))
+    if prefix := other_scale(fit, scale):
+        shares = shares.add_prefix(f"{prefix}_")
+    table = pd.concat([shares.reset_index(drop=True), predictions], axis=1)
+    table.insert(0, "status", status)
+    table.insert(0, "id", texts.corpus.ids)
+    return table
