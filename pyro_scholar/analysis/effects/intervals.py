@@ -27,6 +27,7 @@ class Intervals:
     Attributes:
         wording: The allowance for contrasts that are `worded`, if any is.
         sample: The regression whose degrees of freedom count, if the errors rest on fewer rows.
+        allowance: For each outcome, a variance that every contrast has beside its own.
         heaviness: For each outcome, how heavy its tails are. At 1 they are not allowed for.
     """
 
@@ -46,6 +47,7 @@ class Intervals:
         self.residuals = outcomes - regression.design @ self.coefficients
         self.correlation = regression.correlation(self.residuals)
         self.wording: WordingVariance | None = None
+        self.allowance = np.zeros(outcomes.shape[1])
         self.sample, self.heaviness = regression, np.ones(outcomes.shape[1])
 
     def columns(
@@ -120,7 +122,7 @@ class Intervals:
         if (floor := self._floor(degrees)).any():
             pooled = self.regression.working_variance(contrasts, self.correlation)[:, None]
             variances = np.maximum(variances, floor * pooled)
-        variances += self._leak(contrasts)
+        variances += self._leak(contrasts) + self.allowance
         for row in np.flatnonzero(worded):
             if self.wording:
                 # Factors are centred, so without the intercept a point of a curve is its

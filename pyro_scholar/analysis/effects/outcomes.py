@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,9 @@ from pyro_scholar.data.metadata.formula import Formula, parse
 from pyro_scholar.errors import InputError, must_be
 
 STEP = 0.1
+# Errors that more documents do not remove, as standard deviations, from simulated corpora. A
+# topic's pure end is only estimated, and a share from very few words is stopped at 0 and 1.
+OF_SLOPE, OF_CORRECTION = 0.03, 0.1
 
 
 def outcome_effects(
@@ -77,10 +80,19 @@ def outcome_effects(
     moves = STEP * (np.eye(len(means)) - means) / (1 - means[:, None])
     contrasts = np.hstack([np.zeros((len(means), held.shape[1])), moves[:, is_free]])
     _check_rank(study, np.hstack([held, study.shares[:, is_free]]))
-    readings = half_shares(study) if study.scale == "tokens" else [(study.shares, study.shares)]
-    readings = [(first[:, is_free], second[:, is_free]) for first, second in readings]
     spread = y.std()
-    pseudo = _pseudo_values(y / spread, held, readings, study.weights) @ contrasts.T
+
+    def estimate(readings: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        free = [(first[:, is_free], second[:, is_free]) for first, second in readings]
+        return _pseudo_values(y / spread, held, free, study.weights) @ contrasts.T
+
+    pseudo = estimate([(study.shares, study.shares)])
+    allowance = np.zeros(len(means))
+    if study.scale == "tokens":
+        plain = np.average(pseudo, axis=0, weights=study.weights)
+        pseudo = estimate(half_shares(study))
+        corrected = np.average(pseudo, axis=0, weights=study.weights)
+        allowance = (OF_SLOPE * corrected) ** 2 + (OF_CORRECTION * (corrected - plain)) ** 2
 
     # The estimates are the means of these, and so have the errors of means.
     constant = np.ones((len(y), 1))
@@ -88,6 +100,7 @@ def outcome_effects(
     for clusters in find_clusters(study, response.tested):
         regression = Regression(constant, study.weights, clusters.codes)
         each_way.append(Intervals(regression, pseudo, study, clusters, level))
+        each_way[-1].allowance = allowance
     intervals = Widest(each_way)
     term = f"{name}: per {100 * STEP:g} points"
     columns = intervals.columns(constant[:1], [term], [False])
