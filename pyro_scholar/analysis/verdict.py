@@ -24,7 +24,7 @@ class Verdict:
         moving: The sites that had not stopped, or None if that is not known.
         dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
-        doubts: What in the data or the recipe spoils the fit, such as a label's wild value.
+        doubts: What in the data or the recipe spoils the fit, such as topics of one language.
     """
 
     converged: bool

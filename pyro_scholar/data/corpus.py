@@ -20,7 +20,7 @@ from pyro_scholar.data.files.processed import is_processed, read_processed
 from pyro_scholar.data.files.reading import read_frame, read_path
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.frames import as_array, as_frame, is_frame
-from pyro_scholar.data.metadata.disguises import typed
+from pyro_scholar.data.metadata.columns import typed
 from pyro_scholar.data.split import split
 from pyro_scholar.data.text.documents import as_counts, as_documents, as_list, as_token_lists, take
 from pyro_scholar.errors import InputError, listing

@@ -19,6 +19,7 @@ from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.covariates import Column, Covariates, Embedder, Embeddings
+from pyro_scholar.data.metadata.description import describe_columns
 from pyro_scholar.data.metadata.design import Design, missing_rows
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
@@ -104,6 +105,19 @@ class CorpusSchema:
         """The levels of each categorical covariate that the model has asked for, by column."""
         designs = [c.design for c in self.columns.values() if isinstance(c, Covariates)]
         return {name: levels for design in designs for name, levels in design.categories.items()}
+
+    def describe_columns(self) -> list[dict[str, Any]]:
+        """How each metadata column that the model uses was read in training, as plain data.
+
+        Each entry has `column`, `role` ("covariate", "label", "given" or "censoring") and `type`:
+            number: With its `range`, which is None if the model's format did not record it.
+            date: With its `range`, and `order`: "day first", "month first", or None if not needed.
+            levels: With its `levels`. A covariate also has the `reference`, which `effects`
+                compares the others with, and the spellings that were `merged` into a level.
+            flag: True or false.
+        A label also has its `kind`, such as "ordered" or "count".
+        """
+        return describe_columns(self.columns.values())
 
     def category(self, name: str) -> Column:
         """A column of levels. `batch[column]` holds their positions in `column.levels`."""

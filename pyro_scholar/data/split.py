@@ -12,6 +12,7 @@ from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.columns import as_dates, as_numbers, column_kind, find_column
 from pyro_scholar.data.metadata.levels import Levels
+from pyro_scholar.data.metadata.missing_codes import refuse_codes
 from pyro_scholar.data.repeats import DISTINCTIVE, number_copies
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
@@ -102,6 +103,7 @@ def _times(frame: pd.DataFrame, column: str) -> np.ndarray:
             f"date= needs dates or numbers, but {column!r} holds {listing(series.unique(), 3)}."
         )
     times = as_dates(series) if kind == "date" else as_numbers(series)
+    refuse_codes(series, times, is_date=kind == "date")
     _refuse_missing(series, np.isnan(times), "date")
     return times
 

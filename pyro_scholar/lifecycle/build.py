@@ -21,7 +21,7 @@ from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
-from pyro_scholar.data.metadata.covariates import Covariates, Embedder
+from pyro_scholar.data.metadata.covariates import Embedder
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
@@ -75,9 +75,6 @@ def build(
         if totals is None:
             warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
         data = schema.encode(schema.corpus, schema.counts, observe=True)
-        designs = [c.design for c in schema.columns.values() if isinstance(c, Covariates)]
-        for doubt in dict.fromkeys(d for design in designs for d in design.doubts(schema.frame)):
-            warn(doubt)
         sites = check_model(pair, data, schema.n_topics)
         choice = choose(pair.model, sites) if is_open(settings.recipe) else name_of(settings.recipe)
         if (chosen := as_recipe(settings.recipe, choice.name)) != recipe:

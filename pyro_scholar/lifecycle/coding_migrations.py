@@ -2,6 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+
+from pyro_scholar.data.metadata.missing_codes import TAIL
+
 
 def migrate_coding(state: dict[str, Any]) -> None:
     """Change a saved model's vectorizers and schema in place."""
@@ -10,6 +14,21 @@ def migrate_coding(state: dict[str, Any]) -> None:
     for key, answer in state["schema"]["states"].items():
         if key.startswith("words."):
             answer["vectorizer"] = migrate_rules(answer["vectorizer"])
+        elif key.startswith("label."):
+            answer.pop("doubt", None)
+        elif key.startswith(("formula ", "category ", "group ", "number ")):
+            for term in answer["terms"]:
+                for factor in term["factors"]:
+                    _migrate_factor(factor)
+
+
+def _migrate_factor(factor: dict[str, Any]) -> None:
+    if ends := factor.pop("ends", None):
+        # Only the range was kept, so the tails are taken to be spread evenly over it.
+        factor["tails"] = [[value, 1] for value in np.linspace(ends[0], ends[1], 2 * TAIL)]
+    if factor["type"] == "Log":
+        factor.update(type="Number", expression="log({})", steps=[["log", 0]])
+        factor.update(mean=factor.pop("log_mean"), sd=factor.pop("log_sd"))
 
 
 def migrate_rules(rules: dict[str, Any], stop_words: Any = None) -> dict[str, Any]:

@@ -27,8 +27,8 @@ def migrate_index(state: dict[str, Any], has_profiles: bool) -> dict[str, Any]:
     settings = state["settings"]
     if state["format"] < 2 and state["model"].get("name") == "embeddings":
         settings["model_options"] = {"normalise": False} | (settings["model_options"] or {})
-    migrate_coding(state)
     if state["format"] < 3:
+        migrate_coding(state)
         settings |= {"cluster": None, "weights": None}
         # Format 1 had neither profiles nor the defaults that rest on them, and format 2 may have
         # saved such a model again.

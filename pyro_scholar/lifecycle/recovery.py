@@ -116,7 +116,7 @@ def _settings(source: Fitted, settings: dict[str, Any]) -> dict[str, Any]:
 
 def _label_units(source: Fitted) -> dict[str, Any]:
     """A refit that standardised numeric labels anew would have its latents in other units."""
-    schema, complete = source.schema_, {"known_share": 1.0, "doubt": ""}
+    schema, complete = source.schema_, {"known_share": 1.0}
     keys = (outcome.key for outcome in schema.outcomes.values() if not outcome.levels)
     return {key: schema.states[key] | complete for key in keys}
 

@@ -57,8 +57,7 @@ def train(
     if (weights > 0).all() and np.allclose(weights.sum(1), 1, atol=1e-3):
         weights *= np.log(weights / schema.frequencies.numpy())  # or common words make all alike
     verdict = judge(loss, read_theta(fit, sample), weights, moving)
-    verdict.doubts = [outcome.doubt for outcome in schema.outcomes.values() if outcome.doubt]
-    verdict.doubts += unpooled_terms(state.model)
+    verdict.doubts = unpooled_terms(state.model)
     fit.refine_steps = 0
     verdict.doubts += _language_doubts(fit, state.corpus or corpus)
     sample = without_metadata(schema, data.spread(PROFILED))

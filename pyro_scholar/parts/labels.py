@@ -19,7 +19,8 @@ from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.columns import as_numbers, column_kind, find_column
 from pyro_scholar.data.metadata.covariates import Rows
 from pyro_scholar.data.metadata.levels import Levels
-from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, holds_lists
+from pyro_scholar.data.metadata.missing_codes import refuse_codes
+from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, find_outliers, holds_lists
 from pyro_scholar.errors import InputError, Option, listing, must_be
 from pyro_scholar.families import BY_NAME, Binary, Binomial, Family, Normal
 from pyro_scholar.parts.censoring import Censored
@@ -49,7 +50,9 @@ def infer_family(series: pd.Series) -> str:
         if any("|" in level or ";" in level or level.startswith("[") for level in levels):
             return "multilabel"
         return "binary" if len(levels) == 2 else "categorical"
-    numbers = pd.Series(as_numbers(series)).dropna()
+    cells = as_numbers(series)
+    refuse_codes(series, cells, if_real='name the family "categorical", or use other units')
+    numbers = pd.Series(cells).dropna()
     whole = bool((numbers == np.round(numbers)).all())
     if numbers.nunique() <= (20 if whole else 2):
         return "binary" if numbers.nunique() == 2 else "categorical"
@@ -57,7 +60,7 @@ def infer_family(series: pd.Series) -> str:
         return "negative_binomial"
     if numbers.between(0, 1).all():
         return "beta"
-    return "student_t" if Outcome.fit(series, "real").doubt else "normal"
+    return "student_t" if find_outliers(numbers.to_numpy(), "real").any() else "normal"
 
 
 class Labels(nn.Module):

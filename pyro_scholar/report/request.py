@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.study import Study, numbers_of
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.shares import choose_scale
-from pyro_scholar.data.metadata.formula import ParsedTerm, Variable, parse
+from pyro_scholar.data.metadata.formula import ParsedTerm, Variable, parse, quoted
 from pyro_scholar.errors import InputError
 from pyro_scholar.report.evidence import Evidence
 
@@ -87,11 +87,14 @@ def _sampled(weights: Any, evidence: Evidence) -> Any:
 
 
 def _regression_terms(terms: list[ParsedTerm]) -> list[dict[str, str]]:
-    """Each column once, with its function if any term gives it one, and then the products."""
+    """Each column once, as its curve or levels if it has any, and then the products."""
+    variables = dict.fromkeys(v for term in terms if term.kind != "embed" for v in term.variables)
     written: dict[str, str] = {}
-    for variable in (v for term in terms if term.kind != "embed" for v in term.variables):
-        if variable.function or variable.column not in written:
-            written[variable.column] = _written(variable)
+    for column in dict.fromkeys(variable.column for variable in variables):
+        own = [variable for variable in variables if variable.column == column]
+        own = [variable for variable in own if variable.function][-1:] or own
+        text = " + ".join(map(_written, own))
+        written[column] = f"({text})" if len(own) > 1 else text
     products = (term for term in terms if term.kind == "fixed" and len(term.variables) > 1)
     return [{column: text} for column, text in written.items()] + [
         {variable.column: written[variable.column] for variable in term.variables}
@@ -106,5 +109,5 @@ def _formula(terms: Iterable[dict[str, str]]) -> str:
 
 
 def _written(variable: Variable) -> str:
-    column = variable.column if variable.column.isidentifier() else f"`{variable.column}`"
-    return str(Variable(column, variable.function.replace("rw", "s"), variable.size))
+    function = variable.function.replace("rw", "s")
+    return str(replace(variable, column=quoted(variable.column), function=function))

@@ -9,7 +9,7 @@ from sklearn.preprocessing import normalize
 from torch import Tensor, nn
 
 from pyro_scholar.data.metadata.columns import as_numbers, find_column
-from pyro_scholar.data.metadata.outcomes import Outcome
+from pyro_scholar.data.metadata.outcomes import Outcome, find_outliers
 from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.parts.schema import Schema
 
@@ -82,9 +82,11 @@ def _targets(outcome: Outcome, values: np.ndarray, generator: np.random.Generato
     if outcome.kind == "level" and len(outcome.levels) > 2:
         values = sparse.eye(len(outcome.levels), format="csr")[values.astype(int)]
     elif outcome.kind != "set":
+        has_outliers = not outcome.levels and find_outliers(values, outcome.kind).any()
         values = np.log1p(values) if outcome.kind == "count" else values
         values = np.log(values) if outcome.kind == "positive" else values
-        values = values.clip(*np.quantile(values, [0.05, 0.95])) if outcome.doubt else values
+        if has_outliers:
+            values = values.clip(*np.quantile(values, [0.05, 0.95]))
         return ((values - values.mean()) / (values.std() + 1e-12))[:, None].astype(np.float32)
     size = values.shape[1]
     projection = np.eye(size) if size <= MAX_SIZE else generator.normal(size=(size, MAX_SIZE))

@@ -369,7 +369,7 @@ def test_messages_name_flags_and_leave_the_users_text(option, python, flag):
         (["a;b|c", "b|a", "c;a"], ["--label", "y"], "Name one: --label 'y:multilabel="),
         (["a", "b", "c"], ["--label", "y:ordinal"], "Give it: --label y:ordinal=low,mid,high."),
         (["a", "b", None], ["--prevalence", "y"], "Pass --missing-covariates drop to"),
-        (["1", "2", "?!"], ["--prevalence", "s(y)"], "list them in --missing."),
+        (["1", "2", "?!"], ["--prevalence", "s(y)"], "read the file with --missing 'y=?!'."),
         (["a", "b", "c"], ["--segmenter", "x"], "your own function as --tokenizer."),
         (["a", "b", "c"], ["--model", "dynamic"], """dates: --model-option 'time="year"',"""),
         (["a", "b", "c"], ["--model", "see n_topics=3 .py"], "see n_topics=3 .py"),

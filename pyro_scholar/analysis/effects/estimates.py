@@ -94,7 +94,7 @@ class Effects:
         cluster: The column on which errors are clustered, or None.
         errors: A sentence on how they are clustered, and why.
         scale: That of the shares. It is "coded" if `topic` holds coded categories.
-        splines: The number of columns of each column's spline.
+        splines: The degrees of freedom of each column's spline.
         n_documents, n_clusters: How many were used.
         n_coded: How many of the documents were coded, or None.
         notes: The warnings given so far, to print beside the results.
@@ -117,13 +117,16 @@ class Effects:
         self.n_clusters = found.intervals.clusters.size
         self.n_coded = found.n_coded
         splines = (f for each in regressors.products for f in each if isinstance(f, Spline))
-        self.splines = {spline.column: len(spline.names) for spline in splines}
+        self.splines = {spline.column: spline.df for spline in splines}
         rows = [i for i, label in enumerate(regressors.labels) if label]
         contrasts = np.array([self._coefficient(i) for i in rows]).reshape(
             -1, len(regressors.terms) + 1
         )
         worded = [self._is_worded(*regressors.terms[i].factors) for i in rows]
-        self.table = self._table(contrasts, [str(regressors.labels[i]) for i in rows], worded)
+        labels = [str(regressors.labels[i]) for i in rows]
+        if not regressors.terms:  # the formula is ~ 1
+            contrasts, labels, worded = np.ones((1, 1)), ["mean"], [False]
+        self.table = self._table(contrasts, labels, worded)
         self._blank_impossible_rows()
 
     @property
@@ -238,11 +241,13 @@ class Effects:
 
         The columns are `topic`, `term`, `statistic`, `df`, `df_error`, `p_value` and `p_adjusted`.
         `term` is one of the formula's, such as "s(year)" or "party:s(year)". None tests each.
+        Terms of the same columns, as in "age + I(age^2)", are tested together, by "age".
         """
         terms, rows = self._regressors.terms, list[dict[str, np.ndarray]]()
-        names = self._regressors.term_names(term)
-        for name in names:
-            own = [i for i, each in enumerate(terms) if each.name == name]
+        tests = self._regressors.tests(term)
+        names = [" + ".join(together) for together in tests]
+        for name, together in zip(names, tests, strict=True):
+            own = [i for i, each in enumerate(terms) if each.name in together]
             contrasts = np.array([self._coefficient(i) for i in own])
             worded = self._is_worded(*terms[own[0]].factors)
             rows.append(self._found.intervals.joint(contrasts, name, worded))
@@ -311,7 +316,7 @@ class Effects:
                 raise InputError(
                     f"{other.column!r} is a function of {source.column!r}, so one cannot move "
                     f"while the other stays. Move both in one contrast, or write "
-                    f"s({source.column})."
+                    f"s({source.column}) or I({source.column}^2)."
                 )
 
     def _refuse_impossible(self, is_impossible: bool, moved: list[Source]) -> None:

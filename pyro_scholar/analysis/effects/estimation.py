@@ -48,7 +48,7 @@ def regress_shares(study: Study, formula: Formula, level: float) -> Estimation:
     if len(study) < len(regressors.matrix):
         regressors = Regressors(formula, study.frame, study.weights)
     shares = study.shares
-    clusterings = _clusterings(study, regressors)
+    clusterings = find_clusters(study, regressors.tested)
     _regress(regressors, clusterings[0])  # a formula that is refused costs no cross-validation
     regressors = widen_splines(regressors, shares, clusterings[0].codes)
     worded = wording_columns(study, regressors.tested)
@@ -73,7 +73,7 @@ def regress_codes(
     check_terms(formula)
     study = study.begin(needs_words=False).complete(formula)
     regressors = Regressors(formula, study.frame, study.weights)
-    clusterings = _clusterings(study, regressors)
+    clusterings = find_clusters(study, regressors.tested)
     regressions = [_regress(regressors, clusters) for clusters in clusterings]
     corrected = correct(study, regressions[0], coded, probability)
 
@@ -91,12 +91,6 @@ def regress_codes(
         worded=set(),
         n_coded=int(corrected.is_coded.sum()),
     )
-
-
-def _clusterings(study: Study, regressors: Regressors) -> list[Clusters]:
-    for doubt in regressors.doubts:
-        study.note(doubt)
-    return find_clusters(study, regressors.tested)
 
 
 def _word_weights(study: Study) -> np.ndarray:

@@ -19,7 +19,7 @@ from pyro_scholar.analysis.fitted import Fitted, shown_topics, with_names
 from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.data.metadata.columns import has_column
-from pyro_scholar.data.metadata.factors import Category, Log
+from pyro_scholar.data.metadata.factors import Category
 from pyro_scholar.data.metadata.formula import Formula, parse
 from pyro_scholar.errors import InputError, must_be
 
@@ -161,26 +161,22 @@ def _as_formula(outcome: Any, frame: pd.DataFrame) -> Formula:
     if not isinstance(outcome, str):
         raise must_be("outcome", "a column's name", outcome)
     formula = [outcome] if has_column(frame, outcome) else outcome
-    if [[v.function in ("", "log") for v in term.variables] for term in parse(formula)] != [[True]]:
-        raise must_be("outcome", "one column, or its log()", outcome)
+    if [[not v.function for v in term.variables] for term in parse(formula)] != [[True]]:
+        raise must_be("outcome", "one column, or arithmetic on it such as log(x)", outcome)
     return formula
 
 
 def _read(formula: Formula, study: Study) -> Regressors:
-    regressors = Regressors(formula, study.frame, study.weights)
-    for doubt in regressors.doubts:
-        study.note(doubt)
-    return regressors
+    return Regressors(formula, study.frame, study.weights)
 
 
 def _outcome(response: Regressors) -> tuple[str, np.ndarray]:
     (source,) = response.sources.values()
-    values = response.cells[source.key].astype(float)
     if not isinstance(source, Category):
-        return source.names[0], np.log(values) if isinstance(source, Log) else values
+        return source.label, source.filled(response.cells)
     if len(source.names) > 2:
         raise InputError(
             f"The outcome {source.column!r} has {len(source.names):,} levels. Give a number, or a "
             "column of two levels."
         )
-    return f"P({source.column} = {describe(source, 1)})", values
+    return f"P({source.column} = {describe(source, 1)})", response.cells[source.key].astype(float)

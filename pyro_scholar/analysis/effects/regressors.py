@@ -18,7 +18,7 @@ import pandas as pd
 
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.design import Design
-from pyro_scholar.data.metadata.factors import Category, Cells, Log, Number, Spline
+from pyro_scholar.data.metadata.factors import Category, Cells, Number, Polynomial, Spline
 from pyro_scholar.data.metadata.formula import Formula, parse
 from pyro_scholar.errors import InputError, Message, Option, listing
 
@@ -33,7 +33,7 @@ Source = Category | Number
 def check_terms(formula: Formula) -> None:
     """Refuse terms that do not suit a regression."""
     terms = parse(formula)
-    if not terms:
+    if not terms and not isinstance(formula, str):
         raise InputError("The formula is empty. Name a column.")
     present = {frozenset(v.column for v in term.variables) for term in terms}
     for term in terms:
@@ -59,7 +59,6 @@ class Regressors:
         terms: For each later column, the term that it belongs to.
         labels: For each later column, what its coefficient compares. A spline's have None.
         sources: The factor that reads each metadata column.
-        doubts: A sentence on each column that has values far from all its others.
         open_splines: Those that were given no size, and stand in no product.
     """
 
@@ -74,7 +73,6 @@ class Regressors:
             source.key: source.read(find_column(frame, name))
             for name, source in self.sources.items()
         }
-        self.doubts = design.doubts(frame)
         unsized = {t.name for t in parse(formula) if [v.size for v in t.variables] == [None]}
         columns = [factor.column for factor in factors]
         self.open_splines: list[Any] = [
@@ -104,9 +102,9 @@ class Regressors:
             for parts in product(*map(self._labels, factors))
         ]
 
-    def widened(self, spline: Spline, width: int) -> Regressors:
-        """The same design, with this many columns for one of `open_splines`."""
-        wider, other = Spline.fit(spline, self.cells[spline.key], width), copy(self)
+    def widened(self, spline: Spline, df: int) -> Regressors:
+        """The same design, with this many degrees of freedom for one of `open_splines`."""
+        wider, other = Spline.fit(spline, spline.filled(self.cells), df), copy(self)
         other._design = [
             replace(term, factors=[wider]) if term.factors == [spline] else term
             for term in self._design
@@ -125,15 +123,30 @@ class Regressors:
         steps = np.diff(y[np.argsort(x, kind="stable")])
         return bool(np.square(steps).mean() < SMOOTH * y.var())
 
-    def term_names(self, wanted: str | None) -> list[str]:
-        """All of the terms, or the one with the same columns as `wanted`."""
-        if wanted is None or wanted in (names := [term.name for term in self._design]):
-            return [term.name for term in self._design if wanted in (None, term.name)]
-        terms = parse([wanted] if isinstance(wanted, str) and wanted in self.sources else wanted)
-        columns = [{self.source(v.column).column for v in term.variables} for term in terms]
-        if not (
-            found := [t.name for t in self._design if {f.column for f in t.factors} in columns]
-        ):
+    def tests(self, wanted: str | None) -> list[list[str]]:
+        """The names of the terms that are tested together: those that have the same columns.
+
+        `wanted` chooses among them, or names one such as I(x^2), which is then tested alone.
+        """
+        together: dict[frozenset[str], list[str]] = {}
+        for term in self._design:
+            together.setdefault(frozenset(f.column for f in term.factors), []).append(term.name)
+        names = [term.name for term in self._design]
+        if not names:
+            raise InputError("The formula has no term to test.")
+        if wanted is None:
+            return list(together.values())
+        if [wanted] in together.values():
+            return [[wanted]]
+        found = []
+        is_column = isinstance(wanted, str) and wanted in self.sources
+        for term in parse([wanted] if is_column else wanted):
+            columns = frozenset(self.source(variable.column).column for variable in term.variables)
+            if term.name in names and any(variable.steps for variable in term.variables):
+                found.append([term.name])
+            elif columns in together:
+                found.append(together[columns])
+        if not found:
             raise InputError(f"The formula has no term {wanted!r}. It has {listing(names, 20)}.")
         return found
 
@@ -212,10 +225,10 @@ class Regressors:
         return cell
 
     def _columns(self, factor: Source, cells: Cells) -> np.ndarray:
-        if isinstance(factor, Log):
-            return np.log2(cells[factor.key])[:, None]
+        if isinstance(factor, Polynomial):
+            return factor.encode(cells)[1]
         if not isinstance(factor, Category | Spline):
-            return (cells[factor.key] - factor.mean)[:, None] / self._step(factor)[1]
+            return (factor.filled(cells) - factor.mean)[:, None] / self._step(factor)[1]
         index, value = factor.encode(cells)
         dense = np.zeros((len(index), len(factor.names)))
         np.put_along_axis(dense, index, value, 1)
@@ -223,9 +236,11 @@ class Regressors:
 
     def _step(self, number: Number) -> tuple[str, float]:
         """The change that a slope is given for: the largest round one within two deviations."""
-        values = self.cells[number.key]
+        if number.expression == "log({})":
+            return "per doubling", math.log(2)
+        values = number.filled(self.cells)
         low, high = values.min(), values.max()
-        if self.has_levels(number):
+        if np.isin(values, [low, high]).all():
             return f"{describe(number, high)} vs {describe(number, low)}", high - low
         if number.is_date:
             fitting = [name for name, days in DATE_STEPS.items() if days <= 2 * number.sd] or [
@@ -241,8 +256,10 @@ class Regressors:
             return [f"{factor.column}: {name} vs {first}" for name in rest]
         if isinstance(factor, Spline):
             return [""] * _width(factor)
-        step = "per doubling" if isinstance(factor, Log) else self._step(factor)[0]
-        return [f"{factor.column}: {step}"]
+        if isinstance(factor, Polynomial):
+            return [f"{name}: per standard deviation" for name in factor.names]
+        name = factor.column if factor.expression == "log({})" else factor.label
+        return [f"{name}: {self._step(factor)[0]}"]
 
 
 def in_units(source: Source, cells: np.ndarray) -> Any:
@@ -266,7 +283,8 @@ def _identity(factor: Source) -> tuple[str, ...]:
 
 
 def _width(factor: Source) -> int:
-    return max(1, len(factor.names) - 1)
+    has_reference = isinstance(factor, Category | Spline)
+    return len(factor.names) - 1 if has_reference else len(factor.names)
 
 
 def _check_size(n_rows: int, n_columns: int) -> None:

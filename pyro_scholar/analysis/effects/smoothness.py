@@ -1,4 +1,4 @@
-"""How many columns a spline needs to follow the shares, by cross-validation."""
+"""How many degrees of freedom a spline needs to follow the shares, by cross-validation."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from pyro_scholar.analysis.effects.regressors import Regressors
 from pyro_scholar.data.metadata.factors import DEFAULT_DF
 
-WIDTHS = (9, 14, 20, 30, 45)
+DEGREES_OF_FREEDOM = (8, 13, 19, 29, 44)
 FOLDS = 10
 CLEARLY = 3.0  # standard errors
 MAX_CELLS = 5 * 10**7
@@ -27,9 +27,10 @@ def widen_splines(regressors: Regressors, shares: np.ndarray, clusters: np.ndarr
             regressors.matrix.shape,
         )
         most = min(distinct / 2, n_clusters / 5, size / 20, MAX_CELLS / size - others + DEFAULT_DF)
-        if most < WIDTHS[0]:
+        if most <= DEGREES_OF_FREEDOM[0]:
             continue
-        tried = [regressors, *(regressors.widened(spline, w) for w in WIDTHS if w <= most)]
+        allowed = [df for df in DEGREES_OF_FREEDOM if df + 1 <= most]
+        tried = [regressors, *(regressors.widened(spline, df) for df in allowed)]
         losses = [_losses(each, shares, clusters, folds) for each in tried]
         for place, loss in enumerate(losses):
             if not any(_beats(wider, loss) for wider in losses[place + 1 :]):

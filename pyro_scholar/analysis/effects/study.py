@@ -17,6 +17,7 @@ from pyro_scholar.data.metadata.cells import name_rows
 from pyro_scholar.data.metadata.columns import as_numbers, find_column, has_column
 from pyro_scholar.data.metadata.design import missing_rows
 from pyro_scholar.data.metadata.formula import Formula
+from pyro_scholar.data.metadata.missing_codes import refuse_codes
 from pyro_scholar.data.repeats import number_copies
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts
@@ -149,7 +150,9 @@ def numbers_of(corpus: Corpus, given: Any, option: str) -> tuple[pd.Series, np.n
         each = f"one number for each of the {len(corpus):,} documents"
         problem = f"a column's name, or {each}, not something of shape {np.shape(given)}."
         raise InputError(Option(option), f" must be {problem}")
-    return series, as_numbers(series)
+    numbers = as_numbers(series)
+    refuse_codes(series, numbers)
+    return series, numbers
 
 
 def _remembered(fit: Fitted, corpus: Corpus, setting: str) -> Any:

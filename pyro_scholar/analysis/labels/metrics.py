@@ -16,7 +16,7 @@ from pyro_scholar.analysis.labels.predictions import INTERVAL, probabilities, su
 from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, listing
 
 BINS = 10
 MAX_PAIRED = 5000  # documents that are each compared with all the rest
@@ -49,8 +49,6 @@ def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
             measure = _set_metrics if outcome.kind == "set" else _level_metrics
             scores = measure(truth[known], probabilities(fit, documents, outcome)[known])
         else:
-            if doubt := outcome.find_wild(find_column(frame, name))[1]:
-                warn(doubt)
             summary = summarise(fit, documents, outcome, INTERVAL)[known]
             # A bound is no value, and the values that are not censored are not typical.
             scores = {} if bounds.any() else _number_metrics(truth[known], summary)

@@ -3,6 +3,7 @@
 So a file and the equivalent DataFrame give the same result.
 """
 
+import json
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -21,7 +22,6 @@ Value = str | int | float | bool
 # and "-" are not among them, since people also type those for zero.
 MISSING_WORDS = frozenset({"na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "#null!", "."})
 CODE = re.compile(r"0\d+")
-MISSING_OPTION = Option("missing", python="`missing=` of `Corpus.read`")
 PLAIN = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?|inf|infinity)", re.ASCII)
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 DECIMAL_COMMA = re.compile(r"[-+]?(\d*,\d+|\d+)(e[-+]?\d{1,3})?")
@@ -38,6 +38,13 @@ def fold(value: object) -> str:
 def name_rows(series: pd.Series, rows: NDArray[np.bool_]) -> str:
     """The ids of the chosen rows, for a message."""
     return f"{'row' if rows.sum() == 1 else 'rows'} {listing(series.index[rows], 5)}"
+
+
+def missing_option(column: object, cells: Iterable[object]) -> Option:
+    """The argument of `Corpus.read` that makes these cells of a column missing."""
+    texts = [str(cell) for cell in cells]
+    python = f"missing={json.dumps({str(column): texts}, ensure_ascii=False)}"
+    return Option("missing", f"{column}={texts[0]}", python)
 
 
 def value_of(cell: Any) -> Value | None:

@@ -1,22 +1,19 @@
-"""Refuse training columns that a model could learn nothing from, and point out doubtful ones."""
+"""Refuse training columns that a model could learn nothing from."""
 
-import re
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 
 from pyro_scholar.data.metadata.cells import name_rows
-from pyro_scholar.data.metadata.factors import Codes, Floats
+from pyro_scholar.data.metadata.factors import Cells, Codes, Floats, Number
+from pyro_scholar.data.metadata.formula import quoted
 from pyro_scholar.errors import InputError, listing
 
 # A category is an id if this share of the rows are alone in their level, given enough rows to tell.
 ID_SHARE = 0.9
 ID_MIN_ROWS = 10
 LARGEST_NUMBER = 1e100
-# A value is far out if it lies this many times as far from the median as any ordinary one does,
-# or the second number of times if it looks like a survey's code, such as -9, 99 or 998.
-FAR, FAR_CODE = 10, 2.5
 
 
 def _constant(name: object, values: list[str]) -> InputError:
@@ -30,30 +27,20 @@ def check_number(series: pd.Series, numbers: Floats) -> None:
             f"Column {series.name!r} has values too large to scale: "
             f"{listing(series[huge].unique())} in {name_rows(series, huge)}."
         )
-    present = ~np.isnan(numbers)
-    observed = numbers[present]
     # Rounding error, as between 0.1 + 0.2 and 0.3, must not be scaled up into a signal.
-    rounding = 1e-15 * np.abs(observed).max(initial=1 / LARGEST_NUMBER)
-    if not len(observed) or np.ptp(observed) <= rounding:
-        raise _constant(series.name, series[present].iloc[:1].tolist())
+    rounding = 1e-15 * np.abs(numbers).max(initial=1 / LARGEST_NUMBER)
+    if not len(numbers) or np.ptp(numbers) <= rounding:
+        raise _constant(series.name, [f"{number:.12g}" for number in numbers[:1]])
 
 
-def far_out(series: pd.Series, numbers: Floats) -> str:
-    """A sentence on a few values that a gap parts from the rest, or "" if there are none."""
-    distances = abs(numbers - np.nanmedian(numbers))
-    ordered = np.argsort(distances)[: np.count_nonzero(~np.isnan(numbers))]
-    ordered = ordered[int(0.7 * len(ordered)) :]
-    near, far = distances[ordered[:-1]], distances[ordered[1:]]
-    for place in np.flatnonzero((far >= FAR_CODE * near) & (near > 0)):
-        rows = distances >= far[place]
-        is_code = all(re.fullmatch(r"-?9*[789]", f"{x:g}") for x in np.unique(numbers[rows]))
-        if is_code or far[place] >= FAR * near[place]:
-            return (
-                f"Column {series.name!r} has {listing(series[rows].unique(), 5)} in "
-                f"{name_rows(series, rows)}, far from all its other values, and its effects rest "
-                "on those rows. If that is a code for a missing value, leave it blank."
-            )
-    return ""
+def check_defined(number: Number, series: pd.Series, cells: Cells) -> None:
+    """Refuse rows for which a term's arithmetic has no result, such as the logarithm of 0."""
+    if (rows := ~np.isfinite(number.filled(cells))).any():
+        advice = "Correct those rows, or change the term."
+        if number.expression == "log({})":
+            advice = f"For counts that may be 0, write log({quoted(number.column)} + 1)."
+        found = f"{listing(series[rows].unique(), 5)} in {name_rows(series, rows)}"
+        raise InputError(f"{number.label} is not defined for {found}. {advice}")
 
 
 def check_category(name: str, levels: list[str], codes: Codes) -> None:

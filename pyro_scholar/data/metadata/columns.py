@@ -1,6 +1,7 @@
 """Find a metadata column and read it as numbers, flags or dates, whatever dtype it came in."""
 
 import re
+from contextlib import suppress
 from typing import Literal
 
 import numpy as np
@@ -12,15 +13,18 @@ from pyro_scholar.data.metadata import dates
 from pyro_scholar.data.metadata.cells import (
     CODE,
     DECIMAL_COMMA,
-    MISSING_OPTION,
     PLAIN,
     THOUSANDS,
     Distinct,
+    missing_option,
     name_rows,
 )
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.data.metadata.formula import quoted
+from pyro_scholar.errors import InputError, listing
 
 SLIPS = 0.05  # of a column's numbers, which may have a leading zero without making it codes
+SAMPLE = 500  # different values of a column, whose spelling tells whether they are dates
+MOSTLY = 0.8  # of them, that make it dates. Reading it as such then names the rows of the rest.
 
 Kind = Literal["number", "date", "category"]
 _FLAGS = dict.fromkeys(["true", "t", "yes", "y", "1"], 1)
@@ -59,21 +63,40 @@ def _numbers(cells: Distinct, advice: str) -> dict[int, float]:
             raise cells.error(odd, problem, f"Write a point for decimals and no commas. {advice}")
         if not thousands and not decimals:
             words = [i for i in odd if not _DECORATED.fullmatch(texts[i])]
-            remedy = "Correct them, or list them in ", MISSING_OPTION, f". {advice}"
+            option = missing_option(cells.series.name, [cells.values[i] for i in words or odd][:5])
+            remedy = "Correct them, or read the file with ", option, f". {advice}"
             raise cells.error(words or odd, "has values that are not plain numbers", *remedy)
         texts = {i: text.replace(",", "" if thousands else ".") for i, text in texts.items()}
     return {i: float(text) for i, text in texts.items()}
 
 
 def _as_levels(series: pd.Series) -> str:
-    name = str(series.name)
-    return f"To use its values as levels, write C({name if name.isidentifier() else f'`{name}`'})."
+    return f"To use its values as levels, write C({quoted(series.name)})."
 
 
-def column_kind(series: pd.Series) -> Kind:
-    """How a column is read when nothing says otherwise."""
+def column_kind(series: pd.Series, as_given: bool = False) -> Kind:
+    """How a column is read. Unless it is to be taken `as_given`, 201903 is a date."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         return "category"
+    kind = _kind_of_cells(series)
+    if kind == "date" or as_given:
+        return kind
+    distinct = series.drop_duplicates()
+    sample = Distinct(distinct.iloc[:: 1 + len(distinct) // SAMPLE]).present().values()
+    texts = {text.removesuffix(".0") for text in sample}
+    if len(texts) > 1 and sum(map(dates.is_compact, texts)) >= MOSTLY * len(texts):
+        return "date"
+    if spelling := dates.unclear_spelling(texts):
+        function = "I" if kind == "number" else "C"
+        raise InputError(
+            f"Column {series.name!r} seems to hold dates as {spelling}: "
+            f"{listing(sorted(texts)[:3])}. {dates.ADVICE} If they are not dates, write "
+            f"{function}({quoted(series.name)}) in a formula."
+        )
+    return kind
+
+
+def _kind_of_cells(series: pd.Series) -> Kind:
     if _is_numeric(series):
         return "number"
     if series.dtype.kind == "M":
@@ -102,17 +125,22 @@ def column_kind(series: pd.Series) -> Kind:
     return "number"
 
 
-def texts_of(series: pd.Series) -> list[str]:
-    """The different values that are not missing, in lower case."""
-    return list(Distinct(series).present().values())
-
-
-def padded_share(series: pd.Series) -> float:
-    """Of the cells of a column of numbers, those that have a leading zero."""
-    texts = {} if _is_numeric(series) else (cells := Distinct(series)).present()
-    if not texts or not all(map(PLAIN.fullmatch, texts.values())):
-        return 0.0
-    return cells.count(i for i, text in texts.items() if CODE.fullmatch(text)) / cells.count(texts)
+def typed(series: pd.Series) -> pd.Series:
+    """As numbers or dates if a formula would read it so, and otherwise as it is."""
+    if series.dtype.kind in "bM" or not series.notna().any():
+        return series
+    with suppress(InputError):  # a formula that names the column gives the reason
+        kind = column_kind(series)
+        if kind == "date":
+            milliseconds = np.round(as_dates(series) * 86_400e3)
+            return pd.Series(pd.to_datetime(milliseconds, unit="ms"), series.index)
+        if kind == "number" and not _is_numeric(series):
+            numbers = pd.Series(as_numbers(series), series.index)
+            if not (numbers.abs() >= 2**53).any():
+                return numbers.astype("int64") if (numbers % 1 == 0).all() else numbers
+            # A float would lose the last digits of long codes.
+            return series if series.astype(str).str.isdecimal().any() else numbers
+    return series
 
 
 def as_numbers(series: pd.Series) -> NDArray[np.float64]:
@@ -153,8 +181,13 @@ def day_comes_first(series: pd.Series) -> bool | None:
     return True if True in orders else False if False in orders else None
 
 
-def as_dates(series: pd.Series, dayfirst: bool | None = None) -> NDArray[np.float64]:
-    """The column as days since 1970 in UTC, with NaN where it is missing."""
+def as_dates(
+    series: pd.Series, dayfirst: bool | None = None, near: float | None = None
+) -> NDArray[np.float64]:
+    """The column as days since 1970 in UTC, with NaN where it is missing.
+
+    Two-digit years lie within 50 years of the day `near` if it is given, and else in the past.
+    """
     if series.dtype.kind == "M" and not isinstance(series.dtype, pd.ArrowDtype):
         moments = pd.to_datetime(series, utc=True).dt.tz_localize(None).to_numpy("datetime64[us]")
         return (moments - np.datetime64(0, "us")) / np.timedelta64(1, "D")
@@ -164,16 +197,18 @@ def as_dates(series: pd.Series, dayfirst: bool | None = None) -> NDArray[np.floa
         dayfirst = day_comes_first(series)
     if dayfirst is None and (odd := [i for i, t in texts.items() if dates.is_ambiguous(t)]):
         raise cells.error(odd, "has dates whose day and month could be swapped", dates.ADVICE)
-    days = {i: dates.to_days(text, bool(dayfirst)) for i, text in texts.items()}
-    if odd := [i for i, day in days.items() if np.isnan(day)]:
-        zone = " Write a time zone as an offset, such as +02:00." * (":" in texts[odd[0]])
-        raise cells.error(odd, "has values that cannot be read as dates", dates.ADVICE, zone)
-    for zone, meaning in dates.DOUBTFUL_ZONES.items():
-        if any(f" {zone.lower()}" in text for text in texts.values()):
-            warn(f"Column {series.name!r} has times in {zone}, which is taken to be {meaning}.")
-    if any(dates.has_short_year(text) for text in texts.values()):
-        warn(
-            f"Column {series.name!r} has two-digit years. They are taken to come last and to lie "
-            f"between 1969 and 2068. {dates.ADVICE}"
+    last_year = dates.last_year_of(texts.values())
+    if near is not None:
+        last_year = 1970 + int(near // 365.25) + 50
+    if last_year is None:
+        odd = [i for i, text in texts.items() if dates.short_year(text) is not None]
+        raise cells.error(
+            odd, "has two-digit years whose century or place is unclear", dates.ADVICE
         )
+    days = {i: dates.to_days(text, bool(dayfirst), last_year) for i, text in texts.items()}
+    if odd := [i for i, day in days.items() if np.isnan(day)]:
+        advice = dates.ADVICE
+        if ":" in texts[odd[0]]:
+            advice += " Write a time zone as an offset, such as +02:00."
+        raise cells.error(odd, "has values that cannot be read as dates", advice)
     return cells.spread(days)

@@ -13,19 +13,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_scholar.data.metadata.cells import name_rows
-from pyro_scholar.data.metadata.checks import far_out
+from pyro_scholar.data.metadata.checks import check_defined
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.factors import (
     Category,
     Cells,
     Group,
-    Log,
     Number,
     factor_from_json,
     factor_to_json,
 )
 from pyro_scholar.data.metadata.formula import Formula, parse
 from pyro_scholar.data.metadata.levels import MISSING, UNSEEN
+from pyro_scholar.data.metadata.missing_codes import refuse_codes
 from pyro_scholar.data.metadata.terms import Encoded, Term, Training
 from pyro_scholar.errors import (
     InputError,
@@ -33,6 +33,7 @@ from pyro_scholar.errors import (
     ScholarWarning,
     UnseenLevelWarning,
     listing,
+    must_be,
     warn,
 )
 
@@ -47,12 +48,9 @@ class Design:
 
     def __post_init__(self) -> None:
         if self.missing not in ("error", "drop", "fill", "latent"):
-            raise InputError(
-                'missing_covariates must be "error", "drop", "fill" or "latent", not '
-                f"{self.missing!r}."
-            )
+            raise must_be("missing_covariates", '"error", "drop", "fill" or "latent"', self.missing)
         if self.unseen not in ("error", "average"):
-            raise InputError(f'unseen_levels must be "error" or "average", not {self.unseen!r}.')
+            raise must_be("unseen_levels", '"error" or "average"', self.unseen)
 
     @classmethod
     def fit(
@@ -113,6 +111,7 @@ class Design:
         cells = self.read(frame)
         self._check_missing(frame, cells)
         self._check_unseen(frame, cells)
+        self._check_numbers(frame, cells)
         encoded = [term.encode(cells) for term in self.terms]
         for term, (_, value) in zip(self.terms, encoded, strict=True):
             if (rows := np.count_nonzero(~np.isfinite(value), axis=1) > 0).any():
@@ -120,19 +119,7 @@ class Design:
                     f"The term {term.name!r} is too far outside its training range to compute, "
                     f"in {name_rows(frame.iloc[:, 0], rows)}."
                 )
-        self._check_range(frame, cells)
         return encoded
-
-    def doubts(self, frame: pd.DataFrame) -> list[str]:
-        """A sentence on each number that has values far from all its others in these rows."""
-        found = []
-        for source in self.sources():
-            if isinstance(source, Number):
-                numbers = source.read(series := find_column(frame, source.column))
-                found.append(
-                    far_out(series, np.log(numbers) if isinstance(source, Log) else numbers)
-                )
-        return list(filter(None, found))
 
     def novelty(self, frame: pd.DataFrame) -> list[NDArray[np.float32]]:
         cells = self.read(frame)
@@ -149,15 +136,11 @@ class Design:
                     'level of their own, or "latent" to fit a model that infers them.',
                 )
 
-    def _check_range(self, frame: pd.DataFrame, cells: Cells) -> None:
-        for source in self.sources():
-            if isinstance(source, Number) and (rows := source.is_beyond(cells[source.key])).any():
-                series = find_column(frame, source.column)
-                warn(
-                    f"Column {source.column!r} has {listing(series[rows].unique(), 5)} in "
-                    f"{name_rows(series, rows)}, far outside its range in training. If that is a "
-                    "code for a missing value, leave it blank."
-                )
+    def _check_numbers(self, frame: pd.DataFrame, cells: Cells) -> None:
+        for number in (f for term in self.terms for f in term.factors if isinstance(f, Number)):
+            series = find_column(frame, number.column)
+            refuse_codes(series, cells[number.key], number.tails, is_date=number.is_date)
+            check_defined(number, series, cells)
 
     def _check_unseen(self, frame: pd.DataFrame, cells: Cells) -> None:
         categories = {f.key: f for t in self.terms for f in t.factors if isinstance(f, Category)}

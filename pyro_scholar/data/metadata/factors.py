@@ -4,7 +4,7 @@ A factor encodes N rows as `(index, value)`, both [N, m]: row i has value[i, j] 
 index[i, j].
 """
 
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +12,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 
-from pyro_scholar.data.metadata.cells import Value, name_rows
+from pyro_scholar.data.metadata import arithmetic
+from pyro_scholar.data.metadata.cells import Value
 from pyro_scholar.data.metadata.columns import as_dates, as_numbers, day_comes_first
 from pyro_scholar.data.metadata.levels import MISSING, Levels
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import InputError
 
-DEFAULT_DF = 6
+DEFAULT_DF = 5
 MAX_WALK_STEPS = 100
 
 Floats = NDArray[np.float64]
@@ -38,6 +39,7 @@ class Category:
     column: str
     values: list[Value]
     has_missing: bool
+    merged: list[Value] = field(default_factory=list)  # other spellings of the levels, in training
 
     @property
     def key(self) -> tuple[str, str]:
@@ -91,41 +93,52 @@ class Group:
 
 @dataclass
 class Number:
-    """A number or a date in standard deviations from its mean. A missing value gets the mean."""
+    """A number or a date in standard deviations from its mean. A missing value gets the mean.
+
+    Cells hold the column's own numbers, so that every term of a column moves with it.
+
+    Attributes:
+        mean, sd: Of the result of `steps`.
+        tails: The column's outermost values in training, as `tails_of` gives them.
+        expression, steps: The arithmetic on the column, as in `Variable`.
+    """
 
     column: str
     is_date: bool
     dayfirst: bool | None
     mean: float = 0.0
     sd: float = 1.0
-    ends: list[float] | None = None  # in training. The first release did not record them.
+    tails: list[list[float]] = field(default_factory=list)
+    expression: str = "{}"
+    steps: list[Any] = field(default_factory=list)
 
     @property
     def key(self) -> tuple[str, str]:
         return self.column, "number"
 
     @property
+    def label(self) -> str:
+        return self.expression.format(self.column)
+
+    @property
     def names(self) -> list[str]:
-        return [self.column]
+        return [self.label]
 
     def read(self, series: pd.Series) -> Floats:
         if not self.is_date:
             return as_numbers(series)
-        # A few new dates may not show their order, and then they follow the training data.
+        # A few new dates may not show their order or century, and then they follow training.
         shown = day_comes_first(series)
-        return as_dates(series, self.dayfirst if shown is None else shown)
+        middle = (self.tails[0][0] + self.tails[-1][0]) / 2 if self.tails else self.mean or None
+        return as_dates(series, self.dayfirst if shown is None else shown, middle)
 
     def plain(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Number)}
 
-    def is_beyond(self, numbers: Floats) -> NDArray[np.bool_]:
-        """Whether each lies outside the training range by as much as that range's width."""
-        low, high = self.ends or (self.mean - 2 * self.sd, self.mean + 2 * self.sd)
-        return abs(numbers - (low + high) / 2) >= 1.5 * (high - low)
-
     def filled(self, cells: Cells) -> Floats:
+        """The result of `steps`, or its mean where the column is missing."""
         numbers = cells[self.key]
-        return np.where(np.isnan(numbers), self.mean, numbers)
+        return np.where(np.isnan(numbers), self.mean, arithmetic.apply(self.steps, numbers))
 
     def scaled(self, cells: Cells) -> Floats:
         return (self.filled(cells) - self.mean) / self.sd
@@ -136,46 +149,39 @@ class Number:
 
 
 @dataclass(kw_only=True)
-class Log(Number):
-    """A number's logarithm, in standard deviations from its mean. Cells hold the number itself."""
+class Polynomial(Number):
+    """Polynomials of rising degree that have mean 0, variance 1 and no correlation in training."""
 
-    log_mean: float
-    log_sd: float
+    coefficients: list[list[float]]  # powers from 0 of the scaled number x columns
 
     @classmethod
-    def fit(cls, number: Number, series: pd.Series) -> Self:
-        logs = np.log(cls(**number.plain(), log_mean=0, log_sd=1).read(series))
-        return cls(
-            **number.plain(), log_mean=float(np.nanmean(logs)), log_sd=float(np.nanstd(logs))
-        )
+    def fit(cls, number: Number, observed: Floats, degree: int) -> Self:
+        if (distinct := len(np.unique(observed))) <= degree:
+            raise InputError(
+                f"poly({number.label}, {degree}) needs more than {degree} different values, and "
+                f"there are {distinct}. Lower the degree."
+            )
+        powers = np.vander((observed - number.mean) / number.sd, degree + 1, increasing=True)
+        triangle = np.linalg.qr(powers, mode="r")
+        coefficients = np.linalg.inv(triangle) * np.sign(np.diag(triangle)) * len(observed) ** 0.5
+        return cls(**number.plain(), coefficients=coefficients[:, 1:].tolist())
 
     @property
     def names(self) -> list[str]:
-        return [f"log({self.column})"]
+        return [f"poly({self.label})[{degree}]" for degree in range(1, len(self.coefficients))]
 
-    def read(self, series: pd.Series) -> Floats:
-        if self.is_date:
-            raise InputError(f"Column {self.column!r} holds dates, which have no logarithm.")
-        if (rows := (numbers := super().read(series)) <= 0).any():
-            raise InputError(
-                f"Column {self.column!r} is zero or negative in {name_rows(series, rows)}, which "
-                "has no logarithm. For counts, make a column of the count plus 1."
-            )
-        return numbers
-
-    def is_beyond(self, numbers: Floats) -> NDArray[np.bool_]:
-        low, high = np.log(self.ends or [])
-        return abs(np.log(numbers) - (low + high) / 2) >= 1.5 * (high - low)
-
-    def scaled(self, cells: Cells) -> Floats:
-        with np.errstate(all="ignore"):  # the design refuses what is not finite
-            scaled = (np.log(cells[self.key]) - self.log_mean) / self.log_sd
-        return np.where(np.isnan(cells[self.key]), 0, scaled)
+    def encode(self, cells: Cells) -> Sparse:
+        powers = np.vander(self.scaled(cells), len(self.coefficients), increasing=True)
+        value = np.where(np.isnan(cells[self.key])[:, None], 0, powers @ self.coefficients)
+        return np.indices(value.shape, np.int64)[1], value
 
 
 @dataclass(kw_only=True)
 class Spline(Number):
-    """A B-spline basis, held constant outside the training range. Cubic from four columns up."""
+    """A B-spline basis, held constant outside the training range. Cubic from 3 degrees of freedom.
+
+    Its columns sum to 1, so there is one more of them than it has degrees of freedom.
+    """
 
     knots: list[float]
     degree: int
@@ -183,14 +189,9 @@ class Spline(Number):
     @classmethod
     def fit(cls, number: Number, observed: Floats, df: int | None) -> Self:
         distinct = np.unique(observed)
-        width = min(df or DEFAULT_DF, len(distinct))
-        if df and width < df:
-            warn(
-                f"Column {number.column!r} has only {width} distinct values, so its spline has "
-                f"{width} columns and not {df}."
-            )
-        degree = min(3, width - 1)
-        shares = np.linspace(0, 1, width - degree + 1)
+        df = min(df or DEFAULT_DF, len(distinct) - 1)
+        degree = min(3, df)
+        shares = np.linspace(0, 1, df - degree + 2)
         knots = np.quantile(observed, shares)
         if (np.diff(knots) <= 0).any():
             # Ties would stack knots, which breaks the curve and leaves columns empty.
@@ -198,8 +199,12 @@ class Spline(Number):
         return cls(**number.plain(), knots=knots.tolist(), degree=degree)
 
     @property
+    def df(self) -> int:
+        return len(self.knots) + self.degree - 2
+
+    @property
     def names(self) -> list[str]:
-        return [f"s({self.column})[{j}]" for j in range(len(self.knots) + self.degree - 1)]
+        return [f"s({self.label})[{j}]" for j in range(self.df + 1)]
 
     def encode(self, cells: Cells) -> Sparse:
         x = self.filled(cells).clip(self.knots[0], self.knots[-1])
@@ -249,7 +254,7 @@ class Walk(Number):
 
 Factor = Category | Group | Number
 _TYPES: dict[str, type[Factor]] = {
-    t.__name__: t for t in (Category, Group, Number, Log, Spline, Walk)
+    t.__name__: t for t in (Category, Group, Number, Polynomial, Spline, Walk)
 }
 
 

@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -14,13 +14,13 @@ from pyro_scholar.data.metadata import dates
 from pyro_scholar.data.metadata.cells import (
     CODE,
     DECIMAL_COMMA,
-    MISSING_OPTION,
     MISSING_WORDS,
     PLAIN,
     THOUSANDS,
     Distinct,
     Value,
     fold,
+    missing_option,
     value_of,
 )
 from pyro_scholar.errors import listing, warn
@@ -59,9 +59,10 @@ def _name(value: Value) -> str:
 
 @dataclass
 class Levels:
-    """The levels of a category, each as it was first typed."""
+    """The levels of a category, each as it was first typed, and their `merged` spellings."""
 
     values: list[Value]
+    merged: list[Value] = field(default_factory=list)
 
     @classmethod
     def fit(cls, series: pd.Series) -> Self:
@@ -74,18 +75,14 @@ class Levels:
                 spellings.setdefault(_key(text), []).append(value)
         if kept := [same[0] for key, same in spellings.items() if key[2] in MISSING_WORDS]:
             problem = f"Column {series.name!r} has {listing(kept)} among words, so it is kept as a"
-            warn(problem, " level. If it marks a missing value, list it in ", MISSING_OPTION, ".")
+            option = missing_option(series.name, kept)
+            warn(problem, " level. If it marks a missing value, read the file with ", option, ".")
         merged = [
             value
-            for same in spellings.values()
-            if len(same) > 1 and len({str(v).removesuffix(".0") for v in same}) > 1
-            for value in same
+            for first, *others in spellings.values()
+            for value in others
+            if _name(value) != _name(first)
         ]
-        if merged:
-            warn(
-                f"Column {series.name!r} spells a level in several ways, which are read as one: "
-                f"{listing(merged)}."
-            )
         stems = {key: key[2].rstrip(".,;") for key in spellings if key[2].endswith((".", ",", ";"))}
         if twins := [spellings[k][0] for k, stem in stems.items() if _key(stem) in spellings]:
             warn(
@@ -96,7 +93,7 @@ class Levels:
         if isinstance(series.dtype, pd.CategoricalDtype):
             declared = (_key(fold(value_of(level))) for level in series.cat.categories)
             order = [key for key in dict.fromkeys([*declared, *order]) if key in spellings]
-        return cls([spellings[key][0] for key in order])
+        return cls([spellings[key][0] for key in order], merged)
 
     @property
     def names(self) -> list[str]:
@@ -111,10 +108,3 @@ class Levels:
         cells = Distinct(series)
         table = [known.get(_key(text), UNSEEN) if text else MISSING for text in cells.texts]
         return np.array(table, dtype=np.int64)[cells.places]
-
-    def to_json(self) -> dict[str, Any]:
-        return {"values": list(self.values)}
-
-    @classmethod
-    def from_json(cls, state: dict[str, Any]) -> Self:
-        return cls(list(state["values"]))

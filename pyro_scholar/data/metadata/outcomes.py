@@ -18,12 +18,13 @@ from pyro_scholar.data.metadata.columns import (
     has_column,
 )
 from pyro_scholar.data.metadata.levels import MISSING, UNSEEN, Levels
+from pyro_scholar.data.metadata.missing_codes import refuse_codes, tails_of
 from pyro_scholar.errors import InputError, Option, listing
 
 KINDS = ("level", "ordered", "set", "real", "positive", "count", "share")
 SEPARATORS = ";|,"
 EDGE = 1e-3  # how near to 0 or 1 a share may lie: a beta density is not finite at either
-WILD = 20  # standard deviations of the middle nine tenths of the values
+FAR_OUT = 20  # standard deviations of the middle nine tenths of the values
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 
 
@@ -49,7 +50,7 @@ class Outcome:
         mean, sd: For a positive label, `mean` is the geometric one.
         censored: The column that is true where a value is a lower bound. It is hidden with them.
         given: Columns of numbers that the likelihood reads, in scoring too, and their means.
-        doubt: What is odd about the training values, if anything.
+        tails: For each column of numbers, its outermost values in training.
         temperature: Predicted log odds of levels are divided by it.
     """
 
@@ -62,7 +63,7 @@ class Outcome:
     known_share: float = 1.0
     censored: str | None = None
     given: dict[str, float] = field(default_factory=dict)
-    doubt: str = ""
+    tails: dict[str, list[list[float]]] = field(default_factory=dict)
     temperature: float = 1.0
 
     @property
@@ -79,7 +80,7 @@ class Outcome:
         separator: str | None = None,
         trim: bool = True,
     ) -> Outcome:
-        """With `trim`, a few wild values have no say in `mean` and `sd`."""
+        """With `trim`, a few outliers have no say in `mean` and `sd`."""
         if kind not in KINDS:
             raise InputError(f"A label's kind is one of {listing(KINDS)}, not {kind!r}.")
         outcome = cls(str(series.name), kind)
@@ -95,28 +96,14 @@ class Outcome:
                 "the training documents, so there is nothing to learn."
             )
         if not outcome.levels:
-            wild, outcome.doubt = outcome.find_wild(series)
-            usual = values[known & ~(wild & trim)]
+            outcome.tails[outcome.name] = tails_of(values[known])
+            usual = values[known]
+            if trim:
+                usual = usual[~find_outliers(usual, kind)]
             mean = np.exp(np.log(usual).mean()) if kind == "positive" else usual.mean()
             outcome.mean, outcome.sd = float(mean), float(usual.std())
         outcome.known_share = float(known.mean())
         return outcome
-
-    def find_wild(self, series: pd.Series) -> tuple[np.ndarray, str]:
-        """Values so far out that they alone set the label's spread, and a sentence about them."""
-        own, known = self.read(series)
-        values = own if self.kind == "real" else np.log(own + (self.kind != "positive"))
-        low, middle, high = np.quantile(values[known], [0.05, 0.5, 0.95])
-        core = values[known & (low <= values) & (values <= high)].std() if known.sum() > 20 else 0
-        wild = known & (abs(values - middle) > WILD * core) & (core > 0)
-        if not wild.any() or 2 * own[known & ~wild].std() > own[known].std():
-            return np.zeros_like(known), ""
-        found = f"{listing(series[wild].unique(), 5)} in {name_rows(series, wild)}"
-        return wild, (
-            f"The label {self.name!r} has {found}, far from all its other values. If that is a "
-            "code for a missing value, leave it blank. If it is real, use a family with heavy "
-            'tails, such as "student_t".'
-        )
 
     def with_columns(self, frame: pd.DataFrame, censored: Any, given: Sequence[str]) -> Outcome:
         """Check the training rows of the other columns that the likelihood reads."""
@@ -130,6 +117,8 @@ class Outcome:
         for name in given:
             numbers = as_numbers(series := find_column(frame, name))
             self._refuse_gaps(series, known & np.isnan(numbers))
+            refuse_codes(series, numbers)
+            self.tails[name] = tails_of(numbers)
             self.given[name] = float(numbers[known].mean())
         return self
 
@@ -158,6 +147,7 @@ class Outcome:
             numbers = np.full(len(frame), np.nan)
             if observe or has_column(frame, name):
                 numbers = as_numbers(series := find_column(frame, name))
+                refuse_codes(series, numbers, self.tails.get(name, ()))
                 self._refuse_gaps(series, arrays[self.key].known & np.isnan(numbers))
             arrays[self.column(name).key] = numbers
         return arrays
@@ -181,6 +171,7 @@ class Outcome:
             codes = self._codes(series)
             return Observed(codes.clip(min=0).astype(float), codes != MISSING)
         numbers = as_numbers(series)
+        refuse_codes(series, numbers, self.tails.get(self.name, ()))
         known = ~np.isnan(numbers)
         if self.kind == "count":
             wrong = known & ((numbers < 0) | (numbers != np.round(numbers)))
@@ -232,6 +223,15 @@ class Outcome:
         return pd.Series(members, series.index[rows], object, self.name), rows, known
 
 
+def find_outliers(values: np.ndarray, kind: str) -> np.ndarray:
+    """Which values lie so far out that they alone set a label's spread."""
+    even = values if kind == "real" else np.log(values + (kind != "positive"))
+    low, middle, high = np.quantile(even, [0.05, 0.5, 0.95])
+    core = even[(low <= even) & (even <= high)].std() if len(even) > 20 else 0
+    far = (abs(even - middle) > FAR_OUT * core) & (core > 0)
+    return far & (2 * values[~far].std() <= values.std())
+
+
 def holds_lists(series: pd.Series) -> bool:
     return any(isinstance(cell, _LISTS) for cell in series)
 
@@ -266,7 +266,10 @@ def _levels(series: pd.Series, kind: str, order: Sequence[Any] | None) -> list[A
         return Levels.fit(pd.Series(pd.Categorical(order, order), name=series.name)).values
     levels = Levels.fit(series).values
     declared = isinstance(series.dtype, pd.CategoricalDtype) and series.cat.ordered
-    if kind == "ordered" and not declared and column_kind(series.astype(object)) == "category":
+    values = column_kind(series.astype(object)) if kind == "ordered" and not declared else None
+    if values == "number":
+        refuse_codes(series, as_numbers(series), if_real="give the order of the levels")
+    if values == "category":
         problem = f"The ordinal label {series.name!r} has words for levels ({listing(levels)}), so"
         flag = f"{series.name}:ordinal=low,mid,high"
         option = Option("labels", flag, f"families.Ordinal(order=[...]), or --label {flag}")

@@ -1,7 +1,7 @@
 """The terms of a formula, and how the training rows fix the coding of each."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 
@@ -10,24 +10,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from pyro_scholar.data.metadata import checks
-from pyro_scholar.data.metadata.columns import day_comes_first, find_column
-from pyro_scholar.data.metadata.disguises import kind_of
+from pyro_scholar.data.metadata.arithmetic import Step
+from pyro_scholar.data.metadata.columns import column_kind, day_comes_first, find_column
 from pyro_scholar.data.metadata.factors import (
     Category,
     Cells,
     Factor,
     Floats,
     Group,
-    Log,
     Number,
+    Polynomial,
     Spline,
     Walk,
 )
-from pyro_scholar.data.metadata.formula import ParsedTerm, TermKind, Variable
+from pyro_scholar.data.metadata.formula import MAX_DEGREE, ParsedTerm, TermKind, Variable, quoted
 from pyro_scholar.data.metadata.levels import MISSING, Levels
-from pyro_scholar.errors import (
-    InputError,
-)
+from pyro_scholar.data.metadata.missing_codes import refuse_codes, tails_of
+from pyro_scholar.errors import InputError
 
 MAX_WIDTH = 200_000
 MAX_SPLINES = 3
@@ -99,11 +98,12 @@ class Training:
     """The training columns that some terms name, each read once."""
 
     def __init__(self, terms: list[ParsedTerm], frame: pd.DataFrame) -> None:
-        self.frame = frame
+        self.terms, self.frame = terms, frame
         self.cells: Cells = {}
         self.categories: dict[str, Category] = {}
         self.numbers: dict[str, Number] = {}
         variables = dict.fromkeys(v for term in terms for v in term.variables)
+        self.as_given = {find_column(frame, v.column).name for v in variables if v.is_as_given}
         self.sources = {variable: self.source(variable) for variable in variables}
         self.groups = {
             group: self.category(find_column(frame, group.column))
@@ -115,10 +115,10 @@ class Training:
         series = find_column(self.frame, variable.column)
         if variable.function in ("C", "embed"):
             return self.category(series)
-        if variable.function and isinstance(series.dtype, pd.CategoricalDtype):
+        if not variable.is_bare and isinstance(series.dtype, pd.CategoricalDtype):
             series = series.astype(object)
-        kind = kind_of(series)
-        if kind == "category" and not variable.function:
+        kind = column_kind(series, as_given=series.name in self.as_given)
+        if kind == "category" and variable.is_bare:
             return self.category(series)
         if (name := str(series.name)) not in self.numbers:
             is_date = kind == "date"
@@ -130,20 +130,27 @@ class Training:
         if (name := str(series.name)) not in self.categories:
             levels = Levels.fit(series)
             codes = levels.codes(series)
-            category = Category(name, levels.values, bool((codes == MISSING).any()))
+            category = Category(name, levels.values, bool((codes == MISSING).any()), levels.merged)
             self.categories[name], self.cells[category.key] = category, codes
         return self.categories[name]
 
     def observed(self, number: Number) -> Floats:
-        numbers = self.cells[number.key]
-        return numbers[~np.isnan(numbers)]
+        return number.filled(self.cells)[~np.isnan(self.cells[number.key])]
+
+    def scale(self, number: Number) -> None:
+        observed = self.observed(number)
+        series = find_column(self.frame, number.column)[~np.isnan(self.cells[number.key])]
+        checks.check_number(series.rename(number.label), observed)
+        number.mean, number.sd = float(observed.mean()), float(observed.std())
 
     def check_and_scale(self) -> None:
         for name, number in self.numbers.items():
-            observed = self.observed(number)
-            checks.check_number(find_column(self.frame, name), self.cells[number.key])
-            number.mean, number.sd = float(observed.mean()), float(observed.std())
-            number.ends = [float(observed.min()), float(observed.max())]
+            series, numbers = find_column(self.frame, name), self.cells[number.key]
+            if series.name not in self.as_given:
+                remedy = f"write I({quoted(name)}) in place of {name} in the formula"
+                refuse_codes(series, numbers, is_date=number.is_date, if_real=remedy)
+            number.tails = tails_of(numbers)
+            self.scale(number)
         for name, category in self.categories.items():
             checks.check_category(name, category.names, category.codes(self.cells))
         checks.check_duplicates(
@@ -153,13 +160,46 @@ class Training:
 
     def factor(self, variable: Variable) -> Factor:
         source = self.sources[variable]
-        if isinstance(source, Category) or not variable.function:
+        if isinstance(source, Category):
             return source
-        if variable.function == "log":
-            return Log.fit(source, find_column(self.frame, source.column))
-        if variable.function == "s":
-            return Spline.fit(source, self.observed(source), variable.size)
-        return Walk.fit(source, self.observed(source))
+        if variable.steps:
+            if source.is_date:
+                raise InputError(
+                    f"Column {source.column!r} holds dates, so {variable} has no meaning. For a "
+                    f"curve, write s({quoted(source.column)}) or poly({quoted(source.column)}, 2)."
+                )
+            steps = [list(step) for step in variable.steps]
+            if self.has_lower_powers(variable):
+                # The curves that can be fitted are the same, and year^2 is no longer all but year.
+                steps.insert(0, ["subtract", source.mean])
+            source = replace(source, expression=variable.expression, steps=steps)
+            checks.check_defined(source, find_column(self.frame, source.column), self.cells)
+            self.scale(source)
+        match variable.function:
+            case "s":
+                return Spline.fit(source, self.observed(source), variable.size)
+            case "poly":
+                return Polynomial.fit(source, self.observed(source), variable.size or 1)
+            case "rw":
+                return Walk.fit(source, self.observed(source))
+        return source
+
+    def has_lower_powers(self, variable: Variable) -> bool:
+        """Whether it is a power such as I(x^3), whose terms are all there with x^2 and x too."""
+        (operation, power), *rest = variable.steps
+        if variable.function or rest or operation != "power" or power not in range(2, MAX_DEGREE):
+            return False
+
+        def outline(term: ParsedTerm, steps: tuple[Step, ...] = variable.steps) -> object:
+            parts = (
+                (v.column, v.function, steps if v == variable else v.steps) for v in term.variables
+            )
+            return frozenset(parts), term.groups
+
+        present = set(map(outline, self.terms))
+        lower = [(), *((("power", float(each)),) for each in range(2, int(power)))]
+        own = [term for term in self.terms if variable in term.variables]
+        return all(outline(term, steps) in present for term in own for steps in lower)
 
     def term(self, parsed: ParsedTerm) -> Term:
         factors = [self.factor(variable) for variable in parsed.variables]

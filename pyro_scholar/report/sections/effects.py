@@ -31,7 +31,7 @@ def _forests(result: Effects) -> dict[str, Any]:
     errors = result.table.groupby("term", sort=False)["std_error"].median()
     owners = dict(zip(result._regressors.labels, result._regressors.terms, strict=True))
     # Errors are in each column's own units, so the terms of the formula take turns.
-    turns = errors.groupby(lambda label: owners[label].name).rank(
+    turns = errors.groupby(lambda label: owners[label].name if owners else label).rank(
         method="first", na_option="bottom"
     )
     room = max(FEWEST_TERMS, MAX_ROWS // max(1, result.table["topic"].nunique()))

@@ -133,7 +133,7 @@ def test_the_table_matches_statsmodels(corpus, fit, weights):
 
 
 def test_contrasts_are_average_predictions(corpus, fit):
-    found = fit.effects("side * region + s(year, 4)")
+    found = fit.effects("side * region + s(year, 3)")
     frame = corpus.metadata.assign(share=found.shares.iloc[:, 0].to_numpy())
     model = smf.ols("share ~ side * region + bs(year, 3)", frame).fit()
     for column, a, b in [("region", "west", "north"), ("year", 1990, 1960), ("side", "b", "a")]:

@@ -8,7 +8,6 @@ from planted import plant, quick
 
 import pyro_scholar as ps
 from pyro_scholar.analysis.intervention import columns_read
-from pyro_scholar.data.metadata.checks import far_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.errors.VerdictWarning")
 lenient = pytest.mark.usefixtures("recwarn")
@@ -69,7 +68,7 @@ def test_a_contrast_at_chosen_values_and_along_a_column(world):
 def test_levels_are_compared_only_where_both_have_documents(world):
     _, corpus, fit = world
     corpus = corpus[corpus.metadata.eval("side == 'a' or year >= 1950").to_numpy()]
-    found = fit.effects("side * s(year, 4)", corpus)
+    found = fit.effects("side * s(year, 3)", corpus)
     assert "'year' from 1950 to 1999" in found.notes[0]
     frame = frame_of(found, corpus)
     model, late = smf.ols("share ~ side * bs(year, 3)", frame).fit(), frame.query("year >= 1950")
@@ -109,7 +108,7 @@ def test_observed_means_are_the_documents_own(world):
 def test_a_spline_follows_an_event_and_not_noise(world):
     truth, _, fit = world
     found, topic = fit.effects("s(year) + s(size)"), truth.order(fit)[1]
-    assert found.splines["year"] > 14 and found.splines["size"] == 6
+    assert found.splines["year"] > 14 and found.splines["size"] == 5
     curve = found.curve("year", points=100).query(f"topic == {topic}").set_index("year")["estimate"]
     assert curve[1962] > 0.7 and curve[[1955, 1970]].max() < 0.35
     assert fit.effects("s(year, 6)").splines == {"year": 6}
@@ -213,37 +212,6 @@ def test_copies_are_no_evidence(world, cluster):
     pd.testing.assert_frame_equal(found, expected, rtol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("usual", "odd"),
-    [
-        (np.linspace(0, 1, 200), [-99] * 10),
-        (np.linspace(18, 90, 200), [-99, 999]),
-        (np.arange(200) % 5 + 1, [9] * 30),
-        (np.arange(200) % 2, [-9]),
-        (np.linspace(1990, 2020, 200), [0]),
-        (np.random.default_rng(0).lognormal(0, 1.5, 200), []),
-        (np.random.default_rng(0).poisson(0.4, 200), []),
-        (np.arange(200) < 5, []),
-    ],
-)
-def test_values_far_from_the_rest_are_found_and_long_tails_are_not(usual, odd):
-    numbers = np.r_[usual, odd].astype(float)
-    note = far_out(pd.Series(numbers, name="x"), numbers)
-    assert bool(note) == bool(odd) and all(f"'{x:.1f}'" in note for x in odd)
-
-
-def test_codes_for_missing_values_are_pointed_out_in_fitting_testing_and_scoring(world):
-    _, corpus, fit = world
-    coded = changed(corpus, year=corpus.metadata["year"].mask(np.arange(SIZE) < 10, 9999))
-    with pytest.warns(ps.ScholarWarning, match="'9999' in rows .* far from all its other"):
-        assert "9999" in fit.effects("year", coded).notes[0]
-    with pytest.warns(ps.ScholarWarning, match="far from all its other"):
-        quick(steps=1, prevalence="year").fit(coded)
-    for formula in ("year", "s(year)", "log(year)"):
-        with pytest.warns(ps.ScholarWarning, match="far outside its range in training"):
-            quick(steps=1, prevalence=formula).fit(corpus[:60]).transform(coded[:20])
-
-
 def test_a_logarithm_in_a_model_is_that_of_a_column(world, tmp_path):
     corpus = changed(world[1], logged=np.log(world[1].metadata["size"]))[:100]
     first, second = (quick(steps=5, prevalence=f).fit(corpus) for f in ("log(size)", "logged"))
@@ -251,5 +219,5 @@ def test_a_logarithm_in_a_model_is_that_of_a_column(world, tmp_path):
     assert ps.load(tmp_path).transform(corpus).to_numpy() == pytest.approx(
         second.transform(), abs=1e-5
     )
-    with pytest.raises(ps.InputError, match="zero or negative in row"):
+    with pytest.raises(ps.InputError, match="not defined for '0' in row"):
         first.transform(changed(corpus, size=np.arange(100)))

@@ -80,18 +80,15 @@ def test_label_scale_is_the_priors_scale():
     assert model["label.y.intercept"]["fn"].stddev == 0.25
 
 
-@pytest.mark.parametrize("family", [None, "student_t", "normal"])
-def test_one_wild_value_is_named_and_leaves_a_heavy_tailed_family_unharmed(family):
+@pytest.mark.parametrize("family", [None, "student_t"])
+def test_one_wild_value_leaves_a_heavy_tailed_family_unharmed(family):
     values = X + np.random.default_rng(0).normal(0, 0.3, 1200)
-    values[5] = 99999
+    values[5] = 54321
     corpus = TRUTH.corpus(y=values)
-    with pytest.warns(ps.ScholarWarning, match="99999.*leave it blank"):
-        fit = quick(steps=250 if family != "normal" else 2, labels={"y": family}).fit(corpus[:700])
-    assert not fit.verdict_.ok
-    if family != "normal":
-        table = fit.predict_interval(corpus[700:])
-        assert fit.evaluate(corpus[700:])["y.r2"] > 0.7
-        assert (table["upper"] - table["lower"]).mean() < 1.4 * 2 * 1.645 * 0.3
+    fit = quick(steps=250, labels={"y": family}).fit(corpus[:700])
+    table = fit.predict_interval(corpus[700:])
+    assert fit.evaluate(corpus[700:])["y.r2"] > 0.7
+    assert (table["upper"] - table["lower"]).mean() < 1.4 * 2 * 1.645 * 0.3
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from pyro_scholar.data.metadata.columns import (
     column_kind,
     find_column,
     has_column,
+    typed,
 )
 from pyro_scholar.data.metadata.levels import MISSING, UNSEEN, Levels
 from pyro_scholar.errors import InputError, ScholarWarning
@@ -123,8 +124,80 @@ def test_day_and_month_are_never_guessed():
     for text in ("03/25/2019", "2019-25-03", "2019-02-30", "2019", "2019-03-04 10:00 XYZ"):
         with pytest.raises(InputError, match="cannot be read as dates"):
             as_dates(column([text]), dayfirst=True)
-    with pytest.warns(ScholarWarning, match="two-digit years"):
-        assert as_dates(column(["3/4/19", "3/25/19", "4-Mar-19"]))[::2].tolist() == [MARCH_4] * 2
+
+
+def test_two_digit_years_are_in_the_past_or_refused():
+    assert as_dates(column(["3/4/19", "3/25/19", "4-Mar-19"]))[::2].tolist() == [MARCH_4] * 2
+    years = range(1955, 2021, 5)
+    expected = [pd.Timestamp(year, 1, 25) for year in years]
+    assert typed(column([f"1/25/{year % 100:02}" for year in years])).tolist() == expected
+    assert typed(column(["1/25/68"])).tolist() == [pd.Timestamp(1968, 1, 25)]
+    now = date.today().year % 100
+    through_today = [f"1/25/{year}" for year in range(now - 5, now + 5)]
+    every_year = [f"1/25/{year:02}" for year in range(100)]
+    for cells in (through_today, every_year, ["19/03/04", "19/04/11", "20/01/02"]):
+        with pytest.raises(InputError, match=r"two-digit years.*YYYY-MM-DD"):
+            as_dates(column(cells))
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([201912, 202001], ["2019-12", "2020-01"]),
+        ([201912.0, None, 202001.0], ["2019-12", None, "2020-01"]),
+        (["2019m12", "Q2 2020"], ["2019-12", "2020-04"]),
+        ([20190101, 20191231], ["2019-01-01", "2019-12-31"]),
+        (["201901011230", "20191231T235901"], ["2019-01-01 12:30", "2019-12-31 23:59:01"]),
+        (
+            ["2024/01/15 3:04 PM EST", "2024/01/15 9:00 CET"],
+            ["2024-01-15 20:04", "2024-01-15 8:00"],
+        ),
+    ],
+)
+def test_dates_without_marks_and_with_zones(cells, expected):
+    assert typed(column(cells)).tolist() == list(map(pd.Timestamp, expected))
+
+
+DAYS = pd.date_range("2018-11-03", periods=30, freq="17D")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        *(DAYS.strftime(form).astype(int) for form in ("%y%m%d", "%d%m%y", "%m%d%y", "%m%d%Y")),
+        *(DAYS.strftime(form).astype(int) for form in ("%Y%W", "%Y%j", "%m%Y")),
+        *(DAYS.strftime(form).astype(float) for form in ("%Y.%m", "%m.%Y")),
+        *(DAYS.strftime(form) for form in ("%d%m%Y", "%b-%y", "%d%b%y", "%b %d, %y", "%G-W%V")),
+        *(DAYS.strftime(form) for form in ("%d. März %Y", "%Y年%m月%d日")),
+        DAYS.year * 10 + DAYS.quarter,
+    ],
+    ids=lambda cells: str(cells[0]),
+)
+def test_dates_in_an_unclear_spelling_are_refused(cells):
+    with pytest.raises(InputError, match=r"seems to hold dates.*YYYY-MM-DD.*[IC]\(x\)"):
+        column_kind(column(list(cells)))
+    assert column_kind(column(list(cells)), as_given=True) != "date"
+
+
+def test_a_slip_among_compact_dates_is_named():
+    with pytest.raises(InputError, match="cannot be read as dates: '201913' in row 'd12'"):
+        as_dates(column(range(201901, 201914)))
+
+
+def test_ordinary_columns_are_not_taken_for_dates():
+    incomes, day_numbers = range(12_500, 99_000, 10_000), range(42_103, 43_100, 7)
+    for values in (range(1990, 2020), range(20_000, 90_000, 1234), incomes, day_numbers):
+        assert typed(column(list(map(str, values)))).tolist() == list(values)
+    assert column_kind(column(np.arange(2010, 2020, 0.25))) == "number"
+    assert typed(column(["018", *map(str, range(19, 80))])).tolist() == list(range(18, 80))
+    for levels in (
+        [f"{month:02}" for month in range(1, 13)],
+        [str(10**18 + n) for n in range(9)],
+        [f"Spring {year}" for year in range(2010, 2018)],
+        [f"{year}-19" for year in range(2010, 2018)],
+        [f"1900-{letter * 3}-1" for letter in "abcdefgh"],
+    ):
+        assert typed(column(levels)).tolist() == levels
 
 
 @pytest.mark.parametrize("unit", ["s", "us", "ns"])
@@ -148,17 +221,15 @@ def test_a_level_is_the_same_in_any_type():
     assert len(Levels.fit(column([str(2**60), str(2**60 + 1)])).values) == 2
 
 
-def test_spellings_merge_with_a_warning():
+def test_spellings_merge():
     series = column(["Café", " cafe\u0301", "bar"])
-    with pytest.warns(ScholarWarning, match="read as one"):
-        levels = Levels.fit(series)
-    assert levels.values == ["bar", "Café"]
+    levels = Levels.fit(series)
+    assert (levels.values, levels.merged) == (["bar", "Café"], [" cafe\u0301"])
     assert levels.codes(series).tolist() == [1, 1, 0]
 
 
 def test_full_width_characters_are_the_plain_ones():
-    with pytest.warns(ScholarWarning, match="several ways"):
-        assert Levels.fit(pd.Series(["Ｇｒｅｅｎ", "Green", "x²", "x2"])).values[1:] == ["x2", "x²"]
+    assert Levels.fit(pd.Series(["Ｇｒｅｅｎ", "Green", "x²", "x2"])).values[1:] == ["x2", "x²"]
     assert as_numbers(pd.Series(["０．５", "－２"])).tolist() == [0.5, -2]
 
 
@@ -174,7 +245,7 @@ def test_book_keeping_negatives_do_not_turn_numbers_into_levels(negative):
 
 
 def test_na_among_words_is_a_level():
-    with pytest.warns(ScholarWarning, match="`missing=` of `Corpus.read`"):
+    with pytest.warns(ScholarWarning, match=r'missing={"x": \["NA"\]}'):
         levels = Levels.fit(column(["NA", "DE"]))
     assert levels.codes(column(["NA"])) == [1]
 
@@ -200,7 +271,7 @@ def test_a_categorical_keeps_its_order():
 )
 def test_a_file_gives_the_levels_of_its_frame(cells):
     series = column(cells)
-    levels = Levels.from_json(json.loads(json.dumps(Levels.fit(series).to_json())))
+    levels = Levels(json.loads(json.dumps(Levels.fit(series).values)))
     text = through_csv(series)
     assert Levels.fit(text).names == levels.names
     assert levels.codes(text).tolist() == levels.codes(series).tolist()

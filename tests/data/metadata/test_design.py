@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import patsy
 import pytest
 from scipy.interpolate import BSpline
 
@@ -12,6 +13,7 @@ from pyro_scholar.errors import InputError, ScholarWarning
 pytestmark = pytest.mark.filterwarnings("error")
 EVERYTHING = (
     "party*x + flag + s(x):party + embed(year, 2) + (x|party/seat) + rw(day) + day + C(year)"
+    " + I(x^2) + poly(day, 2):party + s(log(x + 1), df=2)"
 )
 
 
@@ -86,8 +88,64 @@ def test_splines_keep_full_rank_with_few_or_tied_values(distinct):
     data = table(x=[0] * 50 + list(range(distinct)))
     matrix = dense(Design.fit("s(x)", data), data)
     assert np.linalg.matrix_rank(matrix) == matrix.shape[1] == min(distinct, 6)
-    with pytest.warns(ScholarWarning, match="distinct values"):
-        Design.fit("s(x, 10)", data)
+    assert Design.fit("s(x, 10)", data).terms[0].width == distinct
+
+
+@pytest.mark.parametrize("df", [2, 3, 5, 9])
+def test_a_spline_spans_what_rs_does(frame, df):
+    ours = dense(Design.fit(f"s(x, df={df})", frame), frame)
+    theirs = patsy.dmatrix(f"bs(x, df={df}, degree={min(df, 3)})", frame)
+    assert ours.shape == theirs.shape
+    close(ours @ np.linalg.lstsq(ours, theirs)[0], theirs)
+
+
+@pytest.mark.parametrize(
+    ("formula", "compute"),
+    [
+        ("I(x^2)", np.square),
+        ("log(x + 1)", np.log1p),
+        ("I((x - 5)^2 / 100)", lambda x: (x - 5) ** 2),
+        ("I(3 - 2 / x)", lambda x: -1 / x),
+        ("I(-x^-0.5)", lambda x: -(x**-0.5)),
+        ("sqrt(abs(2 * x - 1e1))", lambda x: abs(2 * x - 10) ** 0.5),
+        ("I(x > 1 + 4)", lambda x: 1.0 * (x > 5)),
+    ],
+)
+def test_arithmetic_is_that_of_a_column_made_beforehand(frame, formula, compute):
+    frame = frame.assign(x=frame.x.mask(np.arange(60) == 3))
+    made = frame.assign(z=compute(frame.x).where(frame.x.notna()))
+    design = Design.fit(f"flag + {formula}", frame, missing="fill")
+    close(dense(design, frame)[:, 2:], dense(Design.fit("z", made, missing="fill"), made))
+
+
+def test_a_power_is_centred_only_where_its_lower_powers_make_that_harmless():
+    data = table(year=np.arange(2001, 2007), side=list("ababab"))
+    for formula in ("year + I(year^2)", "side * (year + I(year^2))"):
+        square = [t for t in Design.fit(formula, data).terms if t.name == "I(year^2)"]
+        assert np.corrcoef(dense(Design(square), data)[:, 0], data.year)[0, 1] == pytest.approx(0)
+    for formula in ("I(year^2)", "I(year^3) + year", "I(year^2) + year + side:I(year^2)"):
+        assert np.corrcoef(dense(Design.fit(formula, data), data)[:, 0], data.year)[0, 1] > 0.999
+
+
+def test_polynomials_are_rs():
+    # poly(1:5, 2) in R, whose columns have length 1 where these have variance 1.
+    expected = np.array([[-2, -1, 0, 1, 2], [2, -1, -2, -1, 2]]).T / np.sqrt([10, 14])
+    design = Design.fit("poly(year, 2)", table(year=np.arange(2001, 2006)))
+    close(dense(design, table(year=np.arange(2001, 2006))), expected * 5**0.5)
+    close(dense(design, table(year=[2006])), [[3 / 2**0.5, 7 / 2.8**0.5]])
+
+
+def test_arithmetic_without_a_result_is_refused(frame):
+    with pytest.raises(InputError, match=r"log\(x\) is not defined for '0' in row 'd1'.*x \+ 1"):
+        Design.fit("log(x) + x", frame).encode(table(x=[3, 0]))
+    for formula, message in [
+        ("sqrt(x - 5)", "not defined"),
+        ("I(day^2)", r"holds dates.*poly\(day, 2\)"),
+        ("I(x > 100)", "is constant"),
+        ("poly(year, 4)", "more than 4 different values"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            Design.fit(formula, frame)
 
 
 def test_walks_interpolate(frame):
@@ -95,8 +153,7 @@ def test_walks_interpolate(frame):
     assert design.terms[0].names == ["1990", "1991", "1994", "2000"]
     close(design.terms[0].gaps, [0, 0.1, 0.3, 0.6])
     expected = [[1, 0, 0, 0], [0, 1, 0, 0], [0, 2 / 3, 1 / 3, 0], [0, 0, 0, 1]]
-    with pytest.warns(match="'1900', '2050' in .* far outside"):
-        close(dense(design, table(year=[1900, 1991, 1992, 2050])), expected)
+    close(dense(design, table(year=[1900, 1991, 1992, 2050])), expected)
     # Of over 100 times, it keeps the first at or after each of 100 even marks.
     close(Design.fit("rw(t)", table(t=np.arange(199))).terms[0].gaps, [0] + [1 / 99] * 99)
     kept = Design.fit("rw(t)", table(t=np.arange(101) ** 2)).terms[0].gaps.cumsum() * 100**2
@@ -110,8 +167,7 @@ def test_groups_are_observed_combinations_and_may_be_unseen():
     assert [term.name for term in design.terms] == ["(1|a)", "(x|a)", "(1|a:b)", "(x|a:b)"]
     assert design.terms[2].names == ["p:1", "p:2", "q:1"]
     expected = [[1, 0, 3, 0, 0, 1, 0, 0, 3, 0], [0, 1, 0, 3] + [0] * 6, [0] * 10]
-    with pytest.warns(match="far outside"):
-        close(dense(design, table(a=list("pqr"), b=[2, 2, 1], x=3)), expected)
+    close(dense(design, table(a=list("pqr"), b=[2, 2, 1], x=3)), expected)
 
 
 def test_a_file_and_a_saved_design_encode_alike(frame):
@@ -135,6 +191,17 @@ def test_new_dates_follow_the_training_order():
     design = Design.fit("rw(t)", table(t=["03/04/2019", "25/12/2019", "04/03/2019"]))
     close(dense(design, table(t=["03/04/2019"])), [[0, 1, 0]])
     close(dense(design, table(t=["03/04/2019", "12/25/2019"])), [[1, 0, 0], [0, 0, 1]])
+
+
+def test_new_dates_follow_the_training_century():
+    design = Design.fit("rw(t)", table(t=["1/25/2019", "1/25/2045"]))
+    close(dense(design, table(t=["1/25/45", "1/25/19"])), [[0, 1], [1, 0]])
+
+
+def test_months_are_evenly_spaced_unless_taken_as_given():
+    data = table(t=[201911, 201912, 202001, 202002])
+    close(Design.fit("rw(t)", data).terms[0].gaps, np.array([0, 30, 31, 31]) / 92)
+    close(Design.fit("rw(I(t))", data).terms[0].gaps, np.array([0, 1, 89, 1]) / 91)
 
 
 def test_missing_values():

@@ -32,6 +32,16 @@ def names(formula):
         ("(1 + x + z | C(g))", ["(1|g)", "(x|g)", "(z|g)"]),
         ("(1|a/b/c)", ["(1|a)", "(1|a:b)", "(1|a:b:c)"]),
         ("x + (1|a:b)", ["x", "(1|a:b)"]),
+        ("~ 1", []),
+        ("1 + a", ["a"]),
+        ("factor(a) + as.factor(a) + as.character(`b c`)", ["C(a)", "C(b c)"]),
+        ("s(x, df=5) + s(x, 5) + bs(x, df = 5) + ns(z, 3)", ["s(x, 5)", "s(z, 3)"]),
+        ("x + I(x^2) + I(x**2) + a:I((x-0.5)^3)", ["x", "I(x^2)", "a:I((x - 0.5)^3)"]),
+        ("poly(x, 2) + poly(z, degree=3, raw=FALSE)", ["poly(x, 2)", "poly(z, 3)"]),
+        ("poly(x, 3, raw = TRUE)", ["x", "I(x^2)", "I(x^3)"]),
+        ("log(x+1) + s(log10(x)) + I(x >= 65)", ["log(x + 1)", "s(log10(x))", "I(x >= 65)"]),
+        ("scale(x) + as.Date(day) + s(as.numeric(z))", ["x", "as.Date(day)", "s(as.numeric(z))"]),
+        ("(a + b + c)^2 - c:b", ["a", "b", "c", "a:b", "a:c"]),
         (["a + b", "c"], ["a + b", "c"]),
     ],
 )
@@ -47,17 +57,27 @@ def test_kinds():
 @pytest.mark.parametrize(
     "formula",
     [
-        *["", "~", "y ~ a", "a - 1", "1 + a", "a b", "a +", "+a", "(a", "a)", "()", "a, b", "`a"],
+        *["", "~", "y ~ a", "a - 1", "0 + a", "a b", "a +", "+a", "(a", "a)", "()", "a, b", "`a"],
         *[
             "a**2",
             "a/b",
             "a^2",
-            "exp(a)",
+            "eval(a)",
             "log(a, 2)",
             "s(a + b)",
             "s(x, 1)",
             "s(x, 2.5)",
-            "s(x, df=4)",
+            "s(x, knots=4)",
+            "I(a * b)",
+            "I(x + x)",
+            "I(2)",
+            "I(x / 0^-1)",
+            "poly(x)",
+            "poly(x, 11)",
+            "factor(log(x))",
+            "log(x.__class__())",
+            "1:a",
+            "(a + b):2",
         ],
         *["embed(a)", "embed(a, 0)", "C(a, 2)", "C(:a)", "C(a)(b)", "a:rw(t)", "a*embed(b, 2)"],
         *["a + 1|g", "(0 + x|g)", "(1|s(x))", "(1|a|b)", "(x||g)", "(rw(t)|g)", "a:(1|g)", "(1|1)"],
@@ -97,16 +117,21 @@ def test_the_longest_chain_fits_on_the_stack():
 
 
 @seeded
-@given(st.lists(st.sampled_from([*"ab12+*:/|(),`~ ", "s(", "C(", "rw(", "(1|", "a)"]), max_size=9))
+@given(
+    st.lists(
+        st.sampled_from([*"ab12+*:/|(),`~ ", "s(", "C(", "rw(", "(1|", "a)", "I(", *"-^=>"]),
+        max_size=9,
+    )
+)
 def test_any_text_parses_or_is_refused(pieces):
     with suppress(InputError):
-        assert parse("".join(pieces))
+        assert parse("".join(pieces)) or "1" in pieces or "-" in pieces
 
 
 @seeded
 @given(
     st.recursive(
-        st.sampled_from(["a", "b", "C(c)", "s(x, 4)"]),
+        st.sampled_from(["a", "b", "C(c)", "s(x, 4)", "I(x^2)", "log(x + 1)", "poly(x, 2)"]),
         lambda inner: st.builds("({}{}{})".format, inner, st.sampled_from("+*:"), inner),
         max_leaves=6,
     )
