@@ -27,14 +27,15 @@ def add_file(parser: ArgumentParser, text_default: str = "text", optional: bool 
     add = parser.add_argument_group("reading the file").add_argument
     add("--text", metavar="COL", help=f"the column of texts (default: {text_default})")
     add("--id", metavar="COL", help="the column of ids (with none, rows are numbered from 0)")
-    add("--sep", metavar="CHAR", type=_separator, help="the separator, such as ';' or tab")
+    add("--sep", metavar="CHAR", help="the separator, such as ';' or tab")
     add("--encoding", metavar="NAME", help="such as cp1252 (default: UTF-8, or UTF-16 by its mark)")
     add("--sheet", metavar="NAME", help="a workbook's sheet, by name or by position from 0")
     add(
         "--header", metavar="LINE", type=int, help="the header's line, or 0 for one document a line"
     )
     add("--decimal", metavar="MARK", help="',' if numbers have decimal commas, '.' if none does")
-    add("--missing", metavar="TEXT", action="append", help="a cell that means missing (repeatable)")
+    meaning = "a code for a missing value: -99 in any column, or age=960 in one (repeatable)"
+    add("--missing", metavar="CODE", type=_missing, action="append", help=meaning)
 
 
 def read(args: Namespace) -> ps.Corpus:
@@ -212,5 +213,6 @@ def _read_with_id(read: Any, given: dict[str, Any], fitted_id: str | None) -> ps
     return read(**given)
 
 
-def _separator(text: str) -> str:
-    return "\t" if text in ("tab", r"\t") else text
+def _missing(text: str) -> str | dict[str, list[str]]:
+    column, _, code = text.partition("=")
+    return {column: [code]} if column and code else text

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, values
-from pyro_scholar.core.files import check_writable, claimed
+from pyro_scholar.core.files import check_writable, claimed, superseding
 from pyro_scholar.errors import InputError, VerdictWarning
 
 if TYPE_CHECKING:
@@ -58,15 +58,47 @@ def claim(args: Namespace) -> AbstractContextManager[None]:
 
 def keep_out_of_shards(args: Namespace, text: str) -> None:
     """Whether .txt files are tables depends on the text column, which a saved model may name."""
-    folder, output = getattr(args, "file", None), getattr(args, "output", None)
-    if folder and output and folder.is_dir() and output.resolve().is_relative_to(folder.resolve()):
+    if _is_inside_input(args):
         from pyro_scholar.data.corpus import has_shards
 
-        if has_shards(folder, text, args.encoding):
+        if args.output.suffix.lower() == ".docx" or has_shards(args.file, text, args.encoding):
+            keep_out_of_input(args)
+
+
+def keep_out_of_input(args: Namespace) -> None:
+    """For results of a kind that is read as documents."""
+    if _is_inside_input(args):
+        raise InputError(
+            f"The files in {str(args.file)!r} are read as input, so a result there would replace "
+            "or join the documents. Choose an -o outside it."
+        )
+
+
+def _is_inside_input(args: Namespace) -> bool:
+    folder, output = getattr(args, "file", None), getattr(args, "output", None)
+    return bool(
+        folder and output and output.resolve().is_relative_to(folder.resolve()) and folder.is_dir()
+    )
+
+
+def keep_inputs(paths: Iterable[Path], args: Namespace) -> None:
+    """Refuse to replace a file that any other argument names, even with --overwrite."""
+    arguments = [value for name, value in vars(args).items() if name != "output"]
+    listed = [
+        each for value in arguments for each in (value if isinstance(value, list) else [value])
+    ]
+    for path in paths:
+        if any(_names(argument, path) for argument in listed):
             raise InputError(
-                f"Every table in {str(folder)!r} is read as input, so a result there would replace "
-                "or join the documents. Choose an -o outside it."
+                f"The result would replace the input {str(path)!r}. Choose another -o."
             )
+
+
+def _names(argument: Any, path: Path) -> bool:
+    try:
+        return isinstance(argument, str | Path) and path.samefile(Path(argument).expanduser())
+    except (OSError, RuntimeError):  # Most name no file, and a formula may start with ~.
+        return False
 
 
 def check_files(paths: Iterable[Path], args: Namespace) -> None:
@@ -74,15 +106,11 @@ def check_files(paths: Iterable[Path], args: Namespace) -> None:
     paths = list(paths)
     for folder in dict.fromkeys(path.parent for path in paths):
         check_writable(folder)
+    keep_inputs(paths, args)
     earlier = [path for path in paths if path.exists()]
-    given = [*values.given(args, ["file", "names"]).values(), *getattr(args, "answers", ())]
     for path in earlier:
         if not path.is_file():
             raise InputError(f"{str(path)!r} is in the way, and is not a file. Choose another -o.")
-        if any(file.exists() and path.samefile(file) for file in given):
-            raise InputError(
-                f"The result would replace the input {str(path)!r}. Choose another -o."
-            )
     if earlier and not args.overwrite:
         raise InputError(
             f"{str(earlier[0])!r} is already there. Choose another -o, or add --overwrite."
@@ -105,18 +133,18 @@ def check_folder(args: Namespace) -> None:
 def fit_and_write(
     fit: ps.Scholar, corpus: ps.Corpus, args: Namespace, checkpoint: Path | None = None
 ) -> None:
-    """Train, save the model, and only then touch the tables."""
+    """Train and save the model. An earlier fit's files stay until that is done."""
     # The verdict is printed under the topics, where it will be seen.
     warnings.simplefilter("ignore", VerdictWarning)
     fit.set_params(verbose=not args.quiet and console.is_leader())
     fit.fit(corpus, checkpoint=checkpoint)
     if console.is_leader():
-        fit.save(args.output / "model")
+        # Or --resume would take an earlier fit's tables for this one's.
+        with superseding(args.output / name for name in _RESULTS):
+            fit.save(args.output / "model")
         if checkpoint:
             checkpoint.unlink(missing_ok=True)
         announce(f"Saved the model in {args.output / 'model'}.", args)
-        for name in _RESULTS:  # so that a fault from here on cannot leave the tables of two fits
-            (args.output / name).unlink(missing_ok=True)
     write_tables(fit, args)
 
 

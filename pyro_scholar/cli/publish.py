@@ -21,6 +21,10 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from pyro_scholar.report.paper import earlier_files
+
+    outputs.keep_out_of_input(args)
+    outputs.keep_inputs((args.output / name for name in earlier_files(args.output)), args)
     fit = inputs.load(args)
     corpus = inputs.read_for(fit, args.file, args)
     options = inputs.estimate_options(args, corpus, "ranking", "overwrite")

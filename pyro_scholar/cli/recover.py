@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
         check_whole(name, value, 1)  # now, and not once the first fit is done
     if args.level is not None:
         check_level(args.level)
-    from pyro_scholar.core.files import replacing
+    from pyro_scholar.core.files import replacing, superseding
 
     corpus = inputs.read(args)
     fit = settings.estimator(args, corpus).set_params(verbose=not args.quiet)
@@ -43,8 +43,8 @@ def run(args: Namespace) -> None:
     options = values.given(args, ["runs", "length", "level", "random_state"])
     result = fit.recover(n_documents=args.documents, **options)
     print(result)
-    picture.unlink(missing_ok=True)  # so that a fault cannot leave the results of two commands
-    ps.to_csv(result.table, table)
-    with replacing(picture) as file:
-        ps.plots.recovery(result).savefig(file, format="png", dpi=150)
+    with superseding(paths):  # so that a fault cannot leave the results of two commands
+        ps.to_csv(result.table, table)
+        with replacing(picture) as file:
+            ps.plots.recovery(result).savefig(file, format="png", dpi=150)
     outputs.announce(f"\nWrote {table.name} and {picture.name} in {args.output}.", args)

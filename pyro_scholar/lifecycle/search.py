@@ -124,6 +124,7 @@ class _Plan:
     units: np.ndarray  # for each training document, the number of what is drawn with it
     resample: float
     identity: dict[str, Any]
+    earlier_hashes: list[str]  # what format 2 would have recorded of the same data
 
     @classmethod
     def of(
@@ -189,12 +190,15 @@ class _Plan:
             np.unique(units[worded & ~held], return_inverse=True)[1],
             resample,
             json.loads(json.dumps(identity)),
+            [_hash(replace(counted, metadata=each)) for each in _as_typed(counted)],
         )
         return plan, counted[worded]
 
     def refuse_others(self, root: Path) -> None:
         for path in sorted(root.glob(f"*/{SCORES}")):
             theirs = migrate_identity(_read(path)["identity"], self.identity)
+            if theirs["data"] in self.earlier_hashes:
+                theirs["data"] = self.identity["data"]
             if differ := [key for key, ours in self.identity.items() if theirs.get(key) != ours]:
                 raise InputError(
                     f"{str(root)!r} holds another search, which differs in {listing(differ)}. "
@@ -275,6 +279,22 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{str(path)!r} cannot be read. Delete it to fit that run again."
         ) from None
+
+
+def _as_typed(corpus: Corpus) -> Iterator[pd.DataFrame]:
+    """A file's numbers as text, as format 2 had them: written by Excel or R, and by pandas."""
+    if corpus.read_options is None:
+        return
+    by_excel, by_pandas = corpus.metadata.copy(), corpus.metadata.copy()
+    for name, column in corpus.metadata.items():
+        if column.dtype.kind in "bif":
+            as_pandas = (
+                column.astype(float) if column.dtype.kind == "i" and column.hasnans else column
+            )
+            texts = pd.Series(list(map(str, as_pandas.tolist()))).mask(column.isna())
+            by_pandas[name] = texts
+            by_excel[name] = texts.str.removesuffix(".0").str.upper()
+    yield from (by_excel, by_pandas)
 
 
 def _hash(corpus: Corpus) -> str:

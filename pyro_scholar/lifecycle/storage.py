@@ -85,7 +85,8 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
     index = json.dumps(state | {"sha256": _checksum(state)}, indent=1)
     with claimed(folder, is_folder=True, wait=True):
         # The weights are named by their hash, so replacing the index is the one step that commits.
-        write_atomically(folder / _weights_name(digest), weights)
+        earlier = next(folder.glob(_weights_name("?" * 12)), None)
+        write_atomically(folder / _weights_name(digest), weights, like=earlier)
         write_atomically(folder / INDEX, index.encode())
         for stale in folder.glob(_weights_name("?" * 12)):
             if stale.name != _weights_name(digest) and _is_named_by_hash(stale):

@@ -52,7 +52,7 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         f"We fitted a SCHOLAR topic model (Card, Tan and Smith 2018) with {schema.n_topics} topics "
         f"to {schema.n_documents:,} documents, using {libraries[0]} ({', '.join(libraries[1:])}).",
         *_preprocessing(fit),
-        *([f"In the metadata, {_quoted(missing)} meant a missing value."] if missing else []),
+        *_missing_codes(missing or []),
         *(f"{role} {_formula(settings[key])}." for key, role in ROLES.items() if settings[key]),
         *(f"The label {name} had the family {text}." for name, text in _families(fit).items()),
     ]
@@ -200,6 +200,17 @@ def _formula(formula: Any) -> str:
 
 def _assignments(typed: Mapping[str, str]) -> str:
     return ", ".join(f"{name}={text}" for name, text in typed.items())
+
+
+def _missing_codes(missing: list[Any]) -> list[str]:
+    places = {"the metadata": [entry for entry in missing if isinstance(entry, str)]}
+    for entry in (entry for entry in missing if isinstance(entry, dict)):
+        for column, codes in entry.items():
+            places.setdefault(f"the column {column}", []).extend(codes)
+    given = {place: codes for place, codes in places.items() if codes}
+    return [
+        f"In {place}, {_quoted(codes)} meant a missing value." for place, codes in given.items()
+    ]
 
 
 def _quoted(words: list[str]) -> str:

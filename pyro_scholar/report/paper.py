@@ -57,7 +57,7 @@ def publish(
         overwrite: Whether to replace what an earlier call wrote there. No other file is touched.
     """
     check_writable(folder := Path(folder).expanduser())
-    earlier = _listed(folder / LIST)
+    earlier = earlier_files(folder)
     if earlier and not overwrite:
         option = Option("overwrite", python="overwrite=True")
         raise InputError(
@@ -91,7 +91,9 @@ def publish(
     return folder
 
 
-def _listed(path: Path) -> list[str]:
+def earlier_files(folder: Path) -> list[str]:
+    """The names of those that were published there, and that a new call may replace."""
+    path = folder / LIST
     if not path.exists():
         return []
     heading, *names = path.read_text("utf-8", "replace").splitlines() or [""]

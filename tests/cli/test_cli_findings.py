@@ -1,3 +1,6 @@
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +8,7 @@ from planted import plant
 
 import pyro_scholar as ps
 from pyro_scholar import cli
+from pyro_scholar.report.paper import HEADING
 
 FIT = "fit data.csv -k 3 --steps 8 --prevalence party --quiet"
 
@@ -135,3 +139,64 @@ def test_a_mistake_gets_a_message_and_leaves_nothing(line, message, tmp_path, ca
     assert run(line) == 2
     assert message in capsys.readouterr().err
     assert {path.name for path in tmp_path.iterdir()} == {"data.csv", "model"}
+
+
+def test_missing_codes_may_be_for_one_column(tmp_path):
+    answers().assign(age=[3, 30, 40] * 30).to_csv("data.csv", index=False)
+    assert run(f"{FIT} --missing age=3 --missing=-99 -o out") == 0
+    assert "In the column age, “3” meant a missing value" in Path("out/report.html").read_text(
+        "utf-8"
+    )
+    # The saved model applies them, and only to that column.
+    fit, frame = ps.load("out/model"), pd.read_csv("data.csv")
+    assert [fit.effects(name, frame, cluster=False).n_documents for name in ("age", "weight")] == [
+        60,
+        90,
+    ]
+    answers().drop(columns="age").to_csv("new.csv", index=False)
+    assert run("apply out/model new.csv -o scores.csv") == 0
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "effects model data.csv --formula ~party --coded paper/topics.csv -o paper/topics.csv",
+        "publish model data.csv --names paper/topics.csv -o paper",
+        "publish model paper -o paper/again",
+        "wording model paper --contrast party left right -o paper/a.docx",
+        "fit data.csv --stop-words paper/topics.csv -o paper",
+    ],
+)
+def test_overwrite_spares_a_commands_own_input(line, capsys):
+    Path("paper").mkdir()
+    kept = {
+        "topics.csv": "mine",
+        "a.txt": "one",
+        "b.txt": "two",
+        "files.txt": f"{HEADING}\ntopics.csv",
+    }
+    for name, content in kept.items():
+        Path("paper", name).write_text(content)
+    assert run(f"{line} --overwrite") == 2 and "would replace" in capsys.readouterr().err
+    assert {path.name: path.read_text() for path in Path("paper").iterdir()} == kept
+
+
+def test_overwrite_keeps_permissions_and_resume_finds_no_old_table(results, monkeypatch):
+    def modes():
+        return [path.stat().st_mode & 0o777 for path in Path("out").rglob("*.*")]
+
+    shutil.copytree(results, "out")
+    for path in Path("out").rglob("*.*"):
+        path.chmod(0o600)
+    before, old = modes(), Path("out/topics.csv").read_bytes()
+    assert run(f"{FIT} --seed 1 -o out --overwrite") == 0 and modes() == before
+    save = ps.Scholar.save
+
+    def stopped_after_saving(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(ps.Scholar, "save", stopped_after_saving)
+        assert run(f"{FIT} -o out --overwrite") == 130
+    assert run(f"{FIT} -o out --resume") == 0 and Path("out/topics.csv").read_bytes() == old

@@ -223,3 +223,12 @@ def test_the_command_gives_the_same_models_in_parallel_with_your_own_code(
     assert (tmp_path / "serial/search.png").read_bytes().startswith(b"\x89PNG")
     assert cli.main(f"{line} -o serial --reference parallel/k3-seed0".split()) == 0
     assert " of 2 at K=3" in capsys.readouterr().out
+
+
+def test_a_search_that_had_a_files_numbers_as_text_goes_on(tmp_path):
+    answers().assign(gaps=[1, None] * 40).to_csv(path := tmp_path / "a.csv", index=False)
+    searches = [
+        ps.search(quick(steps=2), data, seeds=1, folder=tmp_path / "runs")
+        for data in (pd.read_csv(path, dtype=str), ps.Corpus.read(path))
+    ]
+    assert searches[0].table.equals(searches[1].table)
