@@ -48,7 +48,7 @@ from pyro_scholar.lifecycle import definitions
 from pyro_scholar.lifecycle.build import build_for_prior
 from pyro_scholar.lifecycle.choice import as_recipe, is_open, with_changes
 from pyro_scholar.lifecycle.migrations import migrate_identity, released_vectorizer
-from pyro_scholar.lifecycle.settings import Settings, as_dict
+from pyro_scholar.lifecycle.settings import Settings, as_dict, check_n_topics
 from pyro_scholar.lifecycle.storage import restore_like, save, settings_to_json
 from pyro_scholar.lifecycle.training import train
 from pyro_scholar.parts.labels import as_mapping
@@ -70,6 +70,7 @@ def run_search(
 ) -> tuple[list[FitState], list[dict[str, Any]], Corpus, Corpus]:
     """Each run's state and scores, the whole corpus as counts, and its held-out part."""
     sizes = _whole_numbers("n_topics", estimator.n_topics if n_topics is None else n_topics, 2)
+    check_n_topics(max(sizes))
     if not isinstance(seeds, Iterable):
         seeds = range(check_whole("seeds", seeds, 1))
     wanted = list(product(sizes, _whole_numbers("seeds", seeds, 0)))
@@ -118,6 +119,7 @@ class _Plan:
 
     code: list[_CodeFile]
     settings: dict[str, Any]
+    answers: dict[str, Any]  # for each run's schema, which cannot tell a model from its vectors
     vectorizer: Vectorizer
     train: Corpus
     test: Corpus
@@ -138,9 +140,11 @@ class _Plan:
         released: dict[str, Any] | None,
     ) -> tuple[_Plan, Corpus]:
         """Split and count. Give the whole corpus as counts, too."""
+        answers = {}
         if isinstance(source := estimator.embeddings, str):  # runs see no texts
             embedder = Embedder(estimator.device, estimator.verbose)
-            column = Embeddings(**Embeddings.fit(source, corpus, embedder), embedder=embedder)
+            state = answers[f"whole embeddings {source}"] = Embeddings.fit(source, corpus, embedder)
+            column = Embeddings(**state, embedder=embedder)
             corpus = corpus.with_embeddings(column.encode(corpus), source)
         rows = np.arange(len(corpus))
         frame = corpus.metadata.set_axis(corpus.ids)
@@ -184,6 +188,7 @@ class _Plan:
         plan = cls(
             [_CodeFile(Path(m.__file__)) for m in modules if hasattr(m, "__scholar_source__")],
             settings,
+            answers,
             replace(vectorizer, tokenizer=None),
             counted[worded & ~held],
             counted[worded & held],
@@ -247,7 +252,7 @@ def _fit_resample(settings: Settings, plan: _Plan, generator: np.random.Generato
     refusal = None
     for _ in range(DRAWS):
         try:
-            state = train(settings, plan.draw(generator))
+            state = train(settings, plan.draw(generator), answers=plan.answers)
         except InputError as error:
             if plan.resample == 1:
                 raise

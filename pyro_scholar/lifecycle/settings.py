@@ -62,10 +62,14 @@ def as_dict(settings: Settings) -> dict[str, Any]:
     return {field.name: getattr(settings, field.name) for field in fields(Settings)}
 
 
+def check_n_topics(n_topics: Any) -> None:
+    check_whole("n_topics", n_topics, 2)
+    if n_topics > MAX_TOPICS:
+        raise must_be("n_topics", f"at most {MAX_TOPICS:,}, which is the limit", n_topics)
+
+
 def check_settings(settings: Settings) -> None:
-    check_whole("n_topics", settings.n_topics, 2)
-    if settings.n_topics > MAX_TOPICS:
-        raise must_be("n_topics", f"at most {MAX_TOPICS:,}, which is the limit", settings.n_topics)
+    check_n_topics(settings.n_topics)
     check_whole("refine_steps", settings.refine_steps, 0)
     seed = settings.random_state
     is_number = is_whole(seed, 0) and seed < 2**32

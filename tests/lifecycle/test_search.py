@@ -51,7 +51,13 @@ def result():
 def trained_on(monkeypatch):
     """The corpus of each fit that is made."""
     corpora, train = [], search.train
-    monkeypatch.setattr(search, "train", lambda own, c: (train(own, c), corpora.append(c))[0])
+
+    def record(settings, corpus, answers):
+        state = train(settings, corpus, answers=answers)
+        corpora.append(corpus)
+        return state
+
+    monkeypatch.setattr(search, "train", record)
     return corpora
 
 
@@ -232,3 +238,11 @@ def test_a_search_that_had_a_files_numbers_as_text_goes_on(tmp_path):
         for data in (pd.read_csv(path, dtype=str), ps.Corpus.read(path))
     ]
     assert searches[0].table.equals(searches[1].table)
+
+
+def test_a_search_refuses_too_many_topics_before_its_first_run(tmp_path):
+    with pytest.raises(ps.InputError, match="n_topics= must be at most 2,000"):
+        ps.search(
+            ps.Scholar(), ["army navy", "tax bank"] * 9, n_topics=[2, 1_000_000], folder=tmp_path
+        )
+    assert not list(tmp_path.iterdir())

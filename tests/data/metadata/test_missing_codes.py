@@ -149,6 +149,5 @@ def test_the_command_line_names_its_flag_and_the_remedy_works(tmp_path, capsys):
     command += ["-o", str(tmp_path / "out")]
     assert cli.main(command) != 0
     assert "--missing x=-99" in capsys.readouterr().err
-    corpus = ps.Corpus.read(tmp_path / "a.csv", missing={"x": ["-99"]})
-    fit = quick(2, steps=1, prevalence="x", missing_covariates="fill").fit(corpus)
-    assert fit.schema_.describe_columns()[0]["range"] == [1, 7]
+    assert cli.main([*command, "--missing", "x=-99", "--missing-covariates", "drop"]) == 0
+    assert ps.load(tmp_path / "out/model").schema_.describe_columns()[0]["range"] == [1, 7]

@@ -140,3 +140,12 @@ def test_a_library_that_is_old_or_absent_and_a_broken_model_are_named(folder, mo
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(ps.InputError, match=r"pyro-scholar\[embeddings\]"):
         load_vectors(folder, ["army"])
+
+
+def test_a_run_of_a_search_embeds_new_texts_with_the_model(folder):
+    make(folder)
+    search = ps.search(quick(2, steps=2, embeddings=str(folder)), TEXTS, seeds=1)
+    assert search.fits[0].transform(["army war"]).notna().all(axis=None)
+    make(folder, seed=1)
+    with pytest.raises(ps.InputError, match="is not the one that this fit was made with"):
+        search.fits[0].transform(["army war"])
