@@ -31,7 +31,6 @@ TOPICS: dict[str, dict[str, Any]] = {
     "SAGE, not sparse": {"model": "sage", "sparsity": {}},
     "LDA, by SVI": {"model": "lda"},
     "Topics among word vectors": {"model": "embeddings"},
-    "A density of word vectors": {"model": "embeddings", "model_options": {"normalise": False}},
     "NVDM": {"model": "nvdm"},
     "ProdLDA": {"model": "prodlda"},
     "SCHOLAR, no background": {"background": False},

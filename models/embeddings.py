@@ -10,8 +10,8 @@ With the vectors E (V x D) whitened to mean 0 and covariance I over the corpus's
 
 A topic favours every word near its point, even one that the corpus hardly uses, and it has only D
 numbers to say which. The last line is a Normal(theta M, I) for the token's vector, normalised over
-the vocabulary. `normalise=False` fits that Normal itself, which the paper leaves to future work.
-Word vectors are far from Normal, so it predicts words badly, and its ELBO is no measure of words.
+the vocabulary. `parts.BagOfVectors` is that Normal itself, which the paper leaves to future work.
+Word vectors are far from Normal, so it predicts words badly.
 """
 
 from typing import Any
@@ -25,9 +25,8 @@ from pyro_scholar import parts
 
 
 class Embeddings(PyroModule):
-    def __init__(self, schema: parts.Schema, labels: Any = None, normalise: bool = True) -> None:
+    def __init__(self, schema: parts.Schema, labels: Any = None) -> None:
         super().__init__()
-        self.normalise = normalise
         self.background = nn.Buffer(schema.background)
         self.frequencies = nn.Buffer(schema.frequencies)
         self.vectors = nn.Buffer(parts.whitened_vectors(schema), persistent=False)
@@ -45,10 +44,6 @@ class Embeddings(PyroModule):
             r = pyro.sample("r", dist.Normal(0.0, self.prior_scale).to_event(1))
             theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
             words = parts.BagOfWords(self.background + theta @ topics, batch.lengths)
-            if not self.normalise:
-                words = parts.BagOfVectors(
-                    theta @ points, self.vectors, self.background, batch.lengths
-                )
             pyro.sample("words", words, obs=batch.words)
             self.labels(theta, batch)
 

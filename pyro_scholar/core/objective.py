@@ -94,15 +94,21 @@ def plain_share(recipe: Recipe, progress: float) -> float:
 
 
 def parameter_kinds(modules: nn.Module) -> dict[nn.Parameter, str]:
-    """Each parameter's kind: "story", or a network's "matrix", which decays, or its "bias".
+    """Each trained parameter's kind: "story", or a network's "matrix", which decays, or its "bias".
 
     A PyroModule's own parameters are quantities in the story. A plain torch module is a network.
+    A frozen parameter is not trained, so it has no kind.
     """
-    return {
-        weight: "story" if isinstance(m, PyroModule) else "matrix" if weight.dim() > 1 else "bias"
-        for m in modules.modules()
-        for weight in m.parameters(recurse=False)
-    }
+    kinds = {}
+    for module in modules.modules():
+        for weight in module.parameters(recurse=False):
+            if not weight.requires_grad:
+                continue
+            if isinstance(module, PyroModule):
+                kinds[weight] = "story"
+            else:
+                kinds[weight] = "matrix" if weight.dim() > 1 else "bias"
+    return kinds
 
 
 def list_terms(model: Sites, modules: nn.Module, recipe: Recipe, n_documents: int) -> pd.DataFrame:
@@ -118,7 +124,7 @@ def list_terms(model: Sites, modules: nn.Module, recipe: Recipe, n_documents: in
             rows.append((name, kind, weight, ", ".join(settings)))
     if recipe.weight_decay:
         kinds, rate = parameter_kinds(modules), decay_rate(recipe, n_documents)
-        matrices = [name for name, p in modules.named_parameters() if kinds[p] == "matrix"]
+        matrices = [name for name, p in modules.named_parameters() if kinds.get(p) == "matrix"]
         rows += [(name, "decay", rate, "weight_decay") for name in matrices]
     if any(getattr(module, "is_annealed", False) for module in modules.modules()):
         rows.append(("words", "annealing", recipe.anneal_logits, "anneal_logits"))

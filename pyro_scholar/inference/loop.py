@@ -72,7 +72,6 @@ def optimise(
     with (
         pair.isolated(device=device),
         torch.enable_grad(),
-        optimiser.taking_rows(),
         checkpoint.holding_signals() if checkpoint else nullcontext(),
         _progress_bar(len(history), watch.end, verbose and team.rank == 0) as bar,
     ):

@@ -4,63 +4,114 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
 from typing import Any
 
 import pyro.infer
 import torch
 from pyro.optim import PyroOptim
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from pyro_scholar.core.objective import decay_rate
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.core.rows import taking_rows
 from pyro_scholar.core.sites import is_deterministic, is_per_document
 from pyro_scholar.data.batch import Batch
-from pyro_scholar.inference.adam import AdamW
 
 
 class Optimiser(PyroOptim):
     """One optimiser for all parameters, where Pyro's own makes one for each.
 
-    Quantities in the story have far to move. The weights of networks take the smaller rate.
+    Quantities in the story have far to move. The weights of networks take the smaller rate, and
+    their matrices decay apart from the gradient, as in AdamW, whichever optimiser makes the step.
     `exchange` is called before each update, if other processes have the rest of each batch.
     """
 
     exchange: Callable[[], None] | None = None
 
     def __init__(self, kinds: Mapping[nn.Parameter, str], recipe: Recipe, n_documents: int) -> None:
-        super().__init__(kind := getattr(torch.optim, recipe.optimizer), {})
-        self.parameters = list(kinds)
-        self.rates = recipe.learning_rate, *[recipe.network_learning_rate] * 2
+        torch_class = getattr(torch.optim, recipe.optimizer)
+        super().__init__(torch_class, {})
+        self.rates = recipe.learning_rate, recipe.network_learning_rate
         self.decay = decay_rate(recipe, n_documents)
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in kinds if kinds[p] == each], "weight_decay": 0.0}
-            for each in ("story", "matrix", "bias")
-        ]
-        if kind is torch.optim.AdamW:  # the others would add the decay to the gradient
-            groups[1]["weight_decay"], self.decay = self.decay, 0.0
-        has_betas = "betas" in inspect.signature(kind).parameters
-        kind = AdamW if kind is torch.optim.AdamW else kind
-        self.inner = kind(groups, **({"betas": recipe.betas} if has_betas else {}))
-
-    def taking_rows(self) -> AbstractContextManager[None]:
-        """Rows are not sent between processes, and on a GPU a loop over them would only wait."""
-        can = isinstance(self.inner, AdamW) and not self.exchange
-        return taking_rows(weights for weights in self.parameters if can and weights.is_cpu)
+        self.matrices = [weight for weight, kind in kinds.items() if kind == "matrix"]
+        story = [weight for weight, kind in kinds.items() if kind == "story"]
+        networks = [weight for weight, kind in kinds.items() if kind != "story"]
+        groups = [{"params": story}, {"params": networks}]
+        self.inner: Any
+        if recipe.optimizer in ("Adam", "AdamW"):
+            self.inner = FusedAdam(groups, recipe.betas)
+        elif "betas" in inspect.signature(torch_class).parameters:
+            self.inner = torch_class(groups, betas=recipe.betas)
+        else:
+            self.inner = torch_class(groups)
 
     def set_rates(self, factor: float) -> None:
         for group, rate in zip(self.inner.param_groups, self.rates, strict=True):
             group["lr"] = rate * factor
 
+    @torch.no_grad()
     def __call__(self, params: Any, *args: Any, **kwargs: Any) -> None:
         if self.exchange:
             self.exchange()
-        matrices = self.inner.param_groups[1]
-        for matrix in matrices["params"] if self.decay else ():
-            matrix.data *= 1 - matrices["lr"] * self.decay
+        if self.decay:
+            _, networks = self.inner.param_groups
+            for matrix in self.matrices:
+                if matrix.grad is not None:  # one that the step did not train stays as it is
+                    matrix.mul_(1 - networks["lr"] * self.decay)
         self.inner.step()
         self.inner.zero_grad()
+
+
+class FusedAdam:
+    """As much of `torch.optim.Adam` as training and checkpoints use, by torch's own update.
+
+    torch's class gives the same numbers, but imports torch's compiler, which takes longer than a
+    small fit.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], betas: tuple[float, float]) -> None:
+        self.param_groups = groups
+        self.betas = betas
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        for group in groups:
+            for weight in group["params"]:
+                self.state[weight] = {
+                    "first": torch.zeros_like(weight),
+                    "second": torch.zeros_like(weight),
+                    "step": torch.zeros((), dtype=torch.float32, device=weight.device),
+                }
+
+    def step(self) -> None:
+        for group in self.param_groups:
+            weights = [weight for weight in group["params"] if weight.grad is not None]
+            adam(
+                params=weights,
+                grads=[weight.grad for weight in weights],
+                exp_avgs=[self.state[weight]["first"] for weight in weights],
+                exp_avg_sqs=[self.state[weight]["second"] for weight in weights],
+                max_exp_avg_sqs=[],
+                state_steps=[self.state[weight]["step"] for weight in weights],
+                lr=group["lr"],
+                beta1=self.betas[0],
+                beta2=self.betas[1],
+                eps=1e-8,
+                weight_decay=0.0,
+                amsgrad=False,
+                maximize=False,
+                fused=True,
+            )
+
+    def zero_grad(self) -> None:
+        for weight in self.state:
+            weight.grad = None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": dict(enumerate(self.state.values()))}
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        for place, moments in enumerate(self.state.values()):
+            for name, moment in moments.items():
+                moment.copy_(saved["state"][place][name])
 
 
 def make_elbo(recipe: Recipe, n_tokens: float) -> Any:

@@ -62,11 +62,12 @@ class Exchange:
 
     def __init__(self, team: Team, modules: torch.nn.Module, weight: float) -> None:
         self.team, self.weight = team, weight
-        self.parameters = list(modules.parameters())
+        self.parameters = [each for each in modules.parameters() if each.requires_grad]
         self.versions = {buffer: buffer._version for buffer in modules.buffers()}
 
     @torch.no_grad()
     def __call__(self) -> None:
+        has_gradient = [each.grad is not None for each in self.parameters]
         for parameter in self.parameters:
             if parameter.grad is None:
                 parameter.grad = torch.zeros_like(parameter)
@@ -74,11 +75,16 @@ class Exchange:
         updated = [each for each, version in self.versions.items() if each._version != version]
         parts = [each * self.weight for each in gradients]
         parts += [each * (self.team.rank == 0) for each in updated]
+        trainers = parts[0].new_tensor(has_gradient)  # how many processes trained each parameter
+        parts.append(trainers)
         joined = torch.cat([part.flatten() for part in parts])
         self._add_up(joined)
         sizes = [part.numel() for part in parts]
-        for each, total in zip(gradients + updated, joined.split(sizes), strict=True):
+        for each, total in zip([*gradients, *updated, trainers], joined.split(sizes), strict=True):
             each.copy_(total.view_as(each))
+        for parameter, count in zip(self.parameters, trainers.tolist(), strict=True):
+            if not count:
+                parameter.grad = None
         self.versions |= {each: each._version for each in updated}
 
     def _add_up(self, values: Tensor) -> None:

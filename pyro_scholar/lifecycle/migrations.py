@@ -25,8 +25,9 @@ _RENAMED_IN_2 = {
 
 def migrate_index(state: dict[str, Any], has_profiles: bool) -> dict[str, Any]:
     settings = state["settings"]
-    if state["format"] < 2 and state["model"].get("name") == "embeddings":
-        settings["model_options"] = {"normalise": False} | (settings["model_options"] or {})
+    if state["model"].get("name") == "embeddings" and settings["model_options"]:
+        # It chose the loss of training. The weights mean the same either way.
+        settings["model_options"].pop("normalise", None)
     if state["format"] < 3:
         migrate_coding(state)
         settings |= {"cluster": None, "weights": None}

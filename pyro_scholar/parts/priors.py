@@ -12,10 +12,8 @@ import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 
-from pyro_scholar.core.rows import row_gradients
 from pyro_scholar.errors import must_be
 from pyro_scholar.parts.schema import Schema
-from pyro_scholar.parts.visits import half_squares
 
 ROLES = ("topics", "content", "interactions")
 PRIORS = (None, "laplace", "horseshoe")
@@ -64,26 +62,18 @@ class Deviations(PyroModule):
         self.scale: Tensor = nn.Buffer(scales, persistent=False)
 
     def forward(self) -> Tensor:
-        return sample_deviations(self)
-
-
-def sample_deviations(part: Deviations, counted: dict[int, float] | None = None) -> Tensor:
-    """`counted` has the rows that a training step visits, and how many times each counts."""
-    scale, dims = part.scale, len(part.shape)
-    if part.sparsity == "horseshoe":
-        local = dist.HalfCauchy(torch.ones_like(scale)).expand(part.shape).to_event(dims)
-        scale = scale * pyro.sample(f"{part.site}.local_scale", local)
-    family = dist.Laplace if part.sparsity == "laplace" else dist.Normal
-    weights = family(0.0, scale).expand(part.shape)
-    prior = weights.to_event(dims) if part.sparsity else _FixedNormal(weights, dims)
-    prior.counted = counted
-    return pyro.sample(part.site, prior, infer=dict(part.infer))
+        scale, dims = self.scale, len(self.shape)
+        if self.sparsity == "horseshoe":
+            local = dist.HalfCauchy(torch.ones_like(scale)).expand(self.shape).to_event(dims)
+            scale = scale * pyro.sample(f"{self.site}.local_scale", local)
+        family = dist.Laplace if self.sparsity == "laplace" else dist.Normal
+        weights = family(0.0, scale).expand(self.shape)
+        prior = weights.to_event(dims) if self.sparsity else _FixedNormal(weights, dims)
+        return pyro.sample(self.site, prior, infer=dict(self.infer))
 
 
 class _FixedNormal(dist.Independent):
     """Normal(0, a constant scale for each word), whose density takes 3 passes and not 13."""
-
-    counted: dict[int, float] | None = None
 
     def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> Any:
         return self.base_dist.to_event(self.event_dim).expand(batch_shape)
@@ -93,8 +83,6 @@ class _FixedNormal(dist.Independent):
             return super().log_prob(value)
         scale = self.base_dist.scale[(0,) * (self.event_dim - 1)]
         constant = (scale * math.sqrt(2 * math.pi)).log().sum() * (value.numel() / len(scale))
-        if self.counted is not None and (left := row_gradients(value)) is not None:
-            return half_squares(left, value, -(scale**-2), self.counted) - constant
         return _HalfSquare.apply(value, -(scale**-2)) - constant
 
 

@@ -58,7 +58,7 @@ class Regression(nn.Module):
             return x, self.normal("shared", 0.0, self.scale, index=range(self.n_shared))
 
     def effect(self, part: Any, rows: Rows) -> Tensor:
-        columns, value, weights, variance, _ = part(rows)
+        columns, value, weights, variance = part(rows)
         effect = combine(columns, value, weights.reshape(len(weights), -1))
         if part.term.kind not in ("group", "walk"):
             return effect

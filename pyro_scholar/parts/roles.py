@@ -7,7 +7,6 @@ a formula, each has no sites and no effect.
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,6 @@ from scipy import sparse
 from torch import Tensor, nn
 
 from pyro_scholar.core.objective import PriorWeight
-from pyro_scholar.core.rows import row_gradients
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.factors import Category, Group
@@ -26,7 +24,6 @@ from pyro_scholar.data.text.blocks import keep_rows, weighted_counts
 from pyro_scholar.parts.priors import Sparsity, sparsity_of
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import ADVICE, Draw, TermWeights, combine
-from pyro_scholar.parts.visits import chances_of_visit, leave_products
 
 NEAR = 0.05  # of a walk's span
 # Priors on wording are narrower than the topics', by these factors. A topic's weight reaches a
@@ -92,7 +89,7 @@ class Prevalence(_Formula):
         with self.prior_weight(batch):
             draws = self.draw(batch)
         mean, variance = torch.zeros_like(self.scale), self.scale**2
-        for columns, value, weights, extra, _ in draws:
+        for columns, value, weights, extra in draws:
             mean, variance = mean + combine(columns, value, weights), variance + extra
         return mean, variance.sqrt()
 
@@ -128,9 +125,6 @@ class Interactions(_Formula):
         }
         scale = schema.recipe.deviation_scale / INTERACTIONS_NARROWER
         super().__init__(schema, "interactions", formula, axes, scale, sparsity)
-        for each in self.terms:
-            if self.covariates and not sparsity_of(sparsity, "interactions"):
-                each.chances = chances_of_visit(schema, self.covariates, each.term)
 
     def forward(self, batch: Batch) -> Callable[[Tensor], Tensor | int]:
         draws = self.draw(batch)
@@ -142,11 +136,4 @@ def _interact(draw: Draw, theta: Tensor) -> Tensor:
     topics = torch.arange(theta.shape[-1], device=theta.device)
     columns = draw.columns[:, :, None] * len(topics) + topics
     value = draw.value[:, :, None] * theta[:, None, :]
-    if draw.levels is None or (left := row_gradients(draw.weights)) is None:
-        return combine(columns.flatten(1), value.flatten(1), draw.weights.flatten(0, 1))
-    wording = combine(columns.flatten(1), value.flatten(1), draw.weights.detach().flatten(0, 1))
-    if torch.is_grad_enabled():
-        wording.requires_grad_().register_hook(
-            partial(leave_products, left, draw.levels, theta.detach())
-        )
-    return wording
+    return combine(columns.flatten(1), value.flatten(1), draw.weights.flatten(0, 1))

@@ -16,9 +16,8 @@ from torch.nn.functional import embedding_bag
 from pyro_scholar.data.metadata.covariates import Rows
 from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import Message, Option
-from pyro_scholar.parts.priors import Deviations, RandomWalk, sample_deviations
+from pyro_scholar.parts.priors import Deviations, RandomWalk
 from pyro_scholar.parts.schema import Schema
-from pyro_scholar.parts.visits import visited
 
 ADVICE = Message(
     "Merge rare levels, name fewer terms in ",
@@ -41,7 +40,6 @@ class Draw(NamedTuple):
     value: Tensor
     weights: Tensor
     variance: Tensor | float = 0.0
-    levels: dict[int, tuple[Tensor, Tensor]] | None = None  # if the step visits only these
 
 
 class TermWeights(PyroModule):
@@ -66,7 +64,6 @@ class TermWeights(PyroModule):
         schema.reserve(site, math.prod(self.shape), ADVICE)
         self.scale: Tensor = nn.Buffer(torch.tensor(scale), persistent=False)
         self.deviations = None
-        self.chances: list[float] | None = None  # that a step visits each level
         if "word" in axes and term.kind in ("fixed", "embed"):
             before = {name: axis for name, axis in self.axes.items() if name != "word"}
             self.deviations = Deviations(schema, site, before, scale, sparsity, start)
@@ -84,12 +81,7 @@ class TermWeights(PyroModule):
         """weights ~ Normal(0, scale), or for words the prior of `Deviations`"""
         if self.deviations is None:
             return Draw(rows.columns, rows.value, self.normal(0.0, self.scale))
-        if self.chances is None or not self.training:
-            return Draw(rows.columns, rows.value, self.deviations())
-        levels = visited(rows.columns, rows.value)
-        counted = {level: 1 / self.chances[level] for level in levels}
-        weights = sample_deviations(self.deviations, counted)
-        return Draw(rows.columns, rows.value, weights, levels=levels)
+        return Draw(rows.columns, rows.value, self.deviations())
 
     def embed(self, rows: Rows) -> Draw:
         """Each level has a vector ~ Normal(0, 1), and its dimensions have fixed weights."""

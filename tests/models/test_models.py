@@ -90,20 +90,20 @@ def test_the_words_follow_the_equations(name, log_probs):
 def test_generated_vectors_have_a_normal_density():
     given = VECTORS * [1, 2, 3, 4, 5] + 7
     given[3] = 0  # a word without a vector
-    model, batch = build("embeddings", given, normalise=False)
+    model, batch = build("embeddings", given)
     result, white = trace(model, batch), model.vectors.double().numpy()
     known, drawn = np.arange(60) != 3, values(result)
     tokens = np.cov(white[known].T, fweights=TRUTH.counts.sum(0)[known] + 1, ddof=0)
     np.testing.assert_allclose(tokens, np.eye(5), atol=1e-4)
     means = drawn["theta"] @ drawn["points"]
     density = stats.norm.logpdf(white, means[:, None]).sum(-1)
-    words = result.nodes["words"]
-    np.testing.assert_allclose(words["log_prob"], (TRUTH.counts * density)[:, known].sum(1), 1e-4)
+    words = parts.BagOfVectors(torch.tensor(means).float(), model.vectors, model.background, None)
+    expected = (TRUTH.counts * density)[:, known].sum(1)
+    np.testing.assert_allclose(words.log_prob(batch.words), expected, 1e-4)
     ratio = density - stats.norm.logpdf(white).sum(-1)
     expected = softmax(np.log(TRUTH.counts.sum(0) + 1) + ratio, 1)
-    np.testing.assert_allclose(words["fn"].probs, expected, atol=1e-4)
-    model.normalise = True
-    normalised = trace(poutine.replay(model, result), batch).nodes["words"]["log_prob"]
+    np.testing.assert_allclose(words.probs, expected, atol=1e-4)
+    normalised = result.nodes["words"]["log_prob"]
     np.testing.assert_allclose(normalised, (TRUTH.counts * np.log(expected)).sum(1), 1e-4)
 
 

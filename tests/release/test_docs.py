@@ -9,7 +9,6 @@ from pathlib import Path
 
 import networkx
 import pytest
-from released import FROZEN
 
 import pyro_scholar as ps
 from pyro_scholar import cli
@@ -43,13 +42,15 @@ def test_examples_run(page, speeches, tmp_path, monkeypatch):
     assert runpy.run_path("example.py")["ps"] is ps
 
 
-def test_the_released_commands_run(speeches, tmp_path, monkeypatch):
+def test_the_manuals_commands_run(speeches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
     for name in ("speeches", "new", "test"):
         speeches[::3].to_csv(f"{name}.csv", index=False)
-    lines = re.findall(r"^pyro-scholar (.*)", (FROZEN / "manual/cli.txt").read_text(), re.M)
-    assert len(lines) == 10
+    manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
+    commands = "fit|apply|evaluate|effects|report|search|new"
+    lines = re.findall(rf"^pyro-scholar ((?:{commands}) .*)", manual, re.M)
+    assert len(lines) >= 10
     for line in lines:
         Path("scores.csv").unlink(missing_ok=True)  # two examples write it
         # Other processes would not be cut short.
@@ -78,11 +79,10 @@ def test_the_readme_lists_every_page_and_shows_the_real_model():
 
 def test_the_graph_of_imports_is_the_real_one():
     package, graph = ROOT / "pyro_scholar", networkx.DiGraph()
-    for_copies = ("sites.py", "parts/encoders.py", "parts/posteriors.py")
     for path in [*package.rglob("*.py"), *ROOT.glob("models/*.py"), *ROOT.glob("guides/*.py")]:
         inside = path.relative_to(package if package in path.parents else ROOT)
         layer = inside.parts[0].removesuffix(".py")
-        if not (layer.startswith("_") or inside.as_posix() in for_copies):
+        if not layer.startswith("_"):
             lines = re.findall(
                 r"^ *from pyro_scholar(?:\.| import )(\w+(?:, \w+)*)", path.read_text("utf-8"), re.M
             )

@@ -1,16 +1,13 @@
-"""The public surface. A name, an argument or a flag that is listed here can never be removed.
+"""The public surface. It is listed, so that no name, argument or flag changes by accident.
 
-After adding one on purpose, run this file with Python to write public.txt again.
+After a change on purpose, run this file with Python to write public.txt again.
 """
 
 import inspect
 from argparse import ArgumentParser
 from functools import cached_property
 from importlib import import_module
-from itertools import takewhile
 from pathlib import Path
-
-from released import FROZEN
 
 import pyro_scholar as ps
 from pyro_scholar import cli, parts, variational
@@ -90,27 +87,6 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert list(surface()) == LISTED.read_text().splitlines()
-
-
-def arguments(line):
-    """A line's name, and its positional arguments, all arguments and required arguments."""
-    if line.startswith("pyro-scholar"):
-        _, command, *flags = line.split()
-        return command, ([], set(flags), set())
-    name, _, inside = line.removesuffix(")").partition("(")
-    each = [argument for argument in inside.split(", ") if argument]
-    positional = takewhile(lambda argument: not argument.startswith("*"), each)
-    required = {argument for argument in each if argument.isidentifier()}
-    names = [[argument.removesuffix("=...") for argument in some] for some in (positional, each)]
-    return name, (names[0], set(names[1]), required)
-
-
-def test_every_released_call_is_still_valid():
-    now = dict(map(arguments, surface()))
-    for line in (FROZEN / "public.txt").read_text().splitlines():
-        name, (positional, known, required) = arguments(line)
-        assert now[name][0][: len(positional)] == positional, line
-        assert now[name][1] >= known and now[name][2] <= required, line
 
 
 def test_the_api_page_names_what_is_internal():

@@ -18,6 +18,7 @@ from torch import nn
 
 import pyro_scholar as ps
 from pyro_scholar import parts
+from pyro_scholar.models.embeddings import Embeddings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (fit|loss)")
 
@@ -197,8 +198,19 @@ def test_the_likelihood_of_a_dirichlet_latent_matches_too(shares):
 
 def test_a_density_of_word_vectors_is_scored_as_a_probability_of_words():
     vectors = dict(zip(PLANTED.words, np.random.default_rng(0).normal(size=(60, 8)), strict=True))
-    fit = quick(steps=5, model="embeddings", word_vectors=vectors)
-    fit.set_params(model_options={"normalise": False}).fit(CORPUS)
+
+    class Density(Embeddings):
+        def forward(self, batch):
+            prior = dist.Normal(0.0, self.point_scale).to_event(2)
+            points = pyro.sample("points", prior, infer={"point": True})
+            pyro.deterministic("topics", points @ self.vectors.T)
+            with batch.plate:
+                r = pyro.sample("r", dist.Normal(0.0, self.prior_scale).to_event(1))
+                mean = pyro.deterministic("theta", r.softmax(-1), event_dim=1) @ points
+                words = parts.BagOfVectors(mean, self.vectors, self.background, batch.lengths)
+                pyro.sample("words", words, obs=batch.words)
+
+    fit = quick(steps=5, model=Density, word_vectors=vectors).fit(CORPUS)
     each_word = ps.Corpus.from_counts(np.eye(60), PLANTED.words)
     assert np.exp(fit.log_likelihood(each_word, draws=100)["log_likelihood"]).sum() == (
         pytest.approx(1, abs=0.05)
