@@ -22,7 +22,7 @@ from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels import explanations, predictions
 from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics import documents as topic_documents
-from pyro_scholar.analysis.topics import names, shares
+from pyro_scholar.analysis.topics import names, shares, sides
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.data.metadata.columns import find_column
@@ -125,7 +125,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     # Words
     components_ = property(topics.components)
     covariate_words = topics.covariate_words
-    interaction_words = topics.interaction_words
+    interaction_words = sides.interaction_words
     covariate_embeddings = topics.covariate_embeddings
     topics = topics.topics
     name_topics = names.name_topics

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.fitted import Fitted, all_names, default_names
+from pyro_scholar.analysis.effects.study import Caveat
+from pyro_scholar.analysis.fitted import Fitted, default_names
 from pyro_scholar.analysis.topics import words as topics
-from pyro_scholar.core.arguments import check_whole
+from pyro_scholar.analysis.topics.name_files import is_default_merged_name
+from pyro_scholar.analysis.topics.sides import PER
 from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.errors import InputError, listing
+
+MEAN = "mean"  # the one term of the formula ~ 1, which compares nothing
+SHORT_LABEL, MAP_LABEL = 12, 44  # characters: one that may be centred, and half a map's width
 
 
 def shorten(text: object, width: int) -> str:
@@ -27,20 +31,21 @@ def shorten(text: object, width: int) -> str:
 
 
 def given_names(fit: Fitted) -> list[str | None]:
-    """This list and the next two go by number, so merged topics come last."""
-    pairs = zip_longest(all_names(fit), default_names(fit.schema_.n_topics))
-    return [None if name == default else name for name, default in pairs]
-
-
-def top_words(fit: Fitted, n_words: int, ranking: str | None = None) -> list[list[str]]:
-    check_whole("n_words", n_words, 1)
-    scores = topics.merged_scores(fit, topics.choose_ranking(fit, ranking))
-    return np.array(fit.schema_.vocabulary, object)[topics.top_indices(scores, n_words)].tolist()
+    """By number, so merged topics come last. One with no name has its members', if all have one."""
+    pairs = zip(fit.topic_names_, default_names(fit.schema_.n_topics), strict=True)
+    names = [None if name == default else name for name, default in pairs]
+    for name, members in fit.state_.merged.items():
+        own = [given for topic in members if (given := names[topic])]
+        if not is_default_merged_name(name):
+            names.append(name)
+        else:
+            names.append(" + ".join(own) if len(own) == len(members) else None)
+    return names
 
 
 def captions(fit: Fitted, ranking: str | None = None, n_words: int = 3) -> list[str]:
     """Each topic's name, or else its first words."""
-    pairs = zip(given_names(fit), top_words(fit, n_words, ranking), strict=True)
+    pairs = zip(given_names(fit), topics.top_words(fit, n_words, ranking), strict=True)
     return [name or ", ".join(words) for name, words in pairs]
 
 
@@ -70,6 +75,12 @@ def choose_term(table: pd.DataFrame, term: str | None) -> str:
     return terms[0] if term is None else term
 
 
+def caveats(table: pd.DataFrame, term: str | None = None) -> list[Caveat]:
+    """Those of a term of a table of effects, or all of a curve's."""
+    by_term = table.attrs.get("caveats", {})
+    return [Caveat(*each) for name, own in by_term.items() if term in (None, name) for each in own]
+
+
 def directions(term: str) -> tuple[str, str]:
     """What a negative and a positive estimate of a comparison mean."""
     if " × " in term:
@@ -97,46 +108,35 @@ def level_name(column: str, level: Any) -> str:
     """A bare 0 or 1 tells a reader nothing, so a number is shown with its column."""
     text = f"{level:g}" if isinstance(level, float) else str(level)
     is_code = re.fullmatch(r"-?[\d.]+|true|false", text, re.IGNORECASE)
-    return f"{shorten(column, 14)} = {text}" if is_code else text
+    return f"{column} = {text}" if is_code else text
 
 
-class Sides(NamedTuple):
-    """Two levels of a term, and for each topic the words of each."""
+def with_rates(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of `wording` with `rate_a` and `rate_b`, less any word that they contradict.
 
-    term: str
-    levels: tuple[str, str]
-    words: list[tuple[list[str], list[str]]]
-
-
-def sides(fit: Fitted, term: str | None, a: Any, b: Any, n_words: int) -> Sides:
-    """Rank each topic's own words by the difference of two levels' interaction weights.
-
-    Over the whole vocabulary, the largest differences are of words that the topic hardly uses.
-    Without `a` and `b`, the first level and the last are taken. A number has a low and a high.
+    Within a topic the estimate weighs the documents, so it may disagree with the plain counts.
     """
-    check_whole("n_words", n_words, 1)
-    terms = topics.term_weights(fit, "interactions")
-    term = list(terms)[0 if term is None else choose("term", term, list(terms))]
-    axes, weights = terms[term]
-    levels = list(axes.get("level", ()))
-    if len(levels) == 1:  # a number, whose two sides are its ends
-        levels, weights = (
-            [f"low {levels[0]}", f"high {levels[0]}"],
-            np.concatenate([-weights, weights]),
-        )
-    if list(axes) != ["level", "topic"] or len(levels) < 2:
-        raise InputError(f"The term {term} has no two levels to compare. Use interaction_words.")
-    first = 0 if a is None else choose("level", a, levels)
-    second = len(levels) - 1 if b is None else choose("level", b, levels)
-    if first == second:
-        raise InputError(f"Name two different levels, from {listing(levels, 20)}.")
-    vocabulary = np.array(fit.schema_.vocabulary, object)
-    own, words = topics.own_words(fit), []
-    for rows, lean in zip(own, weights[first] - weights[second], strict=True):
-        order = rows[np.argsort(-lean[rows], kind="stable")]
-        ends = order[lean[order] > 0], order[lean[order] < 0][::-1]
-        words.append((list(vocabulary[ends[0][:n_words]]), list(vocabulary[ends[1][:n_words]])))
-    return Sides(term, (levels[first], levels[second]), words)
+    tokens_a, tokens_b = table.attrs["n_tokens"]
+    table = table.assign(
+        rate_a=PER * table["count_a"] / tokens_a, rate_b=PER * table["count_b"] / tokens_b
+    )
+    return table[np.sign(table["rate_a"] - table["rate_b"]) == np.sign(table["estimate"])]
+
+
+def rate(value: float) -> str:
+    """With two digits or more."""
+    return f"{value:,.0f}" if value >= 9.95 or value == 0 else f"{value:#.2g}"
+
+
+def size(n_documents: int, n_tokens: int) -> str:
+    documents = "document" if n_documents == 1 else "documents"
+    return f"{n_documents:,} {documents}, {n_tokens:,} tokens"
+
+
+def group_sizes(table: pd.DataFrame, levels: Sequence[str]) -> str:
+    """Two sentences on the groups of a table of `wording`."""
+    groups = zip(levels, table.attrs["n_documents"], table.attrs["n_tokens"], strict=True)
+    return " ".join(f"{level}: {size(documents, tokens)}." for level, documents, tokens in groups)
 
 
 class Map(NamedTuple):
@@ -148,10 +148,19 @@ class Map(NamedTuple):
     axes: tuple[str, str]
     values: np.ndarray | None
 
+    def anchor(self, level: int) -> str:
+        """Which part of its label stands at a point, so that a long one stays on the plane."""
+        if len(self.levels[level]) <= SHORT_LABEL:
+            return "middle"
+        x = self.points[:, 0]
+        return "start" if x[level] < (x.min() + x.max()) / 2 else "end"
+
     def to_label(self, width: float, height: float) -> list[int]:
         """Levels whose labels keep clear of each other, given one letter's share of the plane."""
         places = (self.points - self.points.min(axis=0)) / (np.ptp(self.points, axis=0) + 1e-12)
-        halves = np.array([min(len(level), 20) + 1.5 for level in self.levels]) * width / 2
+        halves = np.array([min(len(level), MAP_LABEL) + 1.5 for level in self.levels]) * width / 2
+        shifts = [{"start": 1, "middle": 0, "end": -1}[self.anchor(i)] for i in range(len(halves))]
+        places[:, 0] += shifts * halves
         if self.values is None:  # those far from the centre say most
             order = np.argsort(-np.square(places - places.mean(axis=0)).sum(axis=1))
         else:  # the ends, then round numbers

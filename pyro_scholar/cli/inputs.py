@@ -87,7 +87,12 @@ def estimate_options(args: Namespace, corpus: ps.Corpus, *more: str) -> dict[str
     check_columns(corpus, args.cluster, args.weights, args.probability)
     options = values.given(args, ["cluster", "weights", "scale", "coded", "probability", *more])
     if args.coded and not has_column(corpus.metadata, args.coded):
-        if not values.path(args.coded).is_file():
+        path = values.path(args.coded)
+        if path.is_dir():
+            raise InputError(f"--coded {args.coded!r} is a folder. Name its coded.csv.")
+        if not path.exists():
+            if path.suffix or len(path.parts) > 1:
+                raise InputError(f"The file {args.coded!r} does not exist, and is not a column.")
             check_columns(corpus, args.coded)
         table = read_sheet(args.coded, "code")
         options["coded"] = find_column(table, "code").set_axis(

@@ -150,7 +150,7 @@ def fit_and_write(
 
 def write_tables(fit: ps.Scholar, args: Namespace) -> None:
     """Those that the folder lacks. End by printing the topics."""
-    from pyro_scholar.analysis.topics.words import OWN_WORDS
+    from pyro_scholar.analysis.topics.sides import OWN_WORDS
 
     folder, corpus = args.output, fit.state_.part[0] if fit.state_.part else fit.corpus_
     assert corpus is not None

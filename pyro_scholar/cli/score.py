@@ -22,6 +22,8 @@ def configure(parser: ArgumentParser) -> None:
     add("tasks", metavar="TASKS", type=values.path, help="the folder that holds key.json")
     add("answers", metavar="ANSWERS", type=values.path, nargs="+", help="files, or folders of them")
     add("--level", metavar="P", type=float, help="the coverage of the intervals (default: 0.95)")
+    meaning = "topics' names: the report's file, or one with the columns topic and name"
+    add("--names", metavar="FILE", type=values.path, help=meaning)
     outputs.add_output(parser, "DIR", "the folder for the tables", optional=True)
 
 
@@ -36,7 +38,7 @@ def run(args: Namespace) -> None:
                 "replace or join them. Choose an -o outside it."
             )
     outputs.check_files(paths, args)
-    scores = ps.score_tasks(args.tasks, args.answers, **values.given(args, ["level"]))
+    scores = ps.score_tasks(args.tasks, args.answers, **values.given(args, ["level", "names"]))
     print(scores)
     for path, part in paths.items():
         ps.to_csv(getattr(scores, part), path)

@@ -12,6 +12,7 @@ import numpy as np
 from pyro_scholar.analysis.fitted import Fitted, count, text_alone, without_metadata
 from pyro_scholar.analysis.scoring import read_theta
 from pyro_scholar.analysis.state import Choice, FitState
+from pyro_scholar.analysis.topics.ceilings import with_ceilings
 from pyro_scholar.analysis.topics.languages import language_doubts
 from pyro_scholar.analysis.topics.profiles import find_profiles
 from pyro_scholar.analysis.topics.words import components
@@ -62,6 +63,7 @@ def train(
     verdict.doubts += _language_doubts(fit, state.corpus or corpus)
     sample = without_metadata(schema, data.spread(PROFILED))
     profiles = find_profiles(sample.matrix, read_theta(fit, sample))
+    profiles = with_ceilings(fit, profiles)
     state = replace(state, history=history, verdict=verdict, profiles=profiles, seen=seen)
     calibrate(state, settings, train)
     return replace(state, corpus=shown, counts=counts)

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -15,26 +16,20 @@ from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pyro_scholar.analysis.fitted import Fitted
-from pyro_scholar.analysis.views import captions, shorten
+from pyro_scholar.analysis.views import captions
 from pyro_scholar.errors import InputError
 from pyro_scholar.plots.fonts import add_fonts
+from pyro_scholar.plots.style import GREY, INK, PLAIN, RULE
+from pyro_scholar.plots.text import LINE, count_lines, wrap
 
-INK, GREY, RULE, WASH = "#1f2933", "#5f6b76", "#dfe3e7", "#f3f5f7"
-# Dark and light by turns, so that neighbours differ in greyscale and to the colour-blind.
-COLOURS = ["#14548c", "#e08a1e", "#222222", "#56b4e9", "#007a5a", "#cc79a7"]
-BLUE, ORANGE = COLOURS[:2]
-DASHES: list[Any] = [
-    "-",
-    (0, (4, 1.5)),
-    (0, (1, 1.2)),
-    (0, (5, 1.2, 1, 1.2)),
-    (0, (8, 2)),
-    (0, (2, 2)),
-]
-MARKERS = "osD^vP"
 MAX_PANELS = 12
-ROW = 0.25  # inches
-PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}  # so that $x$ stays text
+TITLE_WIDTH = 42  # letters in a line over an axis that has names beside it
+PANEL_TITLE_WIDTH = 27
+LABEL_WIDTH = 62
+KEY_WIDTH = 26
+FILLED = "Filled points have adjusted p < 0.05."
+# matplotlib's default is Type 3, which many journals refuse. 42 is TrueType.
+_EMBEDDED_FONTS: Any = {"pdf.fonttype": 42, "ps.fonttype": 42}
 
 
 class _Figure(Figure):
@@ -42,7 +37,7 @@ class _Figure(Figure):
 
     def savefig(self, *arguments: Any, **options: Any) -> None:
         add_fonts(self)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), matplotlib.rc_context(_EMBEDDED_FONTS):
             warnings.filterwarnings("ignore", "Glyph .* missing from")  # one for each character
             super().savefig(*arguments, **options)
 
@@ -72,14 +67,15 @@ def axis(ax: Axes | None, width: float, height: float, grid: str | None = "x") -
     return ax
 
 
-def panels(ax: Axes | None, count: int, extra: float = 0.0) -> list[Axes]:
+def panels(ax: Axes | None, count: int, extra: float = 0.0, title_lines: int = 1) -> list[Axes]:
     """A grid of small axes: a new figure's, or insets of the caller's axis."""
     columns = count if count <= 3 else 2 if count == 4 else 3 if count <= 9 else 4
     rows = math.ceil(count / columns)
     if count == 1:
         return [axis(ax, 6.5, 3.8, "y")]
     if ax is None:
-        figure = _new(2.7 * columns + 0.5, 1.9 * rows + 0.6 + extra)
+        height = 1.9 + LINE * (title_lines - 1)
+        figure = _new(2.7 * columns + 0.5, height * rows + 0.6 + extra)
         found = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     else:
         axis(ax, 0, 0).set_axis_off()
@@ -104,32 +100,30 @@ def figure_of(ax: Axes) -> Figure:
 def describe(
     ax: Axes, title: object = "", x: object = "", y: object = "", small: bool = False
 ) -> None:
-    size, width = (9, 32) if small else (11, 60)
-    ax.set_title(shorten(title, width), loc="left", size=size, weight="bold", color=INK, **PLAIN)
-    ax.set_xlabel(shorten(x, 90), size=9, color=GREY, **PLAIN)
-    ax.set_ylabel(shorten(y, 60), size=9, color=GREY, **PLAIN)
+    """Write an axis's title and labels. Each line of `x` is wrapped by itself."""
+    title = wrap(title, PANEL_TITLE_WIDTH if small else TITLE_WIDTH)
+    x = "\n".join(wrap(line, LABEL_WIDTH) for line in str(x).splitlines())
+    ax.set_title(title, loc="left", size=9 if small else 11, weight="bold", color=INK, **PLAIN)
+    ax.set_xlabel(x, size=9, color=GREY, **PLAIN)
+    ax.set_ylabel(wrap(y, 36), size=9, color=GREY, **PLAIN)
+    if not small:
+        make_room(ax, 1.2 * (count_lines([title]) - 1) + count_lines([x]) - 1)
 
 
-def name_rows(ax: Axes, names: Sequence[object], width: int = 60) -> np.ndarray:
-    """Label rows from the top down, and give their positions."""
-    rows = np.arange(len(names))
-    ax.set_yticks(rows, [shorten(name, width) for name in names], size=9, color=INK, **PLAIN)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    return rows
+def make_room(ax: Axes, lines: float) -> None:
+    """Make a figure of ours higher by some lines of text. A caller's figure keeps its size."""
+    figure = figure_of(ax)
+    if isinstance(figure, _Figure):
+        figure.set_figheight(figure.get_figheight() + LINE * lines)
 
 
-def stripe(ax: Axes, count: int) -> None:
-    for row in range(0, count, 2):
-        ax.axhspan(row - 0.5, row + 0.5, color=WASH, linewidth=0, zorder=0)
-
-
-def topic_ticks(fit: Fitted, ranking: str | None, n_words: int = 3, width: int = 38) -> list[str]:
-    texts = captions(fit, ranking, n_words)
-    return [shorten(text, width) + number_of(fit, k) for k, text in enumerate(texts)]
-
-
-def number_of(fit: Fitted, topic: int) -> str:
-    return f" ({topic}, unused)" if topic in fit.verdict_.dead_topics else f" ({topic})"
+def topic_ticks(fit: Fitted, ranking: str | None, n_words: int = 3) -> list[str]:
+    """Each topic's caption and number."""
+    ticks = []
+    for topic, caption in enumerate(captions(fit, ranking, n_words)):
+        unused = ", unused" if topic in fit.verdict_.dead_topics else ""
+        ticks.append(f"{caption} ({topic}{unused})")
+    return ticks
 
 
 def percent(scale: Any) -> None:
@@ -157,4 +151,4 @@ def legend(owner: Any, handles: Sequence[Any], labels: Sequence[object], **optio
     # matplotlib may drop an entry that starts with "_", so the texts are put in afterwards.
     box = owner.legend(handles, ["."] * len(labels), frameon=False, fontsize=8.5, **options)
     for text, label in zip(box.get_texts(), labels, strict=True):
-        text.update({"text": shorten(label, 36), "color": INK, **PLAIN})
+        text.update({"text": wrap(label, KEY_WIDTH), "color": INK, **PLAIN})

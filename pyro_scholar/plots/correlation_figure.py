@@ -13,7 +13,8 @@ from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.analysis.topics.documents import topic_correlations
 from pyro_scholar.analysis.topics.shares import choose_scale, scale_words
 from pyro_scholar.plots import canvas
-from pyro_scholar.plots.canvas import GREY, INK, ROW
+from pyro_scholar.plots.style import GREY, INK
+from pyro_scholar.plots.text import ROW, Rows
 
 
 def correlations(
@@ -31,11 +32,12 @@ def correlations(
     order = leaves_list(linkage(distances, "average", optimal_ordering=True))
     values = np.where(np.eye(size), np.nan, values[np.ix_(order, order)])
     numbers, ticks = np.array(list(shown_topics(fit)))[order], canvas.topic_ticks(fit, ranking)
-    ax = canvas.axis(ax, 4.4 + ROW * max(size, 12), 1.2 + ROW * max(size, 8), grid=None)
+    rows = Rows(ticks[k] for k in numbers)
+    ax = canvas.axis(ax, 4.4 + ROW * max(size, 16), 1.2 + max(rows.inches, 2), grid=None)
     edges, reach = np.arange(size + 1) - 0.5, max(np.nanmax(abs(values)), 0.1)
     style: dict[str, Any] = {"cmap": "RdBu", "vmin": -reach, "vmax": reach}
-    cells = ax.pcolormesh(edges, edges, values, edgecolors="white", lw=1, **style)
-    canvas.name_rows(ax, [ticks[k] for k in numbers])
+    cells = ax.pcolormesh(edges, rows.edges, values, edgecolors="white", lw=1, **style)
+    rows.label(ax)
     ax.set_xticks(range(size), numbers, color=INK)
     ax.spines["bottom"].set_visible(False)
     canvas.colour_bar(ax, cells).set_label("Correlation", size=9, color=GREY)

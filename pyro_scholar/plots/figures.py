@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from textwrap import fill
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pyro_scholar.analysis import views
@@ -17,12 +15,15 @@ from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.wording import wording as wording_table
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, read_texts, scale_words
-from pyro_scholar.analysis.topics.words import topic_numbers
+from pyro_scholar.analysis.topics.sides import PER
+from pyro_scholar.analysis.topics.words import top_words, topic_numbers
 from pyro_scholar.errors import InputError
 from pyro_scholar.plots import canvas
-from pyro_scholar.plots.canvas import BLUE, GREY, INK, MAX_PANELS, ORANGE, PLAIN, ROW
+from pyro_scholar.plots.canvas import FILLED, LABEL_WIDTH, MAX_PANELS
+from pyro_scholar.plots.style import BLUE, GREY, INK, ORANGE, PLAIN
+from pyro_scholar.plots.text import Rows, count_lines, wrap
 
-LABEL_WIDTH = 64  # characters that fit under an axis beside long names
+WORDS_WIDTH = 64  # letters that fit beside the longest bar
 
 
 def topics(
@@ -48,16 +49,18 @@ def topics(
 def draw_topics(
     fit: Fitted, shares: pd.Series, n_words: int, ranking: str | None, scale: str, ax: Axes | None
 ) -> Figure:
-    words = views.top_words(fit, n_words, ranking)
-    order, names = shares.sort_values(ascending=False, kind="stable").index, views.given_names(fit)
-    ticks = [f"{views.shorten(names[k], 30)} ({k})" if names[k] else f"Topic {k}" for k in order]
-    ax = canvas.axis(ax, 7.4 + 0.07 * max(map(len, ticks)), 1 + ROW * len(order), grid=None)
-    rows = canvas.name_rows(ax, ticks)
-    ax.barh(rows, shares[order], 0.68, color=BLUE)
-    for row, topic in zip(rows, order, strict=True):
-        text = views.shorten(", ".join(words[topic]), 72)
-        offset: Any = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
-        ax.annotate(text, (shares[topic], row), size=8.5, color=INK, **offset, **PLAIN)
+    shares = shares.sort_values(ascending=False, kind="stable")
+    names = views.given_names(fit)
+    ticks = [f"{names[k]} ({k})" if names[k] else f"Topic {k}" for k in shares.index]
+    words = top_words(fit, n_words, ranking)
+    lists = [wrap(", ".join(words[k]), WORDS_WIDTH) for k in shares.index]
+    rows = Rows(ticks, 30, [count_lines([text]) for text in lists])
+    ax = canvas.axis(ax, 6.4 + 0.07 * min(30, max(map(len, ticks))), 1 + rows.inches, grid=None)
+    rows.label(ax)
+    ax.barh(rows.centres, shares, 0.68, color=BLUE)
+    offset: Any = {"xytext": (5, 0), "textcoords": "offset points", "va": "center"}
+    for centre, share, text in zip(rows.centres, shares, lists, strict=True):
+        ax.annotate(text, (share, centre), size=8.5, color=INK, **offset, **PLAIN)
     # The words need more room than the bars, and the scale ends where the bars do.
     marks = MaxNLocator(3, steps=[1, 2, 5, 10]).tick_values(0, shares.max())
     canvas.percent(ax.xaxis)
@@ -96,20 +99,25 @@ def effects(
     names, ticks = list(table["topic"]), canvas.topic_ticks(fit, ranking)
     if not table.attrs.get("coded"):
         names = [ticks[k] for k in topic_numbers(fit, names, merged=True)]
-    ax = canvas.axis(ax, 7.5, 1.5 + ROW * len(table))
-    canvas.name_rows(ax, names)
+    rows = Rows(names)
+    ax = canvas.axis(ax, 7.5, 1.1 + rows.inches)
     found = table["p_adjusted"].to_numpy() < 0.05
-    scale, outcome = table.attrs.get("scale", "share"), table.attrs.get("outcome")
+    scale = table.attrs.get("scale", "share")
+    outcome = table.attrs.get("outcome")
     numbers = table[["estimate", "lower", "upper"]] * (1 if outcome else 100)
-    _forest(ax, numbers, found, np.where(found, BLUE, GREY))
-    coverage = f"{result.level * 100:g}% " if isinstance(result, Effects) else ""
-    what = f"the outcome, by {scale}" if outcome else f"{scale}, in points"
-    canvas.describe(ax, term)
-    below, above = (views.shorten(side, 44) for side in views.directions(term))
-    gap = "\n" if len(below + above) > LABEL_WIDTH - 10 else " " * 5
-    ways = "" if outcome else f"← {below}{gap}{above} →\n"
-    ax.set_xlabel(ways + fill(f"Difference in {what}, with {coverage}intervals", LABEL_WIDTH))
-    _key(ax, BLUE)
+    found |= term == views.MEAN  # a test against zero says nothing of a mean
+    _forest(ax, rows, numbers, found, np.where(found, BLUE, GREY))
+
+    coverage = f"{100 * table.attrs['level']:g}% " if "level" in table.attrs else ""
+    if term == views.MEAN:
+        label = f"Mean {scale}, in percent, with {coverage}intervals."
+    elif outcome:
+        label = f"Difference in the outcome, by {scale}, with {coverage}intervals. {FILLED}"
+    else:
+        label = f"{_arrows(*views.directions(term))}\n"
+        label += f"Difference in {scale}, in points, with {coverage}intervals. {FILLED}"
+    label += "".join(f" {caveat.flag}." for caveat in views.caveats(table, term))
+    canvas.describe(ax, term, label)
     return canvas.figure_of(ax)
 
 
@@ -126,30 +134,31 @@ def wording(
     """The words that separate two levels, with intervals. `options` are those of `fit.wording`."""
     table, within = wording_table(fit, column, a, b, **options), ""
     if (topic := options.get("topic")) is not None:
-        ticks = canvas.topic_ticks(fit, ranking, width=22)
+        ticks = canvas.topic_ticks(fit, ranking)
         within = f", in {ticks[topic_numbers(fit, topic, merged=True)[0]]}"
     return draw_wording(table, [views.level_name(column, level) for level in (a, b)], within, ax)
 
 
 def draw_wording(table: pd.DataFrame, levels: list[str], within: str, ax: Axes | None) -> Figure:
-    table = table.sort_values("estimate", ascending=False)
-    ax = canvas.axis(ax, 7, 1.6 + 0.2 * len(table))
-    counts = zip(table["word"], table["count_a"], table["count_b"], strict=True)
-    canvas.name_rows(ax, [f"{views.shorten(w, 24)} ({m:,} : {n:,})" for w, m, n in counts])
+    table = views.with_rates(table).sort_values("estimate", ascending=False)
+    rates = zip(table["word"], table["rate_a"], table["rate_b"], strict=True)
+    rows = Rows(f"{word} ({views.rate(a)} : {views.rate(b)})" for word, a, b in rates)
+    ax = canvas.axis(ax, 7.2, 1.1 + 0.85 * rows.inches)
     colours = np.where(table["estimate"] > 0, BLUE, ORANGE)
     doublings = table[["estimate", "lower", "upper"]] / np.log(2)
-    _forest(ax, doublings, table["p_adjusted"].to_numpy() < 0.05, colours)
+    _forest(ax, rows, doublings, table["p_adjusted"].to_numpy() < 0.05, colours)
     # A count of zero has an interval that runs far off, which would flatten all the others.
     reach = doublings["estimate"].abs().max() * 1.35 + 0.5
     ax.set_xlim(-reach, reach)
     ax.xaxis.set_major_locator(MaxNLocator(8, integer=True, symmetric=True))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{2 ** abs(x):,.4g}×"))
-    first, second = (views.shorten(level, 22) for level in levels)
-    canvas.describe(
-        ax, f"{first} : {second}{within}", y=f"Word (uses with {first} : with {second})"
-    )
-    ax.set_xlabel(f"← more in {second}     Ratio of rates     more in {first} →")
-    _key(ax, INK)
+    first, second = levels
+    lines = [
+        _arrows(f"more in {second}", f"more in {first}"),
+        f"Ratio of rates. {FILLED}",
+        f"In brackets, uses in {PER:,} tokens. {views.group_sizes(table, levels)}",
+    ]
+    canvas.describe(ax, f"{first} : {second}{within}", "\n".join(lines))
     return canvas.figure_of(ax)
 
 
@@ -172,25 +181,18 @@ def loss(fit: Fitted, *, ax: Axes | None = None) -> Figure:
     return figure
 
 
-def _forest(ax: Axes, table: pd.DataFrame, filled: np.ndarray, colours: Any) -> None:
-    rows = np.arange(len(table))
-    canvas.stripe(ax, len(rows))
+def _forest(ax: Axes, rows: Rows, table: pd.DataFrame, filled: np.ndarray, colours: Any) -> None:
+    rows.label(ax)
+    rows.stripe(ax)
     ax.axvline(0, color=GREY, linewidth=0.9)
-    ax.hlines(rows, table["lower"], table["upper"], colors=list(colours), linewidth=1.5)
-    canvas.mark_gaps(ax, table["estimate"], rows, table["lower"].isna(), rotation=0)
+    y, edges = rows.centres, list(colours)
+    ax.hlines(y, table["lower"], table["upper"], colors=edges, linewidth=1.5)
+    canvas.mark_gaps(ax, table["estimate"], y, table["lower"].isna(), rotation=0)
     faces = list(np.where(filled, colours, "white"))
-    ax.scatter(
-        table["estimate"], rows, 30, faces, edgecolors=list(colours), linewidths=1.2, zorder=3
-    )
+    ax.scatter(table["estimate"], y, 30, faces, edgecolors=edges, linewidths=1.2, zorder=3)
 
 
-def _key(ax: Axes, colour: str) -> None:
-    marks = [
-        Line2D([], [], marker="o", linestyle="", markersize=5.5, color=edge, markerfacecolor=face)
-        for edge, face in ((colour, colour), (GREY, "white"))
-    ]
-    # Rows are sorted, so this corner is the emptiest. The key has a row of its own there.
-    ax.set_ylim(ax.get_ylim()[0] + 1, None)
-    labels = "adjusted p < 0.05", "p ≥ 0.05"
-    options = {"handletextpad": 0, "columnspacing": 0.6, "borderaxespad": 0, "ncols": 2}
-    canvas.legend(ax, marks, labels, loc="lower right", **options)
+def _arrows(left: str, right: str) -> str:
+    """On one line if there is room."""
+    line = f"← {left} | {right} →"
+    return line if count_lines([wrap(line, LABEL_WIDTH)]) == 1 else f"← {left}\n{right} →"

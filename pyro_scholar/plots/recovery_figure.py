@@ -13,7 +13,7 @@ from matplotlib.lines import Line2D
 from pyro_scholar.analysis.checking.recovery import Recovery
 from pyro_scholar.errors import InputError
 from pyro_scholar.plots import canvas
-from pyro_scholar.plots.canvas import BLUE, GREY, ORANGE
+from pyro_scholar.plots.style import BLUE, GREY, INK, ORANGE
 
 SHOWN = 150  # numbers in a panel
 BEHIND = {"facecolor": "white", "edgecolor": "none", "pad": 1}
@@ -34,7 +34,7 @@ def recovery(result: Recovery, *, ax: Axes | None = None) -> Figure:
         measures = [f"size {row['size']:.2f}"] if np.isfinite(row["size"]) else []
         measures += [f"covers {row['coverage']:.0%}"] if np.isfinite(row["coverage"]) else []
         canvas.describe(panel, row["site"], "Truth", "Estimate", small=True)
-        place: Any = {"transform": panel.transAxes, "va": "top", "size": 8.5, "color": canvas.INK}
+        place: Any = {"transform": panel.transAxes, "va": "top", "size": 8.5, "color": INK}
         panel.text(0.03, 0.98, ", ".join(measures), bbox=BEHIND, **place)
     figure = canvas.figure_of(found[0])
     if ax is None:

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.errors import InputError
 from pyro_scholar.plots import canvas
-from pyro_scholar.plots.canvas import BLUE, GREY
+from pyro_scholar.plots.style import BLUE, GREY
+from pyro_scholar.plots.text import GLUE, Rows
 
 MEASURES = {
     "completion_perplexity": "Perplexity (lower is better)",
@@ -52,28 +52,30 @@ def search_effects(
     table = table[table["term"] == term]
     runs = np.unique(table["run"])
     medians = table["estimate"].where(table["found"]).groupby(table["topic"]).median()
-    ax = canvas.axis(ax, 7.8, 1.6 + len(medians) * np.clip(0.06 * len(runs), 0.25, 0.9))
-    names = []
-    for row, topic in enumerate(medians.sort_values(ascending=False).index):
-        own = table[table["topic"] == topic]
-        first, own = own.iloc[0], own[own["found"]]
-        named = first.get("name", f"topic_{topic}") != f"topic_{topic}"
-        caption = views.shorten(first["name" if named else "words"], 34)
-        names.append(f"{caption} ({topic}): {len(own)} of {len(runs)}")
-        y = row + 0.8 * ((np.searchsorted(runs, own["run"]) + 0.5) / len(runs) - 0.5)
+    order = medians.sort_values(ascending=False).index
+    by_topic = [table[table["topic"] == topic] for topic in order]
+    counts = [GLUE.join(["", str(own["found"].sum()), "of", str(len(runs))]) for own in by_topic]
+    names = [f"{_caption(own)}:{count}" for own, count in zip(by_topic, counts, strict=True)]
+    rows = Rows(names, 56, lines=np.clip(0.4 * len(runs) - 0.6, 1, 5))  # high enough for every run
+    ax = canvas.axis(ax, 8.6, 1.1 + rows.inches)
+    for centre, height, own in zip(rows.centres, np.diff(rows.edges), by_topic, strict=True):
+        own = own[own["found"]]
+        places = (np.searchsorted(runs, own["run"]) + 0.5) / len(runs) - 0.5
+        y = centre + 0.8 * height * places
         ax.hlines(y, 100 * own["lower"], 100 * own["upper"], colors=BLUE, linewidth=0.8)
         faces = [BLUE if p < 0.05 else "white" for p in own["p_adjusted"]]
         ax.scatter(100 * own["estimate"], y, 13, facecolors=faces, edgecolors=BLUE, zorder=3)
-    canvas.name_rows(ax, names)
-    canvas.stripe(ax, len(names))
+    rows.label(ax)
+    rows.stripe(ax)
     ax.axvline(0, color=GREY, linewidth=0.9)
     scale = table.attrs.get("scale", "share")
-    canvas.describe(ax, term, f"Difference in {scale}, in points, by run")
-    marks = [
-        Line2D([], [], marker="o", linestyle="", markersize=4, color=BLUE, markerfacecolor=face)
-        for face in (BLUE, "white")
-    ]
-    ax.set_ylim(len(names) + 0.3, None)
-    labels = "adjusted p < 0.05", "p ≥ 0.05"
-    canvas.legend(ax, marks, labels, loc="lower right", ncols=2, borderaxespad=0, handletextpad=0)
+    canvas.describe(ax, term, f"Difference in {scale}, in points, by run.\n{canvas.FILLED}")
     return canvas.figure_of(ax)
+
+
+def _caption(rows: pd.DataFrame) -> str:
+    """Of the topic that these rows are about."""
+    first = rows.iloc[0]
+    default = f"topic_{first['topic']}"
+    name = first.get("name", default)
+    return f"{first['words'] if name == default else name} ({first['topic']})"

@@ -17,7 +17,9 @@ from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.errors import InputError, Option, must_be
 from pyro_scholar.plots import canvas
-from pyro_scholar.plots.canvas import GREY, MAX_PANELS, PLAIN
+from pyro_scholar.plots.canvas import MAX_PANELS, PANEL_TITLE_WIDTH
+from pyro_scholar.plots.style import COLOURS, DASHES, GREY, MARKERS, PLAIN
+from pyro_scholar.plots.text import count_lines, wrap
 
 
 def trends(
@@ -46,20 +48,21 @@ def trends(
     curve, means = _tables(result, column, by, contrast)
     along, *split = curve.columns[-4 if by is None else -5 : -3]
     levels = list(curve[split[0]].unique()) if split else []
-    if len(levels) > len(canvas.COLOURS):
+    if len(levels) > len(COLOURS):
         raise InputError(
-            f"{by!r} has {len(levels)} levels, and a reader can tell {len(canvas.COLOURS)} curves "
+            f"{by!r} has {len(levels)} levels, and a reader can tell {len(COLOURS)} curves "
             "apart. Merge levels, or estimate the effects on the documents of a few."
         )
     titles = _titles(fit, curve, topics, ranking)
-    found = canvas.panels(ax, len(titles), 0.3 * bool(split or contrast))
+    title_lines = count_lines(wrap(title, PANEL_TITLE_WIDTH) for title in titles.values())
+    found = canvas.panels(ax, len(titles), title_lines=title_lines)
     several = len(found) > 1
 
     def by_level(table: pd.DataFrame, topic: Any) -> list[pd.DataFrame]:
         own = table[table["topic"] == topic]
         return [own[own[split[0]] == level] for level in levels] or [own]
 
-    for panel, (topic, (caption, number)) in zip(found, titles.items(), strict=True):
+    for panel, (topic, title) in zip(found, titles.items(), strict=True):
         parts, seen = by_level(curve, topic), [] if means is None else by_level(means, topic)
         lines = _curves(panel, parts, seen, along)
         if contrast:
@@ -67,24 +70,39 @@ def trends(
         else:  # a band from few clusters may reach 100%, which would flatten the curve itself
             peaks = (2 * pd.concat(parts)["estimate"].max(), 1.06 * pd.concat(seen)["mean"].max())
             panel.set_ylim(0, min(1.06 * panel.get_ylim()[1], max(*peaks, 1e-3), 1))
-        title = views.shorten(caption, (31 if several else 55) - len(number)) + number
-        canvas.describe(panel, title, small=several)
+        if several:
+            canvas.describe(panel, title, small=True)
+
     figure = canvas.figure_of(found[0])
     names = [views.level_name(str(by), level) for level in levels]
-    y, band = f"{curve.attrs['scale'].capitalize()}", f"Bands are {result.level * 100:g}%."
-    x = f"{views.shorten(column, 40)}. {band}" + " Dots are observed means." * (not contrast)
-    if contrast:
-        x, y = f"{views.shorten(curve.attrs['term'], 40)}, by {x}", f"Gap in {y.lower()}"
-    if several and ax is None:
-        figure.supxlabel(x, size=9, color=GREY, **PLAIN)
-        figure.supylabel(y, size=9, color=GREY, **PLAIN)
-        if split:
-            canvas.legend(figure, lines, names, loc="outside upper left", ncols=3)
+    x, y = _axis_labels(result, curve, column, contrast)
+    if not several:
+        canvas.describe(found[0], title, x, y)
+    elif ax is not None:
+        canvas.describe(found[-1], title, column, y, small=True)
     else:
-        canvas.describe(found[-1], title, column if several else x, y, small=several)
-        if split:
-            canvas.legend(found[0], lines, names)
+        x = wrap(x, round(12 * figure.get_figwidth()))  # 12 letters to the inch
+        figure.supxlabel(x, size=9, color=GREY, **PLAIN)
+        figure.supylabel(wrap(y, 30 if len(found) < 4 else 60), size=9, color=GREY, **PLAIN)
+        canvas.make_room(found[0], count_lines([x]) - 1)
+    # The key stands outside the axes, where no curve can run through it.
+    if split and several and ax is None:
+        canvas.legend(figure, lines, names, loc="outside upper left", ncols=min(len(found), 3))
+        canvas.make_room(found[0], 1 + count_lines(wrap(name, canvas.KEY_WIDTH) for name in names))
+    elif split:
+        canvas.legend(ax or found[0], lines, names, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
+
+
+def _axis_labels(
+    result: Effects, curve: pd.DataFrame, column: str, contrast: Any
+) -> tuple[str, str]:
+    scale = curve.attrs["scale"]
+    bands = f"Bands are {result.level * 100:g}%."
+    bands += "".join(f" {caveat.flag}." for caveat in views.caveats(curve))
+    if contrast:
+        return f"{curve.attrs['term']}, by {column}. {bands}", f"Gap in {scale}"
+    return f"{column}. {bands} Dots are observed means.", scale.capitalize()
 
 
 def _tables(
@@ -107,10 +125,8 @@ def _tables(
     return table.drop(columns=["std_error", "p_value", "p_adjusted"]), None
 
 
-def _titles(
-    fit: Fitted, curve: pd.DataFrame, topics: Any, ranking: str | None
-) -> dict[Any, tuple[str, str]]:
-    """For each topic or category to draw, its caption and its number."""
+def _titles(fit: Fitted, curve: pd.DataFrame, topics: Any, ranking: str | None) -> dict[Any, str]:
+    """For each topic or category to draw, its title."""
     change = curve.groupby("topic", sort=False)["estimate"].agg(np.ptp)
     chosen = list(change.index[change.rank(ascending=False, method="first") <= MAX_PANELS])
     if curve.attrs.get("coded"):
@@ -120,12 +136,12 @@ def _titles(
                 [*change.index],
             )
             chosen = [known[views.choose("category", each, known)] for each in wanted]
-        return {category: (str(category), "") for category in chosen}
+        return {category: str(category) for category in chosen}
     chosen = chosen if topics is None else topic_numbers(fit, topics, merged=True)
     if gone := [topic for topic in chosen if topic not in change.index]:
         raise InputError(f"Topic {gone[0]} is merged or set aside, so it has no curve of its own.")
-    captions = views.captions(fit, ranking)
-    return {topic: (captions[topic], canvas.number_of(fit, topic)) for topic in chosen}
+    ticks = canvas.topic_ticks(fit, ranking)
+    return {topic: ticks[topic] for topic in chosen}
 
 
 def _curves(
@@ -137,7 +153,7 @@ def _curves(
     has_levels = not is_date and (not is_number or all(len(part) == 2 for part in parts))
     levels, handles = pd.Index(pd.concat(parts)[along].unique()), list[Any]()
     for number, part in enumerate(parts):
-        x, colour = part[along].to_numpy(), canvas.COLOURS[number]
+        x, colour = part[along].to_numpy(), COLOURS[number]
         x = dates.date2num(x) if is_date else x
         if has_levels:
             x = levels.get_indexer(x) + (number - (len(parts) - 1) / 2) * 0.6 / len(parts)
@@ -148,16 +164,16 @@ def _curves(
             ax.scatter(at, seen["mean"], 10, "white", edgecolors=colour, linewidths=0.7, zorder=1.5)
         if has_levels or len(part) == 1:
             ax.vlines(x, part["lower"], part["upper"], colors=colour, linewidth=1.4)
-            handles += ax.plot(x, part["estimate"], canvas.MARKERS[number], color=colour, ms=4.5)
+            handles += ax.plot(x, part["estimate"], MARKERS[number], color=colour, ms=4.5)
             canvas.mark_gaps(ax, x, part["estimate"], part["lower"].isna(), rotation=90)
         else:
             ax.fill_between(x, part["lower"], part["upper"], color=colour, alpha=0.18, linewidth=0)
-            dashes = canvas.DASHES[number]
+            dashes = DASHES[number]
             middle = part.iloc[[len(part) // 2]]
             canvas.mark_gaps(ax, x[[len(x) // 2]], middle["estimate"], middle["lower"].isna(), 0)
             handles += ax.plot(x, part["estimate"], color=colour, linestyle=dashes, linewidth=1.6)
     if has_levels:
-        names = [views.shorten(f"{x:g}" if is_number else x, 22) for x in levels]
+        names = [wrap(f"{x:g}" if is_number else x, 22 if len(levels) > 2 else 14) for x in levels]
         slant: Any = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         ax.set_xticks(range(len(names)), names, **(slant if len(names) > 2 else {}), **PLAIN)
         ax.set_xlim(-0.6, len(names) - 0.4)

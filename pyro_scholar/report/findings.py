@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+import warnings
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,20 +13,39 @@ import pandas as pd
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.effects.estimates import Effects, estimate
-from pyro_scholar.analysis.effects.study import Study
+from pyro_scholar.analysis.effects.study import Caveat, Study
 from pyro_scholar.analysis.effects.wording import TwoLevels
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.words import top_indices
-from pyro_scholar.data.metadata.columns import find_column
-from pyro_scholar.data.metadata.factors import Category
-from pyro_scholar.data.metadata.formula import parse
+from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.metadata.columns import column_kind, find_column
+from pyro_scholar.data.metadata.formula import parse, quoted
 from pyro_scholar.data.metadata.levels import Levels
-from pyro_scholar.errors import InputError, Option, listing, warn
+from pyro_scholar.errors import InputError, Option, ScholarWarning, listing, warn
 from pyro_scholar.report.evidence import noting
 from pyro_scholar.report.request import Request
 
 MAX_COLUMNS = 3  # of trends, and of wording
 MAX_CURVES = 6  # in one chart
+FEWEST_TIMES = 3  # different dates, for a trend that nobody asked for
+_BIRTH = re.compile(r"birth|born|(?<![a-z])dob(?![a-z])")  # a person's date, not a document's
+
+
+@dataclass
+class Comparisons:
+    """A result's table, with the contrast of a column's two largest levels where it lacks that.
+
+    Attributes:
+        leading: Those contrasts, for each column that has levels.
+    """
+
+    result: Effects
+    table: pd.DataFrame
+    leading: list[str]
+
+    @property
+    def terms(self) -> list[str]:
+        return list(dict.fromkeys([*self.leading, *self.table["term"]]))
 
 
 @dataclass
@@ -35,7 +57,10 @@ class Trend:
     by: str | None
     curve: pd.DataFrame
     observed: pd.DataFrame
-    notes: list[str]
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        return views.caveats(self.curve)
 
 
 @dataclass
@@ -54,51 +79,60 @@ class Contrast:
 
 @dataclass
 class Findings:
-    """`results` has the effects on topics, on coded categories, or both. Notes go by section."""
+    """Notes go by section. Those that a result gives are in the result.
+
+    Attributes:
+        effects: Those on topics, on coded categories, or both.
+        dated: The regression on the documents' date, if the formula has no trend in time.
+    """
 
     request: Request
-    results: list[Effects] = field(default_factory=list)
+    effects: list[Comparisons] = field(default_factory=list)
+    dated: Effects | None = None
     trends: list[Trend] = field(default_factory=list)
     contrasts: list[Contrast] = field(default_factory=list)
     notes: dict[str, list[str]] = field(
         default_factory=lambda: {"effects": [], "trends": [], "wording": []}
     )
 
+    @property
+    def results(self) -> list[Effects]:
+        """Those of the formula."""
+        return [each.result for each in self.effects]
+
+    @property
+    def regressions(self) -> list[Effects]:
+        return self.results if self.dated is None else [*self.results, self.dated]
+
 
 def find(fit: Fitted, request: Request, coded: Any, probability: Any) -> Findings:
-    found, tested = Findings(request), list[str]()
-    notes = found.notes["effects"]
+    found = Findings(request)
     if request.effects is not None:
         _add_effects(found)
     if coded is not None or probability is not None:
         _add_coded(found, coded, probability)
     if request.skipped:
-        notes.append(
+        found.notes["effects"].append(
             f"These terms of the prevalence are priors, and are not tested: "
             f"{listing(request.skipped)}."
         )
+
+    tested = []
     for result in found.results:
-        regressors = result._regressors
-        numbers = [
-            source.column
-            for source in regressors.sources.values()
-            if not isinstance(source, Category) and len(set(regressors.cells[source.key])) > 2
-        ]
-        tested += [s.column for s in regressors.sources.values() if s.column not in numbers]
+        numbers = [column for column, sizes in result.columns.items() if sizes is None]
+        tested += [column for column in result.columns if column not in numbers]
         for column in _first(numbers, found.notes["trends"], "`effects --curve`"):
             _add_trend(found, result, column)
     if request.study is not None:
+        _add_dated(found, request.study)
         for column in _first([*tested, *_worded(fit)], found.notes["wording"], "`wording`"):
             with noting(found.notes["wording"], f"wording contrast of {column!r}"):
                 found.contrasts.append(_contrast(request.study, column))
+
+    own = {note for result in found.regressions for note in result.notes}
+    for notes in found.notes.values():
+        notes[:] = [note for note in notes if note not in own]
     return found
-
-
-def averaging(result: Effects) -> str:
-    """What a reader must be told of a formula with a product, and nothing for any other."""
-    if any(len(factors) > 1 for factors in result._regressors.products):
-        return "The effect of a column that is in a product is averaged over the other columns."
-    return ""
 
 
 def _first(columns: list[str], notes: list[str], command: str) -> list[str]:
@@ -111,7 +145,7 @@ def _first(columns: list[str], notes: list[str], command: str) -> list[str]:
 def _add_effects(found: Findings) -> None:
     request, notes = found.request, found.notes["effects"]
     if isinstance(request.effects, Effects):
-        found.results.append(request.effects)
+        found.effects.append(_comparisons(request.effects))
         return
     if request.study is None:
         notes.append(
@@ -121,7 +155,7 @@ def _add_effects(found: Findings) -> None:
     for formula in filter(None, [request.effects, request.additive]):
         is_last = formula == (request.additive or request.effects)
         with noting(notes, "effects" if is_last else "interactions") as refusal:
-            found.results.append(estimate(request.study, formula))
+            found.effects.append(_comparisons(estimate(request.study, formula)))
             return
         warn(*refusal)
 
@@ -133,33 +167,82 @@ def _add_coded(found: Findings, coded: Any, probability: Any) -> None:
         raise InputError(Option("coded"), " needs documents, and a formula of effects.")
     formula = found.results[0].formula if found.results else request.effects
     with noting(found.notes["effects"], "effects on coded categories") as refusal:
-        found.results.append(
-            estimate(request.whole(), formula, coded=coded, probability=probability)
-        )
+        result = estimate(request.whole(), formula, coded=coded, probability=probability)
+        found.effects.append(_comparisons(result))
     if refusal:
         warn(*refusal)
 
 
+def _comparisons(result: Effects) -> Comparisons:
+    """The table compares each level with the first, which may be a small one."""
+    known = set(result.table["term"])
+    leading, extra = [], []
+    for column, sizes in result.columns.items():
+        if sizes is None:
+            continue
+        first, second = sorted(top_indices(sizes.to_numpy(), 2))
+        with noting([], "contrast"):  # where it is refused, the table's own rows serve
+            contrast = result.contrast(column, sizes.index[second], sizes.index[first])
+            term = contrast["term"].iloc[0]
+            if term in known or first > 0:
+                leading.append(term)
+            if term not in known and first > 0:
+                extra.append(contrast)
+    if not extra:
+        return Comparisons(result, result.table, leading)
+    table = pd.concat([*extra, result.table], ignore_index=True)
+    table.attrs = deepcopy(result.table.attrs)
+    for contrast in extra:
+        table.attrs["caveats"] |= contrast.attrs["caveats"]
+    return Comparisons(result, table, leading)
+
+
 def _add_trend(found: Findings, result: Effects, column: str) -> None:
     """From the regression of the table, so that the two cannot disagree."""
-    notes: list[str] = []
-    with noting(notes, f"trends in {column!r}") as refusal:
+    with noting(found.notes["trends"], f"trends in {column!r}"):
         by = _partner(result, column)
         curve = result.curve(column, by, views.curve_points(result.splines))
-        found.trends.append(Trend(result, column, by, curve, result.observed(column, by), notes))
-    if refusal:
-        found.notes["trends"] += notes
+        found.trends.append(Trend(result, column, by, curve, result.observed(column, by)))
 
 
 def _partner(result: Effects, column: str) -> str | None:
     """The first column that multiplies this one, and has few enough levels to be drawn."""
-    regressors = result._regressors
-    for factors in regressors.products:
-        if column in [factor.column for factor in factors]:
-            for other in (factor for factor in factors if factor.column != column):
-                if not isinstance(other, Category) or len(other.names) <= MAX_CURVES:
-                    return str(other.column)
+    for columns in (each for each in result.products if column in each):
+        for other in columns:
+            sizes = result.columns[other]
+            if other != column and (sizes is None or len(sizes) <= MAX_CURVES):
+                return other
     return None
+
+
+def _add_dated(found: Findings, study: Study) -> None:
+    times = _time_columns(study.corpus)
+    if not times or any(trend.column in times for trend in found.trends):
+        return
+    with noting(found.notes["trends"], f"trends in {times[0]!r}"):
+        found.dated = estimate(study, f"s({quoted(times[0])})")
+        _add_trend(found, found.dated, times[0])
+
+
+def _time_columns(corpus: Corpus) -> list[str]:
+    """Those that may say when a document was written: dates first, and then years."""
+    dates, years = [], []
+    for name, series in corpus.metadata.items():
+        lower = str(name).strip().casefold()
+        if name == corpus.id_column or _BIRTH.search(lower):
+            continue
+        try:
+            # The user did not ask for this column to be read.
+            with warnings.catch_warnings(action="ignore", category=ScholarWarning):
+                kind = column_kind(series)
+            is_usable = series.nunique() >= FEWEST_TIMES and 2 * series.count() >= len(series)
+        except (TypeError, InputError):  # cells that are lists, or dates in an unclear spelling
+            continue
+        if is_usable and kind == "date":
+            dates.append(str(name))
+        elif is_usable and kind == "number" and lower == "year":
+            years.append(str(name))
+    return sorted(dates, key=lambda name: name.casefold() != "date") + years
 
 
 def _worded(fit: Fitted) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pyro_scholar.analysis.fitted import Fitted, all_names
+from pyro_scholar.analysis.topics.name_files import is_default_merged_name
 from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.version import __version__
@@ -20,6 +21,7 @@ from pyro_scholar.families import BY_NAME
 from pyro_scholar.lifecycle.choice import NAMED
 from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.parts.labels import as_family, as_mapping, family_names
+from pyro_scholar.report.statements import joined
 
 CITATION = (
     "Dallas Card, Chenhao Tan and Noah A. Smith. 2018. Neural Models for Documents with Metadata. "
@@ -66,9 +68,10 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         f"from the seed {settings['random_state']}."
     )
     for name, members in fit.state_.merged.items():
-        sentences.append(f"Topics {_joined(members)} were merged as “{name}”.")
+        named = "" if is_default_merged_name(name) else f" as “{name}”"
+        sentences.append(f"Topics {joined(members)} were merged{named}.")
     if junk := fit.state_.junk:
-        aside = _joined([f"{k} ({all_names(fit)[k]})".replace(f" (topic_{k})", "") for k in junk])
+        aside = joined([f"{k} ({all_names(fit)[k]})".replace(f" (topic_{k})", "") for k in junk])
         sentences.append(f"We set aside topic{'s' * (len(junk) > 1)} {aside}.")
     if scale is not None:
         sentences.append(f"Shares are on the scale “{scale}”: {scale_words(fit, scale)[1]}.")
@@ -158,12 +161,12 @@ def _preprocessing(fit: Fitted) -> list[str]:
     if words := [*(() if isinstance(stop, str) else stop or ()), *options.extra_stop_words]:
         removed.append(f"the stop word{'s' * (len(words) > 1)} {_quoted(words)}")
     sentences = [f"Texts were {split}."]
-    sentences += [f"We removed {_joined(removed)}."] * bool(removed)
+    sentences += [f"We removed {joined(removed)}."] * bool(removed)
     if segmenter in _CUTTERS and any(map(UNSPACED.search, fit.schema_.vocabulary)):
         sentences.append(f"Text with no spaces was cut into words by {_CUTTERS[segmenter]}.")
     elif options.segmenter:
         sentences.append(f"The segmenter was “{options.segmenter}”.")
-    sentences += [f"We kept {_joined(options.keep)} as tokens."] * bool(options.keep)
+    sentences += [f"We kept {joined(options.keep)} as tokens."] * bool(options.keep)
     if phrases := [" ".join(phrase) for phrase in vectorizer.rules["phrases"]]:
         which = f"{len(phrases):,} learned phrases" if options.phrases is True else _quoted(phrases)
         sentences.append(f"We counted {which} as single words.")
@@ -215,9 +218,4 @@ def _missing_codes(missing: list[Any]) -> list[str]:
 
 def _quoted(words: list[str]) -> str:
     more = [f"{len(words) - LISTED:,} more"] * (len(words) > LISTED)
-    return _joined([*(f"“{word}”" for word in words[:LISTED]), *more])
-
-
-def _joined(items: Any) -> str:
-    *others, last = [*map(str, items)] or [""]
-    return f"{', '.join(others)} and {last}" if others else last
+    return joined([*(f"“{word}”" for word in words[:LISTED]), *more])

@@ -14,13 +14,15 @@ from pyro_scholar.analysis.topics.words import choose_ranking
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import InputError
-from pyro_scholar.report import methods
+from pyro_scholar.report import methods, statements
 from pyro_scholar.report.evidence import Evidence
 from pyro_scholar.report.findings import find
 from pyro_scholar.report.rendering import render
 from pyro_scholar.report.request import Request, scale_of
 from pyro_scholar.report.sections import checks, excerpts, latents, topics, wording
 from pyro_scholar.report.sections.effects import effect_section, trend_section
+
+SCRIPTS = ["words.js", "search.js", "names.js", "page.js"]
 
 
 def report(
@@ -67,7 +69,14 @@ def report(
     shown = set() if evidence is None else excerpts.named_columns(evidence.whole, columns)
     found = find(fit, request, coded, probability)
     shown |= excerpts.used_columns(fit, found)
-    context = {
+    sections = {
+        "effects": effect_section(found),
+        "trends": trend_section(found),
+        "wording": wording.wording_section(fit, found, evidence),
+    }
+    first, *later = sections.values()
+    _say_once([first, *first["parts"], *later])
+    context = sections | {
         "title": title or "Topic model report",
         "schema": fit.schema_,
         "verdict": fit.verdict_,
@@ -77,15 +86,13 @@ def report(
         "scale": scale_words(fit, scale),
         "scale_name": scale,
         "topics": topics.topic_section(fit, evidence, ranking, shown),
-        "data": topics.script_data(fit, ranking),
-        "effects": effect_section(found),
-        "trends": trend_section(found),
-        "wording": wording.wording_section(fit, found),
+        "data": topics.script_data(fit, evidence, ranking),
         "labels": checks.label_section(fit, evidence),
         "latents": latents.latent_section(fit, evidence),
         "diagnostics": checks.diagnostic_section(fit, evidence),
         "methods": {
             "paragraph": methods.paragraph(fit, scale if evidence else None),
+            "findings": statements.paragraph(found),
             "citation": methods.CITATION,
             "call": methods.call(fit),
             "origin": fit.state_.origin,
@@ -93,5 +100,13 @@ def report(
             "version": __version__,
         },
     }
-    write_atomically(path, render("page.html", ["search.js", "names.js", "page.js"], context))
+    write_atomically(path, render("page.html", SCRIPTS, context))
     return path
+
+
+def _say_once(parts: list[dict[str, Any]]) -> None:
+    """Analyses of the same documents give the same notes. Each stays where it first stands."""
+    said: set[str] = set()
+    for part in parts:
+        part["notes"] = [note for note in dict.fromkeys(part["notes"]) if note not in said]
+        said.update(part["notes"])

@@ -14,19 +14,19 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.analysis.topics.shares import scale_words
-from pyro_scholar.analysis.topics.words import choose_ranking
+from pyro_scholar.analysis.topics.sides import PER
+from pyro_scholar.analysis.topics.words import choose_ranking, top_words
 from pyro_scholar.core.files import check_writable, write_atomically
 from pyro_scholar.errors import InputError, Option, warn
-from pyro_scholar.report import methods
+from pyro_scholar.report import methods, statements
 from pyro_scholar.report.evidence import Evidence
-from pyro_scholar.report.export import to_csv
-from pyro_scholar.report.findings import Contrast, Findings, averaging, find
+from pyro_scholar.report.export import as_columns, to_csv
+from pyro_scholar.report.findings import Comparisons, Contrast, Findings, find
 from pyro_scholar.report.rendering import number, p_value, ratio
 from pyro_scholar.report.request import Request, scale_of
-from pyro_scholar.report.typeset import to_docx, to_latex
+from pyro_scholar.report.typeset import Table
 
 N_WORDS, PANELS = 8, 12
 LIST = "files.txt"  # what a call wrote, which is all that the next may remove
@@ -50,7 +50,7 @@ def publish(
     """Write the report's findings as files for a paper, and give the folder.
 
     Tables of topics, effects and wording come as .tex and .docx, and figures as .pdf and .png.
-    Each has its numbers in a .csv of the same name. `methods.txt` has the paragraph on methods and
+    Each has its numbers in a .csv of the same name. `methods.txt` has the paragraphs on methods and
     every warning. The arguments are those of `report`, but all of the documents are read.
 
     Args:
@@ -79,7 +79,8 @@ def publish(
         to_csv(table, folder / f"{stem}.csv")
         for kind, write in forms.items():
             write(folder / f"{stem}.{kind}")
-    text = [methods.paragraph(fit, scale), methods.CITATION, methods.call(fit)]
+    text = [methods.paragraph(fit, scale), statements.paragraph(found)]
+    text = [*filter(None, text), methods.CITATION, methods.call(fit)]
     for note in _notes(fit, found):
         warn(note)
         text.append(f"Note: {note}")
@@ -111,7 +112,7 @@ def _items(
 
     shown = list(shown_topics(fit))
     shares = pd.Series(np.nanmean(evidence.shares, axis=0, dtype=float), shown)
-    names, words = views.given_names(fit), views.top_words(fit, N_WORDS, ranking)
+    names, words = views.given_names(fit), top_words(fit, N_WORDS, ranking)
     table = pd.DataFrame(
         [(k, names[k], shares[k], ", ".join(words[k])) for k in shown],
         columns=["topic", "name", "share", "words"],
@@ -126,11 +127,12 @@ def _items(
     figure = _figure(lambda: draw_topics(fit, shares, N_WORDS, ranking, scale, None))
     yield "topics", table, _tables(typeset, caption) | figure
 
-    for result in (each for each in found.results if len(each.table)):
-        stem = "effects" + "-coded" * (result.scale == "coded")
-        yield stem, result.table, _effects(fit, result, ranking)
-        for place, (term, rows) in enumerate(result.table.groupby("term", sort=False), 1):
-            draw = partial(plots.effects, fit, result, str(term), ranking=ranking)
+    for part in (each for each in found.effects if len(each.table)):
+        stem = "effects-coded" if part.result.scale == "coded" else "effects"
+        yield stem, part.table, _effects(fit, part, ranking)
+        for place, term in enumerate(part.terms, 1):
+            rows = part.table[part.table["term"] == term]
+            draw = partial(plots.effects, fit, rows, ranking=ranking)
             yield f"{stem}-{place}-{_slug(term)}", rows, _figure(draw)
     for place, trend in enumerate(found.trends, 1):
         topics = list(trend.curve["topic"].unique())
@@ -139,57 +141,80 @@ def _items(
             some = topics[start : start + PANELS]
             arguments = fit, trend.result, trend.column, trend.by
             draw = partial(plots.trends, *arguments, topics=some, ranking=ranking)
-            stem = f"trends-{place}-{_slug(trend.column)}" + f"-{page}" * (len(topics) > PANELS)
+            stem = f"trends-{place}-{_slug(trend.column)}"
+            stem += "-coded" if trend.result.scale == "coded" else ""
+            stem += f"-{page}" if len(topics) > PANELS else ""
             yield stem, both[both["topic"].isin(some)], _figure(draw)
     for place, each in enumerate(found.contrasts, 1):
         figure = _figure(partial(draw_wording, each.table, each.names, "", None))
-        yield f"wording-{place}-{_slug(each.column)}", each.table, _wording(each) | figure
+        yield (
+            f"wording-{place}-{_slug(each.column)}",
+            views.with_rates(each.table),
+            _wording(each) | figure,
+        )
 
 
-def _effects(fit: Fitted, result: Effects, ranking: str) -> dict[str, Any]:
-    table, is_coded = result.table, result.scale == "coded"
-    table = table.iloc[pd.factorize(table["term"])[0].argsort(kind="stable")]
-    captions, points = views.captions(fit, ranking), 100 * table[["estimate", "std_error"]]
+def _effects(fit: Fitted, part: Comparisons, ranking: str) -> dict[str, Any]:
+    result = part.result
+    places = part.table["term"].map({term: place for place, term in enumerate(part.terms)})
+    table = part.table.iloc[places.argsort(kind="stable")]
+    headings = {}
+    for term in part.terms:
+        flags = [caveat.flag for caveat in views.caveats(part.table, term)]
+        headings[list(table["term"]).index(term)] = ". ".join([term, *flags])
+    if result.scale == "coded":
+        outcomes = {"Category": table["topic"].map(str)}
+    else:
+        captions = views.captions(fit, ranking)
+        outcomes = {"Topic": table["topic"].map(lambda k: f"{captions[k]} ({k})")}
+    points = 100 * table[["estimate", "std_error", "lower", "upper"]]
     typeset = {
-        "Comparison": table["term"].mask(table["term"].duplicated(), ""),
-        "Category" if is_coded else "Topic": table["topic"].map(
-            str if is_coded else lambda k: f"{captions[k]} ({k})"
-        ),
+        **outcomes,
         "Points": [number(value, ".2f") for value in points["estimate"]],
         "SE": [number(value, ".2f") for value in points["std_error"]],
-        "Interval": _intervals(100 * table[["lower", "upper"]], partial(number, spec=".2f")),
+        "Interval": _intervals(points[["lower", "upper"]], partial(number, spec=".2f")),
         "Adj. p": table["p_adjusted"].map(p_value),
     }
-    weighted = ", with survey weights" if result._study.is_weighted else ""
+    intervals = f"with {100 * result.level:g}% intervals"
+    if part.terms == [views.MEAN]:
+        del typeset["Adj. p"]
+        caption = (
+            f"Mean {table.attrs['scale']}, in percent, {intervals}. {statements.basis(result)}"
+        )
+        return _tables(pd.DataFrame(typeset), caption)
     sentences = [
-        f"Differences in {table.attrs['scale']}, in percentage points, with "
-        f"{100 * result.level:g}% intervals.",
-        f"The formula is {result.formula}, on {result.n_documents:,} documents{weighted}.",
-        result.errors,
-        averaging(result),
+        f"Differences in {table.attrs['scale']}, in percentage points, {intervals}.",
+        statements.basis(result),
+        statements.averaging(result),
         "P-values are adjusted within each comparison by Holm’s method.",
     ]
-    caption = " ".join(filter(None, sentences))
-    return _tables(pd.DataFrame(typeset), caption)
+    return _tables(pd.DataFrame(typeset), " ".join(filter(None, sentences)), headings)
 
 
 def _wording(contrast: Contrast) -> dict[str, Any]:
-    table, (a, b) = contrast.table, contrast.names
+    table = views.with_rates(contrast.table)
+    a, b = contrast.names
     ratios = np.exp(table[["estimate", "lower", "upper"]])
     typeset = {
         "Word": table["word"],
-        f"Uses with {a}": table["count_a"],
-        f"Uses with {b}": table["count_b"],
-        "Ratio of rates": ratios["estimate"].map(_ratio),
+        f"Rate with {a}": _rates(table["rate_a"], table["count_a"]),
+        f"Rate with {b}": _rates(table["rate_b"], table["count_b"]),
+        "Ratio": ratios["estimate"].map(_ratio),
         "Interval": _intervals(ratios[["lower", "upper"]], _ratio),
         "Adj. p": table["p_adjusted"].map(p_value),
     }
     caption = (
-        f"Words that differ by {contrast.column}: the rate per token with {a} over that with {b}, "
-        f"with 95% intervals. {table.attrs['errors']} P-values are "
+        f"Words that differ by {contrast.column}. A rate is of uses in {PER:,} tokens, with the "
+        f"count in brackets. {views.group_sizes(table, contrast.names)} The ratio is the first "
+        f"rate over the second, drawn towards 1 for rare words, with a 95% interval. "
+        f"{table.attrs['errors']} P-values are "
         "adjusted across all words by Benjamini and Hochberg’s method."
     )
     return _tables(pd.DataFrame(typeset), caption)
+
+
+def _rates(rates: pd.Series, counts: pd.Series) -> list[str]:
+    return [f"{views.rate(rate)} ({count:,})" for rate, count in zip(rates, counts, strict=True)]
 
 
 def _ratio(value: float) -> str:
@@ -202,11 +227,11 @@ def _intervals(ends: Any, write: Any) -> list[str]:
     ]
 
 
-def _tables(table: pd.DataFrame, caption: str) -> dict[str, Any]:
-    return {
-        "tex": partial(to_latex, table, caption=caption),
-        "docx": partial(to_docx, table, caption=caption),
-    }
+def _tables(
+    table: pd.DataFrame, caption: str, headings: dict[int, str] | None = None
+) -> dict[str, Any]:
+    typeset = Table(*as_columns(table), caption, headings or {})
+    return {"tex": typeset.to_latex, "docx": typeset.to_docx}
 
 
 def _figure(draw: Any) -> dict[str, Any]:
@@ -223,9 +248,10 @@ def _figure(draw: Any) -> dict[str, Any]:
 
 def _notes(fit: Fitted, found: Findings) -> list[str]:
     notes = [note for each in found.notes.values() for note in each]
-    notes += [note for result in found.results for note in result.notes]
-    notes += [note for trend in found.trends for note in trend.notes]
-    return list(dict.fromkeys([str(fit.verdict_)] * (not fit.verdict_.ok) + notes))
+    for result in found.regressions:
+        notes += result.notes
+    verdict = [] if fit.verdict_.ok else [str(fit.verdict_)]
+    return list(dict.fromkeys(verdict + notes))
 
 
 def _slug(text: object) -> str:

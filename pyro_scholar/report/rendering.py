@@ -12,6 +12,7 @@ from importlib.resources import files
 from typing import Any
 
 from pyro_scholar.analysis import views
+from pyro_scholar.analysis.topics.sides import PER
 
 
 def render(template: str, scripts: Sequence[str], context: Mapping[str, Any]) -> bytes:
@@ -24,7 +25,8 @@ def render(template: str, scripts: Sequence[str], context: Mapping[str, Any]) ->
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "p_value": p_value, "ratio": ratio}
-    environment.filters |= {"shorten": views.shorten, "direction": direction}
+    environment.filters |= {"shorten": views.shorten, "direction": direction, "rate": views.rate}
+    environment.globals |= {"size": views.size, "per": f"{PER:,}"}
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False}
     environment.globals |= context
     for kind, names in (("style", ["page.css"]), ("script", ["common.js", *scripts])):

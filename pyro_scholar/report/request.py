@@ -28,6 +28,7 @@ class Request:
     Attributes:
         study: That of the documents which the page reads, if there are any.
         whole: Gives the study of all the documents, of which the page may read a sample.
+        total: How many documents there are in all.
         terms: The columns of each term, as they are written, if the formula is the default one.
         skipped: The terms of the prevalence that the default formula has no place for.
     """
@@ -35,6 +36,7 @@ class Request:
     effects: Any
     study: Study | None
     whole: Callable[[], Study]
+    total: int
     terms: list[dict[str, str]] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
 
@@ -49,14 +51,14 @@ class Request:
         scale: str,
     ) -> Request:
         if isinstance(given, Effects):
-            if given._fit is not fit or cluster is not None or weights is not None:
+            if given.study.fit is not fit or cluster is not None or weights is not None:
                 raise InputError(_BRINGS_ITS_OWN)
-            cluster, weights = given._study.cluster, False
+            cluster, weights = given.study.cluster, False
         study = None
         if evidence is not None:
             study = Study.of(fit, evidence.counted, cluster, _sampled(weights, evidence), scale)
         whole = partial(Study.of, fit, evidence and evidence.whole, cluster, weights, scale)
-        request = cls(given, study, whole)
+        request = cls(given, study, whole, evidence.total if evidence else 0)
         if given is None and (prevalence := fit.state_.origin.settings["prevalence"]):
             terms = parse(prevalence)
             request.terms = _regression_terms(terms)

@@ -17,6 +17,7 @@ import pandas as pd
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.fitted import Fitted, read_corpus, shown_topics
+from pyro_scholar.analysis.topics.name_files import fit_tag, is_default_merged_name, read_names
 from pyro_scholar.analysis.topics.words import choose_ranking
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.core.files import write_atomically
@@ -106,6 +107,8 @@ def make_tasks(
     key = {
         "format": FORMAT,
         "topics": {topic: captions[topic] for topic in shown_topics(fit)},
+        "fit": fit_tag(fit),
+        "members": {k: own for k, own in shown_topics(fit).items() if len(own) > 1},
         "tasks": [vars(task) | {"text": ""} for task in tasks],
     }
     files = _for_coders({kind: own for kind, own in parts.items() if own}, mark)
@@ -125,8 +128,10 @@ def _write_all(folder: Path, files: dict[str, bytes]) -> None:
         raise
 
 
-def read_key(folder: str | os.PathLike[str]) -> tuple[dict[str, Task], dict[int, str]]:
-    """The tasks by name, and each topic's caption."""
+def read_key(
+    folder: str | os.PathLike[str], names: Any = None
+) -> tuple[dict[str, Task], dict[int, str]]:
+    """The tasks by name, and each topic's caption, or the name that a file of `names` gives it."""
     path = Path(folder).expanduser()
     path = path if path.is_file() else path / KEY
     if not path.is_file():
@@ -134,9 +139,19 @@ def read_key(folder: str | os.PathLike[str]) -> tuple[dict[str, Task], dict[int,
     try:
         key = json.loads(path.read_bytes())
         tasks = {task["name"]: Task(**task) for task in key["tasks"]}
-        return tasks, {int(topic): caption for topic, caption in key["topics"].items()}
+        captions = {int(topic): caption for topic, caption in key["topics"].items()}
+        members = {int(topic): own for topic, own in key.get("members", {}).items()}
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{str(path)!r} is damaged, or is not a key to tasks.") from None
+    if names is None:
+        return tasks, captions
+
+    wanted = read_names(names, key.get("fit"))
+    given = dict(wanted.names)
+    for name, own in (wanted.merged or {}).items():
+        for topic in (k for k in members if members[k] == sorted(own)):
+            given[topic] = None if is_default_merged_name(name) else name
+    return tasks, {topic: given.get(topic) or caption for topic, caption in captions.items()}
 
 
 def _categories(categories: Any) -> list[str]:
@@ -155,7 +170,7 @@ def _for_coders(parts: dict[str, list[Task]], mark: str) -> dict[str, bytes]:
         dict(zip(["title", "instruction", "question"], WORDING[kind], strict=True), tasks=tasks)
         for kind, tasks in parts.items()
     ]
-    data = {"store": f"pyro-scholar:tasks:{mark}"}
+    data = {"store": f"pyro-scholar:answers:{mark}"}
     context = {"title": "Reading tasks", "parts": sections, "data": data}
     files = {"for_coders/tasks.html": render("tasks.html", ["tasks.js"], context)}
     return files | {f"for_coders/{kind}.xlsx": _workbook(kind, own) for kind, own in parts.items()}

@@ -51,7 +51,9 @@ class Scores:
         return "\n\n".join([*shown, f"{len(self.coded):,} documents are coded."])
 
 
-def score_tasks(folder: str | os.PathLike[str], answers: Any, level: float = 0.95) -> Scores:
+def score_tasks(
+    folder: str | os.PathLike[str], answers: Any, level: float = 0.95, names: Any = None
+) -> Scores:
     """Score the answers to the tasks that `fit.make_tasks` wrote.
 
     Intervals are for these coders on other tasks of the same kind. They allow for the answers to
@@ -62,8 +64,11 @@ def score_tasks(folder: str | os.PathLike[str], answers: Any, level: float = 0.9
         answers: A file, a folder of files, a DataFrame, or a list of them. Each has the columns
             `task` and `answer`, and is one coder's unless it has a column `coder`.
         level: The coverage of the intervals.
+        names: A file or a table of names, as for `fit.name_topics`, for topics that were named
+            after the tasks were made. Scores stay those of the topics as they were then.
     """
-    level, (tasks, captions) = check_level(level), read_key(folder)
+    level = check_level(level)
+    tasks, captions = read_key(folder, names)
     given, rows, totals = read_answers(tasks, answers), [], []
     for kind in KINDS[:2]:
         if len(each := _by_task(tasks, given[given["kind"] == kind])):

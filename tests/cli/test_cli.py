@@ -138,8 +138,8 @@ def test_fit_writes_the_model_and_its_tables(results):
     assert documents["status"].tolist() == ["ok"] * 4 + ["empty"] + ["ok"] * 55
     assert fit.schema_.outcomes["Q1: mood"].levels == ["low", "mid", "high"]
     assert fit.schema_.outcomes["tags"].levels == ["a", "b", "c"]
-    own = fit.interaction_words(among=80)["word"].tolist()
-    assert table(results / "interaction_words.csv")["word"].tolist() == own
+    own = fit.interaction_words(among=80, data=survey())["word"].tolist()
+    assert table(results / "interaction_words.csv")["word"].tolist() == own != []
     for name in ("topics", "covariate_words"):
         assert table(results / f"{name}.csv")["word"].tolist() == list(getattr(fit, name)()["word"])
     assert table(results / "history.csv")["step"].tolist() == list(range(8))

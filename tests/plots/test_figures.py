@@ -1,8 +1,10 @@
 """Figures draw the numbers of their tables, keep text as text, and leave matplotlib as it was."""
 
 import io
+import re
 import sys
-from itertools import pairwise
+from copy import copy
+from itertools import combinations, pairwise
 
 import matplotlib
 import numpy as np
@@ -148,10 +150,55 @@ def test_topics_stand_beside_their_labels(fit, label, level):
 
 def test_the_sides_of_a_topic_are_the_planted_words(fit):
     topic = TRUTH.order(fit)[0]
-    first, second = views.sides(fit, None, A, B, 3).words[topic]
-    assert set(first) == {"w000", "w001", "w002"}
-    assert len(set(second) & {"w003", "w004", "w005"}) >= 2
-    assert views.sides(fit, "side", B, A, 3).words[topic] == (second, first)
+    ax = plots.topic_wording(fit, A, B, topics=topic, n_words=3).axes[0]
+    first, second = (
+        set(re.findall(r"w\d+", " ".join(t.get_text() for t in ax.texts if t.get_ha() == side)))
+        for side in ("right", "left")
+    )
+    assert first == {"w000", "w001", "w002"} and len(second & {"w003", "w004", "w005"}) >= 2
+
+
+LONG = "Foreign relations and commercial treaties with the Government of "
+LONG_FIGURES = {
+    "topics": lambda fit, *_: plots.topics(fit, n_words=12),
+    "effects": lambda fit, effects, _: plots.effects(fit, effects, "power"),
+    "trends": lambda fit, effects, _: plots.trends(fit, effects, "year", by="power"),
+    "gap": lambda fit, e, _: plots.trends(fit, e, "year", contrast=("power", *POWERS), topics=0),
+    "trend": lambda fit, effects, _: plots.trends(fit, effects, "year", by="power", topics=0),
+    "wording": lambda fit, _, data: plots.wording(
+        fit, "power", *POWERS, data=data, topic=0, n_words=3
+    ),
+    "topic_labels": lambda fit, *_: plots.topic_labels(fit, label="tone"),
+    "topic_wording": lambda fit, *_: plots.topic_wording(fit),
+    "correlations": lambda fit, *_: plots.correlations(fit),
+}
+POWERS = "The United Kingdom of Great Britain and Ireland", "The United Mexican States"
+
+
+@pytest.fixture(scope="module")
+def long_named(fit):
+    named = copy(fit)
+    named.name_topics([LONG + "Britain", LONG + "Mexico", "WAR AND NAVY " * 4])
+    data = TRUTH.corpus(power=np.where(SIDE == A, *POWERS), year=np.arange(400) // 20)
+    return named, named.effects("power * year", data), data
+
+
+@pytest.mark.parametrize("name", LONG_FIGURES)
+def test_long_names_are_whole_and_nothing_runs_off_or_over(long_named, name):
+    figure = LONG_FIGURES[name](*long_named)
+    figure.draw_without_rendering()
+    found = [*figure.texts]
+    for ax in figure.axes:
+        found += [*ax.texts, ax._left_title, ax.xaxis.label, ax.yaxis.label]
+        found += [label for label in ax.get_yticklabels() if not label.get_text().endswith("%")]
+    keys = [key for key in [*figure.legends, *(ax.get_legend() for ax in figure.axes)] if key]
+    found = [each for each in found + [t for key in keys for t in key.texts] if each.get_text()]
+    whole = " ".join(" ".join(each.get_text().split()) for each in found)
+    assert LONG + "Britain" in whole and "…" not in whole
+    boxes = [each.get_window_extent().padded(-1) for each in found]
+    assert all(figure.bbox.contains(*corner) for box in boxes for corner in box.corners())
+    assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
+    assert not any(key.get_window_extent().overlaps(ax.bbox) for key in keys for ax in figure.axes)
 
 
 def test_the_map_has_each_levels_vector(fit):
@@ -180,6 +227,11 @@ def test_a_column_stands_for_its_only_comparison(fit, effects):
     assert ax.get_title("left") == "treated: 1 vs 0"
     with pytest.raises(ps.InputError, match="Choose one term= from 'C"):
         views.choose_term(pd.DataFrame({"term": ["a: y vs x", "C: q vs p", "C: r vs p"]}), "C")
+
+
+def test_a_mean_is_not_called_a_difference(fit):
+    label = plots.effects(fit, fit.effects("~ 1")).axes[0].get_xlabel()
+    assert label == "Mean share of tokens, in percent, with 95% intervals."
 
 
 def test_a_treatment_of_0_or_1_is_named_and_has_nothing_between(fit):

@@ -95,6 +95,10 @@ class Chromium(Browser):
             for kind in ("keyDown", "keyUp"):
                 self.call("Input.dispatchKeyEvent", type=kind, **sent)
 
+    def upload(self, field, path):
+        found = self.call("Runtime.evaluate", expression=f"document.getElementById({field!r})")
+        self.call("DOM.setFileInputFiles", files=[str(path)], objectId=found["result"]["objectId"])
+
     def heard(self, *methods):
         return [event["params"] for event in self.events if event.get("method") in methods]
 
@@ -145,6 +149,10 @@ class Firefox(Browser):
         self.call(
             "WebDriver:PerformActions", actions=[{"type": "key", "id": "k", "actions": steps}]
         )
+
+    def upload(self, field, path):
+        found = self.call("WebDriver:FindElement", using="css selector", value=f"#{field}")["value"]
+        self.call("WebDriver:ElementSendKeys", id=next(iter(found.values())), text=str(path))
 
     def complaints(self):
         return self.run("window.errors")

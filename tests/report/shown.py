@@ -2,9 +2,12 @@
 
 import html
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
+import pytest
 from planted import plant
 
 FAVOURITES = ["aid", "café", "北京", "שלום"]  # the first word of each planted topic
@@ -27,6 +30,23 @@ def order_of(fit, words, block=24):
     """For each true topic, the fitted one."""
     blocks = [[fit.vocabulary_.index(w) for w in words[k * block :][:block]] for k in range(4)]
     return [int(fit.components_[:, own].mean(axis=1).argmax()) for own in blocks]
+
+
+def overprinted(pdf):
+    """The pairs of words whose boxes overlap, by more than those of two lines do."""
+    if not shutil.which("pdftotext"):
+        pytest.skip("pdftotext is not on PATH")
+    source = subprocess.run(["pdftotext", "-bbox", pdf, "-"], capture_output=True, text=True).stdout
+    pairs = []
+    for page in source.split("<page")[1:]:
+        words = re.findall(r'xMin="(.*?)" yMin="(.*?)" xMax="(.*?)" yMax="(.*?)">(.*?)<', page)
+        boxes = np.array([word[:4] for word in words], float).reshape(-1, 4)
+        shared = np.minimum(boxes[:, None, 2:], boxes[:, 2:]) - np.maximum(
+            boxes[:, None, :2], boxes[:, :2]
+        )
+        clashes = np.argwhere(np.triu((shared > [2, 3.5]).all(axis=-1), 1))
+        pairs += [(words[a][4], words[b][4]) for a, b in clashes]
+    return pairs
 
 
 def read(path, section=None):

@@ -101,6 +101,13 @@ def test_latex(tmp_path):
     ]
 
 
+def test_latex_has_what_the_default_fonts_and_a_narrow_column_need():
+    table = pd.DataFrame({"name": ["α ≥ 5 in 'λόγος'", "ab" * 40], "n": [1, 2]})
+    text = to_latex(table, caption="Names")
+    assert r"$\alpha$ $\geq$ 5 in ‘λόγος' & 1" in text and r"abab\-abab" in text
+    assert "ab" * 40 in to_latex(table)
+
+
 def test_what_is_not_a_table_is_refused():
     with pytest.raises(InputError, match="not dict"):
         to_latex({"a": 1})

@@ -14,7 +14,7 @@ from shown import read, survey
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.analysis.topics.boilerplate import find_boilerplate
-from pyro_scholar.analysis.views import directions
+from pyro_scholar.analysis.views import captions, caveats, directions
 from pyro_scholar.report import methods
 from pyro_scholar.report.sections import effects
 
@@ -76,18 +76,75 @@ def test_every_comparison_is_shown_or_named(fit, tmp_path, monkeypatch):
     assert all((term in shown) != (term in named) for term in terms)
 
 
-def test_a_curve_has_its_caveats_beside_it(fit, tmp_path, monkeypatch):
+def test_each_caveat_is_said_once_and_marks_its_numbers_on_the_cards(fit, tmp_path):
     doubted = copy(fit)
     doubted.verdict_ = replace(fit.verdict_, dead_topics=[2])
-    data = FRAME.assign(lean=TRUTH.theta[:, 0], group=np.arange(300) % 4)
+    group = np.arange(300) % 4
+    data = FRAME.assign(lean=TRUTH.theta[:, 0], group=group, arm=np.array(list("aabc"))[group])
+    data.loc[0, "text"] = ""
+    path = doubted.report(tmp_path / "r.html", data, "arm + lean", cluster="group")
+    source = path.read_text(encoding="utf-8")
+    cards = re.findall(r'<details class="topic".*?</details>', source, re.S)
+    for card in cards:
+        rows = dict(re.findall(r'<a href="#effect-0-\d">(.*?)</a>(.*?)</td>', card))
+        assert "No interval" in rows["arm: b vs a"] and "Rough" in rows["lean: per 0.1"]
+        assert "Rough" not in rows["arm: b vs a"] and "No interval" not in rows["lean: per 0.1"]
+    assert len(cards) == 4 and read(path).count("have no known word, and are left out") == 1
+    assert read(path, "effects").count("wide and rough") == 1
+    assert read(path, "trends").count("There is no interval") == 1
+    found = fit.effects("lean", data, cluster="group")
+    curves = [found.curve("lean", points=points) for points in (3, 50)]
+    assert [len(caveats(curve)) for curve in curves] == [1, 1]  # each has its own only
+    assert "curve of" not in read(path, "effects")
+    figures = re.findall(r"<figure><figcaption>.*?#topic-(\d)(.*?)</figure>", source, re.S)
+    assert [k for k, figure in figures if "Unused" in figure] == ["2"]
+    table = doubted.publish(tmp_path / "paper", data, "arm", cluster="group") / "effects.tex"
+    assert "arm: b vs a. No interval" in table.read_text(encoding="utf-8")
 
-    def figures():
-        path = doubted.report(tmp_path / "r.html", data, "lean", cluster="group")
-        trends = path.read_text(encoding="utf-8").split('id="trends"')[1].split("</section>")[0]
-        return dict(re.findall(r"<figure>.*?#topic-(\d)(.*?)</figure>", trends, re.S))
 
-    found = figures()
-    assert [k for k, figure in found.items() if "Unused" in figure] == ["2"]
+def test_effects_open_on_the_two_largest_levels(fit, tmp_path):
+    data = FRAME.assign(party=np.resize(["Whig", "Tory", "Whig", "Tory", "Green"], 300))
+    source = fit.report(tmp_path / "r.html", data, "age + party").read_text(encoding="utf-8")
+    opened = re.findall(r'id="effect-\S+ open>\s*<summary><h3>(.*?)<', source)
+    assert opened == ["party: Whig vs Tory"] and source.count('id="effect-0-') == 4
+    for row in fit.effects("age + party", data).contrast("party", "Whig", "Tory").itertuples():
+        interval = f"{100 * row.lower:.2f} to {100 * row.upper:.2f}".replace("-", "−")
+        assert interval in read(tmp_path / "r.html", "effects")
+
+
+def test_a_corpus_with_a_date_has_trends_unasked(fit, tmp_path):
+    days = pd.Series(pd.date_range("2001-01-01", periods=300, freq="W").strftime("%Y-%m-%d"))
+    data = FRAME.assign(birth_date=days, sent=days, year=1990 + FRAME.index // 30)
+    path = fit.report(tmp_path / "r.html", data, "treated")
+    assert "Expected shares by sent" in read(path, "trends") and "“s(sent)”" in read(
+        path, "methods"
+    )
+    assert "birth" not in read(path) and "2001-01" not in read(path)
+    assert "sent" not in read(fit.report(path, data, "treated + year"), "trends")
+    assert 'id="trends"' not in fit.report(
+        path, data.drop(columns=["sent", "year"]), "treated"
+    ).read_text("utf-8")
+
+
+def test_captions_and_methods_say_how_much_each_analysis_rests_on(fit, tmp_path):
+    codes = pd.Series(np.where(TRUTH.theta[:, 0] > 0.3, "yes", "no"))
+    data = FRAME.assign(code=codes[10:].sample(120, random_state=0), town=FRAME.index % 30)
+    data.loc[:2, "text"] = ""
+    data["arm"] = data["treated"].mask(data.index.isin([3, 4, 5, 6]))
+    folder = fit.publish(tmp_path, data, "arm", cluster="town", coded="code")
+    caption = docx.Document(folder / "effects-coded.docx").paragraphs[0].text
+    assert "120 documents was coded" in caption and "Egami" in caption and "in 296 doc" in caption
+    text = (folder / "methods.txt").read_text(encoding="utf-8").split("\n\n")[1]
+    for fact in [
+        "by least squares in 293 of 300 documents. We left out those that have no known word (3) "
+        "and those that lack a value of the formula (4). Errors are clustered by 'town' (30 ",
+        "in 296 of 300 documents. We left out those that lack a value of the formula (4).",
+        "those that have another value of arm, or none (4)",
+        *("CR2", "Satterthwaite", "Holm", "Benjamini"),
+    ]:
+        assert fact in text
+    page = fit.report(tmp_path / "r.html", data, "arm", cluster="town", coded="code")
+    assert text in read(page, "methods")
 
 
 @pytest.mark.parametrize(
@@ -175,6 +232,29 @@ def test_the_columns_of_names_may_have_spaces_and_others_are_noted(fit):
     assert (named.state_.merged, named.state_.junk) == ({"a": [0, 1]}, [2])
 
 
+def test_a_merge_with_no_name_is_called_after_the_members_that_it_has(fit):
+    named = copy(fit)
+    table = pd.DataFrame(
+        {"topic": [0, 1, 2], "name": ["war", "", "tax"], "merged_as": "topic_0+1+2"}
+    )
+    named.name_topics(table)
+    assert captions(named)[4] == ", ".join(named.topics(3).query("topic == 4")["word"])
+    named.name_topics(table.assign(merged_as=["topic_0+1+2", "", "topic_0+1+2"]))
+    assert captions(named)[4] == "war + tax" and list(named.shares())[-1] == "topic_0+2"
+    assert "Topics 0 and 2 were merged." in methods.paragraph(named, None)
+    named.name_topics(table.assign(merged_as=["army", "army", ""], set_aside=["yes", "", ""]))
+    assert list(named.shares()) == ["army", "tax", "topic_3"]
+
+
+def test_a_merged_topic_may_take_the_name_of_a_member_only(fit):
+    named = copy(fit)
+    named.name_topics({0: "war", 3: "tax"})
+    named.merge_topics({"war": [0, 1]})
+    assert set(named.top_documents("war")["topic"]) == {4}
+    with pytest.raises(ps.InputError, match="both topic 3 and 4"):
+        named.merge_topics({"Tax": [0, 1]})
+
+
 def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
     (named := copy(fit)).name_topics({0: "=50% & $more_"})
     (tmp_path / "topics-mine.csv").write_text("mine")
@@ -189,13 +269,15 @@ def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
     words = pd.read_csv(folder / "wording-1-treated.csv")
     assert words["word"].tolist() == fit.wording("treated", 0, 1, n_words=12)["word"].tolist()
     points = f"{100 * expected.table['estimate'][0]:.2f}".replace("-", "−")
-    cells = [cell.text for cell in docx.Document(folder / "effects.docx").tables[0].rows[1].cells]
-    assert cells[:3] == ["treated: 1 vs 0", "=50% & $more_ (0)", points]
+    cell = docx.Document(folder / "effects.docx").tables[0].cell
+    found = [cell(1, 0).text, cell(2, 0).text, cell(2, 1).text]
+    assert found == ["treated: 1 vs 0", "=50% & $more_ (0)", points]
     latex = (folder / "effects.tex").read_text(encoding="utf-8")
     assert rf"=50\% \& \$more\_ (0) & {points.replace('−', '$-$')}" in latex
     assert "survey weights" in latex and r"\endhead" in latex
     for figure in folder.glob("*.pdf"):
         assert figure.with_suffix(".csv").exists() and figure.with_suffix(".png").exists()
+        assert b"/FontFile2" in figure.read_bytes() and b"/Type3" not in figure.read_bytes()
     with pytest.raises(ps.InputError, match="overwrite=True"):
         fit.publish(folder)
     fit.publish(folder, effects="treated", overwrite=True)
@@ -245,7 +327,9 @@ def test_a_faulty_file_of_names_changes_nothing(fit, tmp_path, content, message)
     assert fit.topic_names_[0] == "topic_0"
 
 
-def test_the_commands_carry_names_and_codes_to_a_page_and_a_table(fit, tmp_path, monkeypatch):
+def test_the_commands_carry_names_and_codes_to_a_page_and_a_table(
+    fit, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     fit.save("model")
     FRAME.to_csv("data.csv", index=False)
@@ -260,6 +344,14 @@ def test_the_commands_carry_names_and_codes_to_a_page_and_a_table(fit, tmp_path,
     sheet = pd.read_excel("tasks/for_coders/codes.xlsx", header=1, engine="openpyxl")
     sheet.assign(answer=np.where(sheet["text"].str.contains("aid"), "yes", "no")).to_csv("a.csv")
     run("score tasks a.csv -o scores")
+    pd.read_excel("tasks/for_coders/words.xlsx", header=1, engine="openpyxl").assign(
+        answer="A"
+    ).to_csv("w1.csv")
+    run("score tasks w1.csv --names names.csv -o words")
+    assert pd.read_csv("words/scores.csv")["name"][1] == "Zebra"
+    for path, message in [("score/coded.csv", "does not exist"), ("scores", "is a folder")]:
+        assert cli.main(f"effects model data.csv --formula treated --coded {path}".split()) == 2
+        assert message in capsys.readouterr().err
     run("report --formula treated --coded scores/coded.csv -o r.html")
     found = fit.effects("treated", coded=ps.score_tasks("tasks", "a.csv").coded).table
     text = read(tmp_path / "r.html", "effects")

@@ -1,5 +1,6 @@
 """The HTML report: what it says, and how it behaves in a real browser."""
 
+import base64
 import html
 import re
 
@@ -8,9 +9,10 @@ import pandas as pd
 import pytest
 from browser import launch
 from planted import exact, plant, quick
-from shown import read
+from shown import overprinted, read
 
 import pyro_scholar as ps
+from pyro_scholar.analysis import views
 from pyro_scholar.analysis.metrics import topic_measures
 from pyro_scholar.report import evidence
 
@@ -198,13 +200,15 @@ def test_the_policy_stops_any_other_script(running, page):
 
 
 def test_the_page_fits_a_phone_and_follows_the_colour_scheme(browser, page):
-    browser.open(page, width=360)
+    browser.open(page, width=320)
     browser.run("document.querySelectorAll('details').forEach(d => d.open = true)")
-    assert browser.run("document.documentElement.scrollWidth") <= 360
-    cells = "all(':is(#effects, #wording, #labels) :is(td:not(.on-paper), th.n, .ref span)')"
-    cut = "e => !e.offsetWidth || e.scrollWidth > e.offsetWidth + 1 && e.offsetWidth > 99"
+    assert browser.run("document.documentElement.scrollWidth") <= 320
+    # A card clips what runs over its edge, so the page's own width does not show it.
+    cells = "all('main :is(td:not(.on-paper), th.n, .ref span, .rated > span, .own label)')"
+    edge = "(e.closest('#cards, .panel') ?? document.body).getBoundingClientRect().right"
+    cut = "e => !e.offsetWidth || e.scrollWidth > e.offsetWidth + 1"
+    cut += f" || e.getBoundingClientRect().right > {edge}"
     assert browser.run(f"{cells}.filter({cut}).map(e => e.outerHTML)") == []
-    assert browser.run(f"Math.max(...{cells}.map(e => e.getBoundingClientRect().right))") <= 360
     browser.run("document.querySelector('#wording .side tbody tr:nth-child(4)').scrollIntoView()")
     heading = "document.querySelector('#wording .side thead')"
     assert 0 < browser.run(f"{heading}.getBoundingClientRect().top") < 60
@@ -229,12 +233,20 @@ def test_print_opens_the_documents_and_repeats_headings(browser):
     assert browser.run("all('.topic[open]').length") == 0
 
 
+def test_no_text_is_printed_over_other_text(running, fit, tmp_path):
+    running.open(fit.report(tmp_path / "r.html", effects="speaker + `the year`"))
+    for height in (11.69, 9.4):  # A4, and another, so that pages break inside different tables
+        pdf = running.call("Page.printToPDF", paperWidth=8.27, paperHeight=height, pageRanges="1-9")
+        (tmp_path / "r.pdf").write_bytes(base64.b64decode(pdf["data"]))
+        assert overprinted(tmp_path / "r.pdf") == []
+
+
 def test_the_sides_of_a_topic_are_the_words_of_the_table(fit, page):
-    table, text = fit.interaction_words(6, among=80).query("weight > 0"), read(page, "wording")
-    rows = table.groupby(["topic", "level"], sort=False)["word"].agg(", ".join)
-    assert len(rows) == 8 and all(words in text for words in rows)
-    own = fit.topics(30, "frex")
-    assert len(table.merge(own, on=["topic", "word"])) == len(table)
+    table, text = fit.interaction_words(6, among=80), read(page, "wording")
+    assert len(table)
+    for row in table.itertuples():
+        assert f"{row.word} ({views.rate(row.rate)} : {views.rate(row.other_rate)})" in text
+        assert f"{row.n_documents} documents, {row.n_tokens:,} tokens" in text
 
 
 def test_a_topic_has_its_own_effects_and_wording(fit, page):
@@ -245,14 +257,20 @@ def test_a_topic_has_its_own_effects_and_wording(fit, page):
     row = fit.effects("side + s(`the year`)", cluster="speaker").table.iloc[0]
     assert f"{100 * row.estimate:+.2f}".replace("-", "−") in text
     assert "share of tokens by the year" in text
-    word = fit.wording("side", "plain", MARKUP, topic=0, cluster="speaker").iloc[0]
-    assert f"{word.word} {word.count_a} {word.count_b}" in text
+    words = fit.wording("side", "plain", MARKUP, topic=0, cluster="speaker")
+    leads = fit.shares().to_numpy().argmax(axis=1) == 0
+    leads[0] = False  # it is empty
+    tokens = [TRUTH.counts[leads & (level == SIDE)].sum() for level in ("plain", MARKUP)]
+    word = words.iloc[0]
+    rates = views.rate(1e4 * word.count_a / tokens[0]), views.rate(1e4 * word.count_b / tokens[1])
+    assert f"{word.word} {rates[0]} ({word.count_a}) {rates[1]} ({word.count_b})" in text
+    assert all(f"{total:,} tokens" in text for total in tokens)
 
 
 def test_axes_are_put_in_words(page):
     text = read(page)
     assert "more with plain →" in text
-    assert "words in the vocabulary" in text and "Uses with plain" in text
+    assert "words in the vocabulary" in text and "More with plain" in text
 
 
 def test_a_models_own_latents_have_their_intervals_under_the_exact_recipe(frame, page, tmp_path):

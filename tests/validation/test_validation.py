@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from copy import copy
 
 import numpy as np
 import openpyxl
@@ -14,6 +15,7 @@ from statsmodels.stats.inter_rater import fleiss_kappa
 from statsmodels.stats.proportion import proportion_confint
 
 import pyro_scholar as ps
+from pyro_scholar.analysis.topics.name_files import file_rows
 from pyro_scholar.validation import scores
 from pyro_scholar.validation.folder import read_key
 
@@ -141,6 +143,18 @@ def test_a_workbook_is_read_as_a_coder_fills_it_in(folder, tmp_path):
     book.save(tmp_path / "one/words.xlsx")
     with pytest.raises(ps.InputError, match="with 'A or B', which is not one of"):
         ps.score_tasks(folder, tmp_path)
+
+
+def test_scores_take_the_names_that_topics_were_given_since(fit, folder, tmp_path):
+    names = pd.DataFrame(file_rows(fit)).assign(name=["war", "", "", "tax"])
+    found = ps.score_tasks(folder, simulated_coder(folder), names=names).table["name"][:4]
+    assert found.tolist() == ["war", *names["words"][1:3], "tax"]
+    with pytest.raises(ps.InputError, match="another fit"):
+        ps.score_tasks(folder, simulated_coder(folder), names=names.assign(fit="fit-00000000"))
+    merged = copy(fit)
+    merged.merge_topics({"both": [1, 2]})
+    merged.make_tasks(tmp_path, n_documents=0)
+    assert read_key(tmp_path, names.assign(merged_as=["", "pair", "pair", ""]))[1][4] == "pair"
 
 
 def test_one_person_is_one_coder(folder):

@@ -14,7 +14,7 @@ from pyro_scholar.analysis.effects.estimation import Estimation, regress_codes, 
 from pyro_scholar.analysis.effects.holding import Holding, quartiles
 from pyro_scholar.analysis.effects.intervals import tabulate
 from pyro_scholar.analysis.effects.regressors import Source, describe, in_units
-from pyro_scholar.analysis.effects.study import Study
+from pyro_scholar.analysis.effects.study import Caveat, Study
 from pyro_scholar.analysis.fitted import Fitted, all_names, shown_topics, with_names
 from pyro_scholar.analysis.topics.shares import other_scale, scale_words
 from pyro_scholar.core.arguments import check_level, check_whole
@@ -89,7 +89,8 @@ class Effects:
         table: `topic`, `term`, `estimate`, `std_error`, `lower`, `upper`, `p_value` and
             `p_adjusted`, which is Holm's across the topics of one term. `term` states the
             comparison, as in "party: Whig vs Democratic" or "year: per 10". Splines have no
-            rows: read them with `curve`, `contrast` and `test`.
+            rows: read them with `curve`, `contrast` and `test`. Its `attrs["caveats"]`, like those
+            of a contrast or a curve, has what the notes say of each term.
         formula, level: As given.
         cluster: The column on which errors are clustered, or None.
         errors: A sentence on how they are clustered, and why.
@@ -98,11 +99,16 @@ class Effects:
         n_documents, n_clusters: How many were used.
         n_coded: How many of the documents were coded, or None.
         notes: The warnings given so far, to print beside the results.
+        study: The documents and their weights, with what was left out.
+        columns: For each column of the formula, its documents by level, or None for a number.
+        products: The columns of each term of the formula.
+        origins: For each `term` of the table, the term of the formula that it comes from.
+        worded: The columns whose errors allow for wording that passes for a topic.
     """
 
     def __init__(self, found: Estimation, formula: Formula) -> None:
         self._found = found
-        self._study = found.study
+        self.study = found.study
         self._fit = found.study.fit
         self._members = shown_topics(self._fit)
         self._regressors = regressors = found.regressors
@@ -116,6 +122,9 @@ class Effects:
         self.n_documents = len(found.study)
         self.n_clusters = found.intervals.clusters.size
         self.n_coded = found.n_coded
+        self.columns = {name: self._sizes(source) for name, source in regressors.sources.items()}
+        self.products = [[factor.column for factor in each] for each in regressors.products]
+        self.worded = sorted(found.worded)
         splines = (f for each in regressors.products for f in each if isinstance(f, Spline))
         self.splines = {spline.column: spline.df for spline in splines}
         rows = [i for i, label in enumerate(regressors.labels) if label]
@@ -124,6 +133,7 @@ class Effects:
         )
         worded = [self._is_worded(*regressors.terms[i].factors) for i in rows]
         labels = [str(regressors.labels[i]) for i in rows]
+        self.origins = {str(regressors.labels[i]): regressors.terms[i].name for i in rows}
         if not regressors.terms:  # the formula is ~ 1
             contrasts, labels, worded = np.ones((1, 1)), ["mean"], [False]
         self.table = self._table(contrasts, labels, worded)
@@ -132,7 +142,7 @@ class Effects:
     @property
     def shares(self) -> pd.DataFrame:
         """The outcomes of the regression, by id: each document's shares from its words alone."""
-        ids, columns = self._study.corpus.ids[self._study.rows], self._topics()
+        ids, columns = self.study.corpus.ids[self.study.rows], self._topics()
         columns = columns if self.scale == "coded" else [all_names(self._fit)[k] for k in columns]
         table = pd.DataFrame(self._found.outcomes.copy(), ids.rename("id"), columns)
         return table.rename_axis(columns=other_scale(self._fit, self.scale))
@@ -184,7 +194,7 @@ class Effects:
         for each in varied:
             values = self._holding.along(each, points, [held | first, held | second])
             places = [held | {each.key: value} for value in values]
-        contrasts = self._differences(moved, first, second, places)
+        contrasts = self._differences(label, moved, first, second, places)
         worded = [self._is_worded(*moved)] * len(places)
         table = self._table(contrasts, [label] * len(places), worded)
         self._refuse_impossible(table["estimate"].abs().max() > 1, moved)
@@ -202,12 +212,14 @@ class Effects:
         sources = self._sources(column, by)
         self._refuse_tied(sources[:1], [])
         settings = self._holding.of_curve(sources[0], sources[1] if by else None, points)
-        terms, size = [f"the curve of {sources[0].column}"] * len(settings), len(settings)
-        rows, worded = self._holding.rows(settings), [self._is_worded(*sources)] * size
-        found = self._found.intervals.columns(rows, terms, worded)
+        term, size = f"the curve of {sources[0].column}", len(settings)
+        rows, worded = self._holding.rows(term, settings), [self._is_worded(*sources)] * size
+        found = self._found.intervals.columns(rows, [term] * size, worded)
         self._refuse_impossible((np.ptp(found["estimate"], axis=0) > FARTHEST).any(), sources)
         cut = {name: found[name].clip(0, 1) for name in ("estimate", "lower", "upper")}
-        return self._by_topic(sources, settings, **cut)
+        table = self._by_topic(sources, settings, **cut)
+        table.attrs["caveats"] = self.study.collect_caveats([term])
+        return table
 
     def observed(self, column: str, by: str | None = None, bins: int = 20) -> pd.DataFrame:
         """The documents' own mean shares, to set beside a `curve`: `mean` and `n_documents`.
@@ -282,11 +294,15 @@ class Effects:
             return unit
         levels = np.unique(self._regressors.cells[source.key])
         own = levels[1 + sum(term is terms[place] for term in terms[:place])]
+        label = str(self._regressors.labels[place])
         with suppress(InputError):
-            return self._differences([source], {source.key: own}, {source.key: levels[0]}, [{}])[0]
-        self._study.note(
+            sides = {source.key: own}, {source.key: levels[0]}
+            return self._differences(label, [source], *sides, [{}])[0]
+        caveat = Caveat("Extrapolated", "These levels do not overlap, so this is an extrapolation.")
+        self.study.note_terms(
             f"Some levels of {source.column!r} do not overlap the first, so their rows in the "
-            "table are extrapolations."
+            "table are extrapolations.",
+            {label: caveat},
         )
         return unit
 
@@ -295,14 +311,14 @@ class Effects:
         return {source.key: self._regressors.read(source, value) for source, value in pairs}
 
     def _differences(
-        self, moved: list[Source], a: Cells, b: Cells, places: list[Cells]
+        self, term: str, moved: list[Source], a: Cells, b: Cells, places: list[Cells]
     ) -> np.ndarray:
         settings = self._holding.check([place | side for side in (a, b) for place in places])
         beside = []
         if len(moved) == 1 and isinstance(moved[0], Category):
             levels = np.unique(self._regressors.cells[moved[0].key])
             beside = [places[0] | {moved[0].key: level} for level in levels]
-        first, second = np.split(self._holding.rows(settings, beside), 2)
+        first, second = np.split(self._holding.rows(term, settings, beside), 2)
         return first - second
 
     def _refuse_tied(self, moved: list[Source], held: list[Source]) -> None:
@@ -328,7 +344,11 @@ class Effects:
         impossible = terms[(self.table["estimate"].abs() > 1) & ~terms.str.contains(" × ")].unique()
         if len(impossible):
             self.table.loc[terms.isin(impossible), "estimate":] = np.nan
-            self._study.note(f"There is no estimate for {listing(impossible, 4)}. {_IMPOSSIBLE}")
+            self.study.note_terms(
+                f"There is no estimate for {listing(impossible, 4)}. {_IMPOSSIBLE}",
+                dict.fromkeys(impossible, Caveat("No estimate", _IMPOSSIBLE)),
+            )
+            self.table.attrs["caveats"] |= self.study.collect_caveats(impossible)
 
     def _is_worded(self, *factors: Any) -> bool:
         return any(factor.column in self._found.worded for factor in factors)
@@ -340,7 +360,15 @@ class Effects:
 
     def _table(self, contrasts: np.ndarray, terms: list[str], worded: list[bool]) -> pd.DataFrame:
         columns = self._found.intervals.columns(contrasts, terms, worded)
-        return self._finish(tabulate(self._topics(), terms, columns))
+        table = self._finish(tabulate(self._topics(), terms, columns))
+        table.attrs["caveats"] = self.study.collect_caveats(terms)
+        return table
+
+    def _sizes(self, source: Source) -> pd.Series | None:
+        if not self._regressors.has_levels(source):
+            return None
+        levels, sizes = np.unique(self._regressors.cells[source.key], return_counts=True)
+        return pd.Series(sizes, in_units(source, levels))
 
     def _by_topic(
         self, sources: list[Source], settings: list[Cells], **columns: Any
@@ -362,7 +390,7 @@ class Effects:
 
     def _finish(self, table: pd.DataFrame) -> pd.DataFrame:
         """`attrs` tells a figure, or the terminal, what the numbers are."""
-        table.attrs |= {"cluster": self.cluster, "errors": self.errors}
+        table.attrs |= {"cluster": self.cluster, "errors": self.errors, "level": self.level}
         if self.scale == "coded":
             table.attrs |= {"scale": "share of documents", "coded": True}
             return table

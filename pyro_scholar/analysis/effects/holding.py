@@ -8,7 +8,7 @@ import numpy as np
 
 from pyro_scholar.analysis.effects.overlap import Overlap
 from pyro_scholar.analysis.effects.regressors import Regressors, Source
-from pyro_scholar.analysis.effects.study import Study
+from pyro_scholar.analysis.effects.study import Caveat, Study
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.data.metadata.factors import Cells
 from pyro_scholar.errors import InputError, Option
@@ -55,7 +55,9 @@ class Holding:
             raise self._apart("there")
         return settings
 
-    def rows(self, settings: Sequence[Cells], beside: Sequence[Cells] = ()) -> np.ndarray:
+    def rows(
+        self, term: str, settings: Sequence[Cells], beside: Sequence[Cells] = ()
+    ) -> np.ndarray:
         """The design's mean at each setting, over the documents that they all have in common.
 
         Those that the settings `beside` have too are preferred, unless that loses half of them,
@@ -68,10 +70,9 @@ class Holding:
         if not kept.any():
             raise self._apart("together")
         if not kept.all():
-            self.study.note(
-                "Levels are compared only where they all have documents: "
-                f"{self.overlap.describe(settings[0], others, kept)}."
-            )
+            span = self.overlap.describe(settings[0], others, kept)
+            note = f"Levels are compared only where they all have documents: {span}."
+            self.study.note_terms(note, {term: Caveat(f"Only for {span}", note)})
         others, shares = {key: x[kept] for key, x in others.items()}, shares[kept]
         return self.regressors.means(others, shares / shares.sum(), settings)
 

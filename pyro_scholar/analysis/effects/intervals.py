@@ -12,7 +12,7 @@ from scipy import stats
 
 from pyro_scholar.analysis.effects.clusters import Clusters, describe_errors
 from pyro_scholar.analysis.effects.regression import Regression
-from pyro_scholar.analysis.effects.study import Study
+from pyro_scholar.analysis.effects.study import Caveat, Study
 from pyro_scholar.analysis.effects.wording_variance import WordingVariance
 from pyro_scholar.errors import listing
 
@@ -142,15 +142,28 @@ class Intervals:
     def _note_weak(self, terms: Sequence[str], errors: np.ndarray, degrees: np.ndarray) -> None:
         names, unknown = np.array(terms, object), np.isnan(errors).any(axis=1)
         if unknown.any():
-            self.study.note(
-                f"There is no interval for {listing(pd.unique(names[unknown]), 4)} where a level "
-                f"rests on a single {self._unit()}. Merge that level or leave it out."
+            cause = f"where a level rests on a single {self._unit()}"
+            caveat = Caveat("No interval", f"There is no interval {cause}.")
+            self.study.note_terms(
+                f"There is no interval for {listing(pd.unique(names[unknown]), 4)} {cause}. "
+                "Merge that level or leave it out.",
+                dict.fromkeys(names[unknown], caveat),
             )
-        if (weak := ~unknown & (degrees.max(axis=1) < FEW_DEGREES)).any():
-            self.study.note(
+        weak = ~unknown & (degrees.max(axis=1) < FEW_DEGREES)
+        if weak.any():
+            fewest = pd.Series(degrees[weak].min(axis=1)).groupby(names[weak]).min()
+            self.study.note_terms(
                 f"The intervals of {listing(pd.unique(names[weak]), 4)} have as few as "
-                f"{degrees[weak].min():.1f} degrees of freedom, so they are wide and rough."
+                f"{fewest.min():.1f} degrees of freedom, so they are wide and rough.",
+                {str(term): _rough(number) for term, number in fewest.items()},
             )
+
+
+def _rough(degrees: float) -> Caveat:
+    few = f"{degrees:.1f} degrees of freedom"
+    return Caveat(
+        f"Rough: {few}", f"The intervals have as few as {few}, so they are wide and rough."
+    )
 
 
 class Widest:

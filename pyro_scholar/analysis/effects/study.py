@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,6 +25,17 @@ from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.errors import InputError, Option, listing, must_be, warn
 
 
+class Caveat(NamedTuple):
+    """What a reader of one comparison or curve must know: in a few words, and as a sentence."""
+
+    flag: str
+    sentence: str
+
+    @property
+    def kind(self) -> str:
+        return self.flag.partition(":")[0]
+
+
 @dataclass
 class Study:
     """Each finding calls `begin`, and then leaves out the documents that it cannot use.
@@ -34,6 +46,8 @@ class Study:
         cluster: A column's name, None to look for one, or False to have none.
         leak: The variance that a label's training adds, over that of independent documents.
         notes: The warnings that this finding has given.
+        term_notes: Those of them that concern some terms only, and so have caveats.
+        left_out: How many documents this finding has left out, by the reason.
     """
 
     fit: Fitted
@@ -46,6 +60,9 @@ class Study:
     scale: str
     leak: float = 0.0
     notes: list[str] = field(default_factory=list)
+    term_notes: set[str] = field(default_factory=set)
+    left_out: dict[str, int] = field(default_factory=dict)
+    _caveats: dict[str, list[Caveat]] = field(default_factory=dict)
     # What is worked out once for the whole corpus, however many findings use it.
     _known: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -75,7 +92,7 @@ class Study:
 
     def begin(self, needs_words: bool = True) -> Study:
         """With no notes yet: the documents that have a weight and, if they need it, a word."""
-        study = replace(self, notes=[])
+        study = replace(self, notes=[], term_notes=set(), left_out={}, _caveats={})
         if self.whole.unknown_share > 0.5 and not self.fit.schema_.meaning:
             study.note(f"{self.whole.unknown_share:.0%} of the tokens are outside the vocabulary.")
         if needs_words:
@@ -114,6 +131,21 @@ class Study:
             self.notes.append(text)
             warn(*parts)
 
+    def note_terms(self, note: str, caveats: Mapping[str, Caveat]) -> None:
+        """A note that concerns these terms only, so that a page can set it beside their numbers."""
+        self.note(note)
+        self.term_notes.add(note)
+        for term, caveat in caveats.items():
+            own = self._caveats.setdefault(term, [])
+            if caveat.kind not in [each.kind for each in own]:  # each way to cluster gives its own
+                own.append(caveat)
+
+    def collect_caveats(self, terms: Iterable[str]) -> dict[str, list[Caveat]]:
+        """Those that were noted of these terms since the last call."""
+        caveats = {term: self._caveats[term] for term in terms if term in self._caveats}
+        self._caveats.clear()
+        return caveats
+
     def take(self, kept: np.ndarray) -> Study:
         counts = keep_rows(self.counts, kept)
         return replace(self, rows=self.rows[kept], counts=counts, weights=self.weights[kept])
@@ -127,6 +159,7 @@ class Study:
             f"{rows.sum():,} of {len(self.corpus):,} documents {reason}, and are left out: "
             f"{listing(self.corpus.ids[self.rows[rows]], 5)}."
         )
+        self.left_out[reason] = int(rows.sum())
         return self.take(~rows)
 
     def complete(self, formula: Formula) -> Study:

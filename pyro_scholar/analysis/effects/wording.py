@@ -113,6 +113,8 @@ class TwoLevels:
         sides_shown = table[score > 0].iloc[:n_words], table[score <= 0].iloc[::-1][:n_words][::-1]
         table = pd.concat(sides_shown, ignore_index=True)
         table.attrs |= {"cluster": self.clusters.column, "errors": describe_errors([self.clusters])}
+        table.attrs["n_documents"] = [int(side.sum()) for side in (is_a, ~is_a)]
+        table.attrs["n_tokens"] = [int(lengths[side].sum()) for side in (is_a, ~is_a)]
         return table
 
     def _leads(self, topic: int) -> np.ndarray:

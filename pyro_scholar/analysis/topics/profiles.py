@@ -30,6 +30,7 @@ class Profiles(NamedTuple):
         background: The part of `mixture` that is the corpus's own word rates.
         hashes: The sorted fingerprints of the documents in `rates`.
         members: Those documents x K: the part of each that went to each topic.
+        ceilings: K x V, or one number for all: the highest typical score that a word may have.
     """
 
     rates: np.ndarray
@@ -38,6 +39,7 @@ class Profiles(NamedTuple):
     background: np.ndarray
     hashes: np.ndarray
     members: np.ndarray
+    ceilings: np.ndarray = np.array(np.inf, np.float32)
 
     @classmethod
     def without_documents(cls, rates: np.ndarray, mixture: np.ndarray) -> Profiles:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import Any
 
@@ -18,7 +18,8 @@ from pyro_scholar.core.sites import unwrap
 from pyro_scholar.errors import InputError, listing, must_be
 
 RANKINGS = ("typical", "weight", "probability", "frex", "lift")
-OWN_WORDS = 80  # of a topic, among which the report compares levels
+
+Terms = dict[str, tuple[dict[str, Any], np.ndarray]]
 
 
 def components(fit: Fitted) -> np.ndarray:
@@ -32,7 +33,8 @@ def topics(fit: Fitted, n_words: int = 10, by: str | None = None) -> pd.DataFram
     Args:
         by: One of five scores. The default is "typical".
             "typical": the word's rate p in the documents that the topic leads, times
-            (1 - f / p) ** 1.5, where f is its rate in all documents.
+            (1 - f / p) ** 1.5, where f is its rate in all documents. A word is marked down if
+            `content` or `interactions` takes it for the wording of some levels only.
             "weight": the topic's deviation from the background's log frequency (`components_`).
             "probability": the word's probability in a document that is half this topic and half
             an even mix of all. Topics mix before the softmax, so a pure topic is an extreme
@@ -46,45 +48,20 @@ def topics(fit: Fitted, n_words: int = 10, by: str | None = None) -> pd.DataFram
     return word_table(fit, scores[shown], {"topic": shown}, n_words)
 
 
+def top_words(fit: Fitted, n_words: int, ranking: str | None = None) -> list[list[str]]:
+    """A list for each of `all_names`."""
+    check_whole("n_words", n_words, 1)
+    scores = merged_scores(fit, choose_ranking(fit, ranking))
+    return np.array(fit.schema_.vocabulary, object)[top_indices(scores, n_words)].tolist()
+
+
 def covariate_words(fit: Fitted, n_words: int = 10) -> pd.DataFrame:
     """The words that each level of a content term favours.
 
     The columns are `term`, `level`, `rank`, `word` and `weight`. A number's weights are for one
     standard deviation more of it.
     """
-    return _term_words(fit, "content", n_words, lambda weights: weights)
-
-
-def interaction_words(
-    fit: Fitted, n_words: int = 10, total: bool = False, among: int | None = None
-) -> pd.DataFrame:
-    """The words that each level favours within each topic.
-
-    The columns are `term`, `level`, `topic`, `rank`, `word` and `weight`. The weight is the
-    level's deviation from the topic or, with `total`, the topic's own weight plus that deviation.
-
-    Args:
-        among: Rank only this many of each topic's own words, by FREX, and measure a level's
-            deviation from the mean of the levels. The report does so with 80, since over the whole
-            vocabulary the largest deviations are often of words that the topic hardly uses.
-    """
-    base = components(fit) if total else 0.0
-    if among is None:
-        return _term_words(fit, "interactions", n_words, lambda weights: weights + base)
-    check_whole("among", among, 1)
-    outside = np.full((fit.schema_.n_topics, fit.schema_.n_words), -np.inf)
-    np.put_along_axis(outside, own_words(fit, among), 0.0, 1)
-
-    def contrasts(weights: np.ndarray) -> np.ndarray:
-        return weights - weights.mean(axis=0) * (len(weights) > 1) + base + outside
-
-    table = _term_words(fit, "interactions", n_words, contrasts)
-    return table[np.isfinite(table["weight"])].reset_index(drop=True)
-
-
-def own_words(fit: Fitted, size: int = OWN_WORDS) -> np.ndarray:
-    """For each topic, the words among which levels are compared."""
-    return top_indices(word_scores(fit, "frex"), min(size, fit.schema_.n_words // 2))
+    return term_table(fit, required_terms(fit, "content"), n_words)
 
 
 def covariate_embeddings(fit: Fitted) -> pd.DataFrame:
@@ -118,10 +95,12 @@ def topic_numbers(fit: Fitted, chosen: Any, merged: bool = False) -> list[int]:
     names = all_names(fit) if merged else fit.topic_names_
     if chosen is None:
         return list(shown_topics(fit) if merged else range(len(names)))
+    # A merged topic comes last, so it wins over a member whose name it has taken.
+    by_name = {name: number for number, name in enumerate(names)}
     numbers = []
     for topic in chosen if pd.api.types.is_list_like(chosen) else [chosen]:
-        if isinstance(topic, str) and topic in names:
-            topic = names.index(topic)
+        if isinstance(topic, str) and topic in by_name:
+            topic = by_name[topic]
         if not is_whole(topic):
             raise InputError(
                 f"There is no topic {topic!r}. Give a number, or one of {listing(names)}."
@@ -152,7 +131,7 @@ def word_table(
     return with_names(fit, table)
 
 
-def term_weights(fit: Fitted, role: str) -> dict[str, tuple[dict[str, Any], np.ndarray]]:
+def term_weights(fit: Fitted, role: str) -> Terms:
     """For each term of "content" or "interactions": its axes but for words, and its weights."""
     sites, terms = global_sites(fit)[0], {}
     for name, site in sites.items():
@@ -165,21 +144,40 @@ def term_weights(fit: Fitted, role: str) -> dict[str, tuple[dict[str, Any], np.n
             weights = np.tensordot(vectors["value"].detach().numpy(), weights, 1)
             axes = {"level": vectors["infer"]["axes"]["level"], **axes}
         terms[name.removeprefix(f"{role}.")] = axes, weights
+    return terms
+
+
+def required_terms(fit: Fitted, role: str) -> Terms:
+    terms = term_weights(fit, role)
     if not terms:
         raise InputError(f"The model was fitted without {role}=.")
     return terms
 
 
+def term_table(fit: Fitted, terms: Terms, n_words: int) -> pd.DataFrame:
+    """The top words of each row of each term's weights."""
+    tables = []
+    for term, (axes, weights) in terms.items():
+        table = word_table(fit, weights, axes, n_words)
+        table.insert(0, "term", term)
+        tables.append(table)
+    return pd.concat(tables, ignore_index=True)
+
+
 def merged_scores(fit: Fitted, by: str) -> np.ndarray:
     """What `topics` ranks by: a row for each of `all_names`."""
-    members = fit.state_.merged.values()
     if by != "typical":
-        scores = word_scores(fit, by)
-        return np.vstack([scores, *(scores[own].mean(axis=0) for own in members)])
-    rates = fit.state_.profiles.rates.astype(float)
-    return typicality(
-        np.vstack([rates, *(rates[own].sum(axis=0) for own in members)]), rates.sum(0)
-    )
+        return _with_merged(fit, word_scores(fit, by), np.mean)
+    profiles = fit.state_.profiles
+    rates = profiles.rates.astype(float)
+    scores = typicality(_with_merged(fit, rates, np.sum), rates.sum(axis=0))
+    ceilings = np.broadcast_to(profiles.ceilings, rates.shape)
+    return np.minimum(scores, _with_merged(fit, ceilings, np.max))
+
+
+def _with_merged(fit: Fitted, rows: np.ndarray, combine: Any) -> np.ndarray:
+    merged = [combine(rows[members], axis=0) for members in fit.state_.merged.values()]
+    return np.vstack([rows, *merged])
 
 
 def predicted_words(fit: Fitted) -> np.ndarray:
@@ -202,13 +200,3 @@ def word_scores(fit: Fitted, by: str) -> np.ndarray:
         scores = probability, probability / probability.sum(axis=0)
         return stats.hmean([stats.rankdata(s, axis=1) / s.shape[1] for s in scores])
     return probability / fit.schema_.frequencies.cpu().numpy() if by == "lift" else probability
-
-
-def _term_words(
-    fit: Fitted, role: str, n_words: int, score: Callable[[np.ndarray], np.ndarray]
-) -> pd.DataFrame:
-    tables = []
-    for term, (axes, weights) in term_weights(fit, role).items():
-        tables.append(word_table(fit, score(weights), axes, n_words))
-        tables[-1].insert(0, "term", term)
-    return pd.concat(tables, ignore_index=True)

@@ -74,7 +74,7 @@ def stemmer(language: str) -> Callable[[Iterable[str]], list[str]]:
     """Snowball's. Each word of a phrase is stemmed, and hashtags and handles are not."""
     if not isinstance(language, str) or language.lower() not in Stemmer.algorithms():
         raise must_be("stem", f"one of {listing(Stemmer.algorithms(), 50)}", language)
-    stem = Stemmer.Stemmer(language.lower()).stemWords
+    stem = Stemmer.Stemmer(language.lower(), 0).stemWords  # its cache costs more than it saves
     return lambda words: [
         word if word.startswith(("#", "@")) else "_".join(stem(word.split("_"))) for word in words
     ]

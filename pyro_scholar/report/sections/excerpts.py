@@ -53,7 +53,7 @@ def used_columns(fit: Fitted, found: Findings) -> set[str]:
     for column in fit.schema_.columns.values():
         used.update(column.design.columns if hasattr(column, "design") else ())
     for result in found.results:
-        used.update(result._regressors.sources)
+        used.update(result.columns)
     study = found.request.study
     if study is None:
         return used

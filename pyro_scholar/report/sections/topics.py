@@ -18,11 +18,12 @@ from pyro_scholar.analysis.topics.documents import (
     top_rows,
     typical_rows,
 )
-from pyro_scholar.analysis.topics.name_files import fit_tag
+from pyro_scholar.analysis.topics.name_files import file_rows
 from pyro_scholar.analysis.topics.names import other_columns
 from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.data.text.blocks import document_lengths
 from pyro_scholar.report.evidence import Evidence, noting
+from pyro_scholar.report.lexicon import lexicon
 from pyro_scholar.report.sections.excerpts import excerpts
 
 N_WORDS, N_TOP, N_TYPICAL = 12, 3, 2
@@ -37,7 +38,7 @@ def topic_section(
     rankings, shown = {}, shown_topics(fit)
     for by in dict.fromkeys([ranking, *topics.RANKINGS]):
         with noting(notes, f"words by {by}"):
-            rankings[by] = views.top_words(fit, N_WORDS, by)
+            rankings[by] = topics.top_words(fit, N_WORDS, by)
     verdict = fit.verdict_
     cards: list[dict[str, Any]] = [
         {
@@ -57,25 +58,19 @@ def topic_section(
     return {"cards": cards, "rankings": list(rankings), "notes": notes}
 
 
-def script_data(fit: Fitted, ranking: str) -> dict[str, Any]:
+def script_data(fit: Fitted, evidence: Evidence | None, ranking: str) -> dict[str, Any]:
     """`rows` are those of the file of names. `weighers` has, for each word, [topic, weight]s."""
-    state, tag = fit.state_, fit_tag(fit)
-    merged = {k: name for name, members in state.merged.items() for k in members}
-    rows = [
-        {"name": name or "", "merged": merged.get(k, ""), "aside": k in state.junk}
-        for k, name in enumerate(views.given_names(fit)[: fit.schema_.n_topics])
-    ]
+    rows = file_rows(fit)
+    # A page that was written with other names starts from those, and not from older work.
+    mark = hashlib.sha256(repr(rows).encode()).hexdigest()[:16]
     return {
-        "fit": tag,
-        # A page that was written with other names starts from those, and not from older work.
-        "store": f"pyro-scholar:{tag}:{hashlib.sha256(repr(rows).encode()).hexdigest()[:8]}",
+        "store": f"pyro-scholar:names:{mark}",
         "rows": rows,
-        "members": dict(enumerate(state.merged.values(), len(rows))),
-        "words": [", ".join(words) for words in views.top_words(fit, 3, ranking)],
+        "members": dict(enumerate(fit.state_.merged.values(), len(rows))),
+        "words": [", ".join(words) for words in topics.top_words(fit, 3, ranking)],
         "reserved": list(other_columns(fit)),
-        "vocabulary": list(fit.schema_.vocabulary),
+        "lexicon": lexicon(fit, evidence.documents.corpus if evidence else None),
         "weighers": _weighers(topics.components(fit)),
-        "stopWords": state.vectorizer.rules["stop_words"] * (state.vectorizer.source == "texts"),
     }
 
 

@@ -9,59 +9,63 @@ import pandas as pd
 
 from pyro_scholar.analysis import views
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
+from pyro_scholar.analysis.topics import sides
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.errors import InputError, listing
 from pyro_scholar.report import charts
-from pyro_scholar.report.evidence import noting
+from pyro_scholar.report.evidence import Evidence, noting
 from pyro_scholar.report.findings import MAX_COLUMNS, Contrast, Findings
 
 MAX_TERMS, MAX_LEVELS, MAX_SIDES = 8, 12, 4
-N_WITHIN = 6  # words on either side of one topic
+N_WITHIN, N_OVERALL = 6, 12  # words on either side of one topic, and of all documents
+_PAIRS = {"count_a": "count_b", "rate_a": "rate_b", "lower": "upper"}
+_SWAPPED = _PAIRS | {second: first for first, second in _PAIRS.items()}
 
 
-def wording_section(fit: Fitted, found: Findings) -> dict[str, Any]:
-    section: dict[str, Any] = {"notes": found.notes["wording"], "maps": [], "content": []}
+def wording_section(fit: Fitted, found: Findings, evidence: Evidence | None) -> dict[str, Any]:
+    section: dict[str, Any] = {"notes": found.notes["wording"], "maps": []}
     section["contrasts"] = [_contrast(each, each.table) for each in found.contrasts]
     section["within"] = _within(fit, found.contrasts[0]) if found.contrasts else {}
-    # Each of these refuses a model that has no such term, which calls for no note.
-    with noting([], "content"):
-        vocabulary = np.array(fit.schema_.vocabulary, object)
-        for term, (axes, weights) in list(topics.term_weights(fit, "content").items())[:MAX_TERMS]:
-            # An embedding's few dimensions give a level words that it never used.
-            if list(axes) == ["level"] and not term.startswith("embed("):
-                rows = [
-                    (axes["level"][i], vocabulary[topics.top_indices(weights[i], 12)])
-                    for i in _spread(len(weights), MAX_LEVELS)
-                ]
-                section["content"].append({"term": term, "rows": rows, "total": len(weights)})
-    with noting([], "interactions"):
-        section["sides"] = _sides(fit)
-    with noting([], "embeddings"):
+    if evidence is not None:
+        section["content"] = _content(fit, evidence)
+        with noting(section["notes"], "words for the sides of a topic"):
+            section["sides"] = _sides(fit, evidence)
+    with noting([], "embeddings"):  # a model that has none is refused, which calls for no note
         table = topics.covariate_embeddings(fit)
         names = (table["role"] + "." + table["term"]).unique()[:MAX_COLUMNS]
         section["maps"] = [_map(views.embedding_map(fit, name)) for name in names]
     return section
 
 
-def _spread(size: int, most: int) -> np.ndarray:
-    return np.linspace(0, size - 1, min(size, most)).round().astype(int)
+def _content(fit: Fitted, evidence: Evidence) -> list[dict[str, Any]]:
+    terms = sides.terms_of(fit, evidence.documents, "content")
+    # An embedding's few dimensions say little of any one level's words.
+    terms = [term for term in terms if not term.name.startswith("embed(")]
+    return [
+        {
+            "term": term.name,
+            "sides": term.overall(N_OVERALL, term.largest_levels(MAX_LEVELS)),
+            "total": len(term.levels),
+        }
+        for term in terms[:MAX_TERMS]
+    ]
 
 
-def _sides(fit: Fitted) -> dict[str, Any]:
+def _sides(fit: Fitted, evidence: Evidence) -> dict[str, Any] | None:
     """The first term's rows of interaction_words.csv."""
-    table = topics.interaction_words(fit, N_WITHIN, among=topics.OWN_WORDS)
-    term, *others = table["term"].unique()
-    table = table[table["term"] == term]
-    levels = table["level"].unique()
-    shown = levels[_spread(len(levels), MAX_SIDES)]
-    words = table[table["weight"] > 0].groupby(["topic", "level"])["word"].agg(list)
+    terms = sides.terms_of(fit, evidence.documents, "interactions")
+    if not terms:
+        return None
+    term, *others = terms
+    shown = term.largest_levels(MAX_SIDES)
     return {
-        "term": term,
-        "levels": [f"high {level}" for level in shown] if len(levels) == 1 else list(shown),
-        "total": len(levels),
-        "others": listing(others),
-        "among": topics.OWN_WORDS,
-        "words": [[words.get((k, at), []) for at in shown] for k in range(fit.schema_.n_topics)],
+        "term": term.name,
+        "levels": [term.levels[level] for level in shown],
+        "total": len(term.levels),
+        "others": listing([other.name for other in others]),
+        "among": sides.OWN_WORDS,
+        "margin": sides.MARGIN,
+        "topics": term.by_topic(N_WITHIN, shown),
     }
 
 
@@ -78,23 +82,28 @@ def _within(fit: Fitted, contrast: Contrast) -> dict[int, dict[str, Any]]:
 
 
 def _contrast(contrast: Contrast, table: pd.DataFrame) -> dict[str, Any]:
-    sides = table[table["estimate"] > 0], table[table["estimate"] <= 0][::-1]
-    ratios = [
-        side.assign(
-            ratio=np.exp(sign * side["estimate"]),
-            least=np.exp(np.minimum(sign * side["lower"], sign * side["upper"])),
-            most=np.exp(np.maximum(sign * side["lower"], sign * side["upper"])),
-            own=side["count_a" if sign > 0 else "count_b"],
-            other=side["count_b" if sign > 0 else "count_a"],
-        ).to_dict("records")
-        for sign, side in zip((1, -1), sides, strict=True)
-    ]
+    table = views.with_rates(table)
+    first = table[table["estimate"] > 0]
+    # The second level's rows are turned round, so that each side reads from its own level.
+    second = table[table["estimate"] <= 0][::-1]
+    second = second.rename(columns=_SWAPPED)
+    second[["estimate", "lower", "upper"]] *= -1
+    halves = []
+    for place, rows in enumerate((first, second)):
+        ratios = {name: np.exp(rows[name]) for name in ("estimate", "lower", "upper")}
+        halves.append(
+            {
+                "level": contrast.names[place],
+                "n_documents": table.attrs["n_documents"][place],
+                "n_tokens": table.attrs["n_tokens"][place],
+                "rows": rows.assign(**ratios).to_dict("records"),
+            }
+        )
     return {
         "column": contrast.column,
-        "levels": contrast.names,
         "of": contrast.n_levels,
         "errors": table.attrs["errors"],
-        "sides": ratios,
+        "sides": halves,
         "any_found": (table["p_adjusted"] < 0.05).any(),
     }
 
@@ -111,7 +120,13 @@ def _map(found: views.Map) -> dict[str, Any]:
         ends = found.levels[found.values.argmin()], found.levels[found.values.argmax()]
     named = set(found.to_label(0.014, 0.065))
     dots = [
-        (x[i], round(100 - y[i], 1), int(shades[i] // 16.7), found.levels[i], i in named)
+        (
+            x[i],
+            round(100 - y[i], 1),
+            int(shades[i] // 16.7),
+            found.levels[i],
+            i in named and found.anchor(i),
+        )
         for i in range(min(len(x), 2000))
     ]
     return {"term": found.term, "axes": found.axes, "dots": dots, "ends": ends, "total": len(x)}

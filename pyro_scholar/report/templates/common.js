@@ -10,6 +10,15 @@ function make(tag, ...children) {
   return element;
 }
 
+// A function of one text that works each answer out once.
+function remembering(work) {
+  const known = new Map();
+  return (text) => {
+    if (!known.has(text)) known.set(text, work(text));
+    return known.get(text);
+  };
+}
+
 // A browser may refuse storage to a file, and the reader must then be told.
 function withStorage(action) {
   try {
@@ -21,9 +30,18 @@ function withStorage(action) {
 const recall = () => withStorage(() => JSON.parse(localStorage.getItem(DATA.store)));
 const keep = (work) => withStorage(() => localStorage.setItem(DATA.store, JSON.stringify(work)));
 
+// Work that the browser keeps is safe when the page closes. Any other is worth a question.
+function askBeforeLosing(isUnsaved) {
+  addEventListener("beforeunload", (event) => {
+    if (!byId("unkept").hidden && isUnsaved()) event.preventDefault();
+  });
+}
+
+// An apostrophe keeps a spreadsheet from running a cell. The library takes it off again.
+const inert = (cell) => String(cell).replace(/^(?='*[=+\-@＝＋－＠])/, "'");
+const fromInert = (cell) => cell.replace(/^'(?='*[=+\-@＝＋－＠])/, "");
+
 function saveTable(name, rows) {
-  // An apostrophe keeps a spreadsheet from running a cell. The library takes it off again.
-  const inert = (cell) => String(cell).replace(/^(?='*[=+\-@＝＋－＠])/, "'");
   const lines = rows.map((row) => row.map((cell) => `"${inert(cell).replaceAll('"', '""')}"`));
   const file = new Blob(["\ufeff", lines.join("\r\n"), "\r\n"], { type: "text/csv" });
   Object.assign(make("a"), { href: URL.createObjectURL(file), download: name }).click();

@@ -1,33 +1,57 @@
-// Naming, merging and setting aside. `rows` has one for each of the model's own topics.
-let rows = recall() ?? DATA.rows;
+// Naming, merging and setting aside. `rows` are those of the file of names, one for each of the
+// model's own topics. Topics with the same `merged_as` are one merge. A merge that has no name has
+// one such as "topic_2+5" there, which follows its members.
+const EDITED = ["name", "merged_as", "set_aside"];
+const UNNAMED = /^topic_\d+(\+\d+)+$/i;
 const same = (name) => name.normalize().toLowerCase();
 const tidy = (name) => name.trim().replace(/\s+/g, " ");
-const groupOf = (table, k) =>
-  [...table.keys()].filter((j) => j === k || (table[k].merged && table[j].merged === table[k].merged));
-const isWhole = (members) => String(groupOf(rows, members[0])) === String(members);
+const editsOf = (table) => table.map((row) => Object.fromEntries(EDITED.map((key) => [key, row[key]])));
+const signature = (table) => JSON.stringify(editsOf(table));
 
-function nameOf(k) {
-  const members = DATA.members[k];
-  if (!members) return rows[k].name;
-  return (isWhole(members) ? rows : DATA.rows)[members[0]].merged;
+let rows;
+let saved; // the signature of the rows that were last saved
+
+function restore() {
+  const work = recall();
+  rows = DATA.rows.map((row, k) => ({ ...row, ...work?.edits[k] }));
+  saved = work?.saved;
 }
-const captionOf = (k) => nameOf(k) || DATA.words[k];
+
+function store() {
+  keep({ edits: editsOf(rows), saved });
+}
+
+const isUnsaved = () => signature(rows) !== (saved ?? signature(DATA.rows));
+
+// The members of a topic's merge, or the topic alone.
+function groupOf(table, k) {
+  const name = table[k].merged_as;
+  return name ? [...table.keys()].filter((j) => table[j].merged_as === name) : [k];
+}
+const keptOf = (table, k) => groupOf(table, k).filter((j) => !table[j].set_aside);
+const typedName = (row) => (UNNAMED.test(row.merged_as) ? "" : row.merged_as);
+
+// A merge of one topic is kept only for its name, so that another topic can be added to it.
+function setMerge(table, members, name) {
+  const unnamed = members.length > 1 ? `topic_${members.toSorted((a, b) => a - b).join("+")}` : "";
+  for (const j of members) table[j].merged_as = name && !UNNAMED.test(name) ? name : unnamed;
+}
 
 // The library's own rules, so that it accepts every file that this page saves.
 function faultOf(table) {
-  const groups = new Set(table.map((row) => row.merged).filter(Boolean));
-  const defaults = table.map((row, k) => (same(row.name) === `topic_${k}` ? "" : `topic_${k}`));
-  const names = [...table.map((row) => row.name), ...groups, ...defaults, ...DATA.reserved];
-  if (new Set(names.filter(Boolean).map(same)).size < names.filter(Boolean).length) {
-    return "That name is taken. To join two topics, use “Merge with”.";
+  const owners = new Map(table.map((_, k) => [`topic_${k}`, k]));
+  for (const name of DATA.reserved) owners.set(same(name), -1);
+  const aside = [...table.keys()].filter((k) => table[k].set_aside);
+  const claims = table.map((row, k) => [row.name, [k]]);
+  for (const k of table.keys()) {
+    if (groupOf(table, k)[0] === k) claims.push([table[k].merged_as, [...groupOf(table, k), ...aside]]);
   }
-  const alone = table.filter((row) => !row.merged && !row.aside).length;
-  return alone + groups.size < 2 ? "At least two topics must be left." : "";
-}
-
-function leave(table, k) {
-  const others = groupOf(table, k).filter((j) => j !== k);
-  for (const j of others.length === 1 ? [k, ...others] : [k]) table[j].merged = "";
+  for (const [name, members] of claims.filter(([name]) => name)) {
+    if (owners.has(same(name)) && !members.includes(owners.get(same(name)))) return "That name is taken.";
+    owners.set(same(name), members[0]);
+  }
+  const left = [...table.keys()].filter((k) => keptOf(table, k)[0] === k);
+  return left.length < 2 ? "At least two topics must be left." : "";
 }
 
 // Each changes a copy of the rows, and may give the reason for refusing.
@@ -36,69 +60,119 @@ const EDITS = {
     table[k].name = tidy(value);
   },
   merged(table, k, { value }) {
-    const [name, members] = [tidy(value), groupOf(table, k)];
-    if (!name) return "A merged topic needs a name.";
-    if (table.some((row, j) => row.merged === name && !members.includes(j))) {
-      return "That name is taken.";
-    }
-    for (const j of members) table[j].merged = name;
+    const members = groupOf(table, k);
+    const name = tidy(value);
+    const isTaken = (row, j) => same(row.merged_as) === same(name) && !members.includes(j);
+    if (name && table.some(isTaken)) return "That name is taken.";
+    setMerge(table, members, name);
   },
-  partner(table, k, { value }) {
-    if (value === "") return leave(table, k);
-    const members = [...groupOf(table, +value), ...groupOf(table, k)];
-    const pair = [+value, k].map((j) => table[j].merged);
-    const names = pair.some(Boolean) ? pair : [+value, k].map((j) => table[j].name || DATA.words[j]);
-    const merged = [...new Set(names.filter(Boolean))].join(" + ");
-    for (const j of members) Object.assign(table[j], { merged, aside: false });
+  add(table, k, { form }) {
+    const { value } = form.elements.partner;
+    if (value === "") return "First choose a topic to add.";
+    const name = typedName(table[k]) || typedName(table[+value]);
+    setMerge(table, [...groupOf(table, k), ...groupOf(table, +value)], name);
+  },
+  remove(table, k, { value }) {
+    const others = groupOf(table, k).filter((j) => j !== +value);
+    const name = typedName(table[k]);
+    table[+value].merged_as = "";
+    // A name that the merge took from this member leaves with it.
+    const isItsOwn = same(name) === same(table[+value].name || `topic_${value}`);
+    setMerge(table, others, isItsOwn ? "" : name);
   },
   aside(table, k, { checked }) {
-    leave(table, k);
-    table[k].aside = checked;
+    table[k].set_aside = checked ? "yes" : "";
   },
 };
 
-const topicOf = (card) => DATA.members[card.dataset.number]?.[0] ?? +card.dataset.number;
+// The topic whose merge a card shows. A merged topic's card follows the merge as it changes.
+function topicOf(card) {
+  const written = DATA.members[card.dataset.number];
+  if (!written) return +card.dataset.number;
+  const name = typedName(DATA.rows[written[0]]);
+  const isTogether = (k) => groupOf(rows, k).filter((j) => written.includes(j)).length > 1;
+  return written.find(isTogether) ?? written.find((k) => name && rows[k].merged_as === name);
+}
 
-// Every edit of a field starts from the rows as they were before the first. So half of a refused
-// name is not kept, and nor is a choice that an arrow key only passed through.
+// Every keystroke starts from the rows as they were before the first, so that no part of a refused
+// name is kept.
 let start = null;
 addEventListener("focusout", () => (start = null));
 
-function edit({ target }) {
-  if (start?.target !== target) start = { target, rows };
+function edit(control) {
+  const { form } = control;
+  const isTyped = control.type === "text";
+  if (!isTyped || start?.control !== control) {
+    start = { control, rows, topic: topicOf(form.closest(".topic")) };
+  }
   const table = structuredClone(start.rows);
-  const fault = EDITS[target.name](table, topicOf(target.closest(".topic")), target) || faultOf(table);
-  target.form.querySelector(".fault").textContent = fault && `${fault} This change is not kept.`;
-  keep((rows = fault ? start.rows : table));
-  showNames(target.type === "text" ? target : null);
+  const fault = EDITS[control.name](table, start.topic, control) || faultOf(table);
+  form.querySelector(".fault").textContent = fault && `${fault} Nothing is changed.`;
+  rows = fault ? start.rows : table;
+  store();
+  showNames(isTyped ? control : null);
+  if (control.name === "remove") form.elements.partner.focus(); // its button is gone
 }
 
-function statusOf(k) {
-  if (DATA.members[k]) return isWhole(DATA.members[k]) ? "" : "Split up since";
-  if (rows[k].aside) return "Set aside";
-  if (!rows[k].merged) return "";
-  const members = groupOf(rows, k);
+function nameOf(k) {
+  if (!DATA.members[k]) return rows[k].name;
+  const member = topicOf(byId(`topic-${k}`));
+  if (member === undefined) return typedName(DATA.rows[DATA.members[k][0]]);
+  const names = keptOf(rows, member).map((j) => rows[j].name);
+  return typedName(rows[member]) || (names.every(Boolean) ? names.join(" + ") : "");
+}
+const captionOf = (k) => nameOf(k) || DATA.words[k];
+
+function statusOf(card) {
+  const k = topicOf(card);
+  const members = k === undefined ? [] : keptOf(rows, k);
+  const written = DATA.members[card.dataset.number];
+  if (written) {
+    if (members.length < 2) return `Split up since it merged ${written.join(", ")}`;
+    const now = String(members) === String(written) ? "" : `, and will merge ${members.join(", ")}`;
+    return `Merges ${written.join(", ")}${now}`;
+  }
+  if (rows[k].set_aside) return "Set aside";
+  if (members.length < 2) return "";
   const shares = members.map((j) => +byId(`topic-${j}`).dataset.share);
   const sum = (100 * shares.reduce((a, b) => a + b)).toFixed(1);
-  const together = shares.every((share) => share >= 0) ? `, ${sum}% together` : "";
-  return `Merged as “${rows[k].merged}”: ${members.join(", ")}${together}`;
+  const together = shares.every((share) => share >= 0) ? ` (${sum}% together)` : "";
+  const name = typedName(rows[k]) && ` as “${rows[k].merged_as}”`;
+  return `Merged${name}: ${members.join(", ")}${together}`;
+}
+
+function memberItem(k) {
+  const remove = Object.assign(make("button", "Remove"), { type: "button", name: "remove", value: k });
+  remove.ariaLabel = `Remove topic ${k} from the merge`;
+  const note = rows[k].set_aside ? [make("i", "set aside, so not counted")] : [];
+  return make("li", make("b", k), make("bdi", captionOf(k)), ...note, remove);
+}
+
+// Each other topic that is kept, and each other merge as a whole.
+function partnerOptions(k) {
+  const own = groupOf(rows, k);
+  const others = [...rows.keys()].filter((j) => !own.includes(j) && keptOf(rows, j)[0] === j);
+  return others.map((j) => {
+    const members = keptOf(rows, j);
+    const caption = typedName(rows[j]) || members.map(captionOf).join(" + ");
+    return new Option(`${members.join(" + ")}: ${caption}`, j);
+  });
 }
 
 function fillForm(card, typing) {
-  const [k, form] = [topicOf(card), card.querySelector("form")];
+  const form = card.querySelector("form");
+  const k = topicOf(card);
+  form.hidden = k === undefined;
+  if (form.hidden) return;
   const { name, merged, partner, aside } = form.elements;
-  const members = DATA.members[card.dataset.number];
-  form.hidden = Boolean(members) && !isWhole(members);
-  for (const field of [name, partner, aside]) field.parentElement.hidden = Boolean(members);
-  merged.parentElement.hidden = !rows[k].merged;
-  for (const field of [name, merged]) if (field !== typing) field.value = rows[k][field.name];
-  const others = [...rows.keys()].filter((j) => j !== k && !rows[j].aside);
-  const options = others.map((j) => new Option(`${j}: ${captionOf(j)}`, j));
-  // An arrow key chooses at once, so a list that is in use is left as it is.
-  if (document.activeElement !== partner) partner.replaceChildren(new Option("Nothing", ""), ...options);
-  const group = groupOf(rows, k).filter((j) => j !== k);
-  if (partner.value === "" || !group.includes(+partner.value)) partner.value = group[0] ?? "";
-  aside.checked = rows[k].aside;
+  const isMerged = Boolean(rows[k].merged_as);
+  form.querySelector(".own").hidden = card.dataset.number in DATA.members;
+  form.querySelector(".members").replaceChildren(...(isMerged ? groupOf(rows, k).map(memberItem) : []));
+  merged.parentElement.hidden = !isMerged;
+  if (name !== typing) name.value = rows[k].name;
+  if (merged !== typing) merged.value = typedName(rows[k]);
+  aside.checked = Boolean(rows[k].set_aside);
+  partner.replaceChildren(new Option("Choose a topic", ""), ...partnerOptions(k));
 }
 
 function showNames(typing) {
@@ -106,34 +180,43 @@ function showNames(typing) {
     const k = +card.dataset.number;
     card.dataset.name = captionOf(k);
     card.querySelector(".name").textContent = nameOf(k);
-    card.querySelector(".status").textContent = statusOf(k);
-    card.classList.toggle("aside", Boolean(rows[k]?.aside));
+    card.querySelector(".status").textContent = statusOf(card);
+    card.classList.toggle("aside", Boolean(rows[k]?.set_aside));
     if (card.open) fillForm(card, typing);
   }
   for (const link of all(".ref")) {
     const k = +link.firstElementChild.textContent;
     link.lastElementChild.textContent = captionOf(k);
-    link.classList.toggle("aside", Boolean(rows[k]?.aside));
+    link.classList.toggle("aside", Boolean(rows[k]?.set_aside));
   }
-  const layout = (table) => String(table.map((row, k) => [groupOf(table, k)[0], row.aside]));
-  byId("changed").hidden = JSON.stringify(rows) === JSON.stringify(DATA.rows);
+  const layout = (table) => String(table.map((row, k) => row.set_aside || keptOf(table, k)[0]));
   byId("stale").hidden = layout(rows) === layout(DATA.rows);
+  byId("changed").hidden = !isUnsaved() && saved === undefined;
+  byId("changed").classList.toggle("unsaved", isUnsaved());
+  byId("state").textContent = isUnsaved() ? "Unsaved changes" : "Downloaded as names.csv";
 }
 
+function saveNames() {
+  const file = rows.map((row, k) => (groupOf(rows, k).length > 1 ? row : { ...row, merged_as: "" }));
+  saveTable("names.csv", [Object.keys(file[0]), ...file.map(Object.values)]);
+  saved = signature(rows);
+  store();
+  showNames();
+}
+
+restore();
 for (const card of cards) {
   const form = byId("curate").content.firstElementChild.cloneNode(true);
   card.querySelector(".body").prepend(form);
-  form.addEventListener("input", edit);
+  form.addEventListener("input", ({ target }) => target.name in EDITS && edit(target));
+  form.addEventListener("click", ({ target }) => target.type === "button" && edit(target));
   form.addEventListener("submit", (event) => event.preventDefault());
   card.addEventListener("toggle", () => card.open && fillForm(card));
 }
-byId("save").addEventListener("click", () =>
-  saveTable("names.csv", [
-    ["topic", "name", "merged_as", "set_aside", "words", "fit"],
-    ...rows.map((row, k) => [k, row.name, row.merged, row.aside ? "yes" : "", DATA.words[k], DATA.fit]),
-  ]),
-);
+for (const button of all("#save, #changed button")) button.addEventListener("click", saveNames);
+askBeforeLosing(isUnsaved);
 addEventListener("storage", () => {
-  [rows, start] = [recall() ?? DATA.rows, null]; // another tab has changed them
+  restore(); // another tab has changed them
+  start = null;
   showNames();
 });

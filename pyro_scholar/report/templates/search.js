@@ -1,69 +1,76 @@
 // Search and order. A word leads to the topics that weigh it most, then to other places it is in.
 const cards = all(".topic");
-const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}]/u;
-const isLetter = (sign = "") => /[\p{L}\p{M}\p{N}]/u.test(sign) && !UNSPACED.test(sign);
+const QUOTED = ".passage, .rest, .about bdi";
+const CONTEXT = 40; // characters, on either side of a hit in a document
+const RANKS = { name: 0, weight: 1, listed: 4, quoted: 5 };
 
-// Letter by letter, so that a place in the folded text is the same place in the text.
-const fold = (text) =>
-  text.replace(/[^\0-\x7f]/gu, (sign) => {
-    const plain = sign.normalize("NFKD").replace(/[\u0300-\u036f]/g, "");
-    return plain.length === sign.length ? plain : sign;
-  }).toLowerCase();
-
-const folded = DATA.vocabulary.map(fold);
-
-function wordOf(typed) {
-  const forms = [typed, typed.toLowerCase(), typed.toLowerCase().replace(/['’]/g, "")];
-  const places = forms.map((form) => DATA.vocabulary.indexOf(form));
-  return places.find((place) => place >= 0) ?? folded.indexOf(fold(forms[2]));
-}
-
-// The first whole word that matches, marked, with some of the text around it.
-function matchIn(elements, typed, around) {
-  const term = fold(typed);
-  for (const text of elements.map((element) => element.textContent.normalize())) {
-    const plain = fold(text);
-    for (let at = plain.indexOf(term); at >= 0; at = plain.indexOf(term, at + 1)) {
-      const end = at + term.length;
-      if (isLetter(term[0]) && isLetter(plain[at - 1])) continue;
-      if (isLetter(term.at(-1)) && isLetter(plain[end])) continue;
-      const [before, after] = [text.slice(0, at).slice(-around), text.slice(end, end + around)];
-      const mark = make("mark", text.slice(at, end));
-      return around ? make("bdi", "…", before, mark, after, "…") : make("bdi", mark);
-    }
+// The first hit among some elements, marked, with some of the text around it.
+function firstHit(elements, term, around) {
+  for (const { textContent: text } of elements) {
+    const [hit] = hitsIn(text, term);
+    if (!hit) continue;
+    const mark = make("mark", text.slice(hit.start, hit.end));
+    if (!around) return make("bdi", mark);
+    const before = text.slice(0, hit.start).slice(-around);
+    return make("bdi", "…", before, mark, text.slice(hit.end, hit.end + around), "…");
   }
 }
 
 // Why a card matches a term. Lower ranks come first.
 function reason(card, term) {
   const number = +card.dataset.number;
-  if (term === card.dataset.number) return { rank: 0, parts: [`Topic ${number}`] };
-  const named = matchIn(all(".name", card), term, 0);
-  if (named) return { rank: 0, parts: ["In its name: ", named] };
-  const word = wordOf(term);
+  if (term.text === card.dataset.number) return { rank: RANKS.name, parts: [`Topic ${number}`] };
+  const named = firstHit(all(".name", card), term, 0);
+  if (named) return { rank: RANKS.name, parts: ["In its name: ", named] };
+
   const own = DATA.members[number] ?? [number];
-  const place = DATA.weighers[word]?.findIndex(([topic]) => own.includes(topic)) ?? -1;
+  const weighers = DATA.weighers[term.place] ?? [];
+  const place = weighers.findIndex(([topic]) => own.includes(topic));
   if (place >= 0) {
-    const mark = make("bdi", make("mark", DATA.vocabulary[word]));
+    const mark = make("bdi", make("mark", LEXICON.vocabulary[term.place]));
     const order = ["most", "second most", "third most"][place];
-    const weight = `(weight ${DATA.weighers[word][place][1]})`;
-    return { rank: 1 + place, parts: ["Weighs ", mark, ` ${order} of all topics ${weight}`] };
+    const rest = ` ${order} of all topics (weight ${weighers[place][1]})`;
+    return { rank: RANKS.weight + place, parts: ["Weighs ", mark, rest] };
   }
-  const listed = matchIn(all(".words bdi", card), term, 0);
-  if (listed) return { rank: 4, parts: ["Among its words: ", listed] };
-  const quoted = matchIn(all(".text > span, .about bdi", card), term, 40);
-  return quoted && { rank: 5, parts: ["In a document: ", quoted] };
+  const listed = firstHit(all(".words bdi", card), term, 0);
+  if (listed) return { rank: RANKS.listed, parts: ["Among its words: ", listed] };
+  const quoted = firstHit(all(QUOTED, card), term, CONTEXT);
+  return quoted && { rank: RANKS.quoted, parts: ["In a document: ", quoted] };
+}
+
+function markHits(element, terms) {
+  const text = element.textContent;
+  const hits = terms.flatMap((term) => hitsIn(text, term)).sort((a, b) => a.start - b.start);
+  if (!hits.length && !element.firstElementChild) return;
+  const parts = [];
+  let done = 0;
+  for (const { start, end } of hits) {
+    if (start < done) continue;
+    parts.push(text.slice(done, start), make("mark", text.slice(start, end)));
+    done = end;
+  }
+  element.replaceChildren(...parts, text.slice(done));
+}
+
+// A document whose folded part has a hit is unfolded, for as long as the search lasts.
+function showHits(card, terms) {
+  for (const element of all(QUOTED, card)) markHits(element, terms);
+  for (const button of all(".more", card)) {
+    const hasHit = Boolean(button.parentElement.querySelector(".rest mark"));
+    if (hasHit || button.classList.contains("searched")) expand(button, hasHit);
+    button.classList.toggle("searched", hasHit);
+  }
 }
 
 function explain(term) {
-  const plain = fold(term);
-  const quoted = ["“", make("bdi", term), "” is "];
-  if (DATA.stopWords.some((word) => fold(word) === plain)) {
-    return make("p", ...quoted, "a stop word, so it is not in the vocabulary.");
-  }
-  const note = make("p", ...quoted, "not in the vocabulary, so no topic weighs it.");
-  for (let size = plain.length; size >= Math.min(plain.length, 4); size--) {
-    const near = DATA.vocabulary.filter((_, at) => folded[at].startsWith(plain.slice(0, size)));
+  const quoted = ["“", make("bdi", term.text), "” is "];
+  if (isStopWord(term.text)) return make("p", ...quoted, "a stop word, so it is not in the vocabulary.");
+  const forms = LEXICON.stems ? " with any ending that this page knows" : "";
+  const note = make("p", ...quoted, `not in the vocabulary${forms}, so no topic weighs it.`);
+  const wanted = plain(term.text);
+  for (let size = wanted.length; size >= Math.min(wanted.length, 4); size--) {
+    const start = wanted.slice(0, size);
+    const near = LEXICON.vocabulary.filter((_, place) => plainVocabulary[place].startsWith(start));
     if (!near.length) continue;
     note.append(" Near it:", ...near.slice(0, 6).flatMap((word) => [" ", make("button", word)]));
     break;
@@ -72,20 +79,21 @@ function explain(term) {
 }
 
 function search() {
-  let terms = byId("search").value.normalize().split(/\s+/).filter(Boolean);
-  if (terms.length > 1 && wordOf(terms.join("_")) >= 0) terms = [terms.join("_")];
-  const meant = new Set(terms.filter((term) => wordOf(term) >= 0));
+  const terms = termsOf(byId("search").value);
+  const unknown = new Set(terms.filter((term) => term.place === undefined));
   for (const card of cards) {
     const reasons = terms.map((term) => reason(card, term));
-    terms.forEach((term, at) => reasons[at]?.rank === 0 && meant.add(term));
+    terms.forEach((term, at) => reasons[at]?.rank === RANKS.name && unknown.delete(term));
     card.hidden = !reasons.every(Boolean);
     const found = card.hidden ? [] : reasons;
     card.dataset.rank = found.reduce((sum, { rank }) => sum + rank, 0);
+    card.classList.toggle("quotes", found.some(({ rank }) => rank === RANKS.quoted));
     card.querySelector(".found").replaceChildren(...found.map(({ parts }) => make("span", ...parts)));
+    showHits(card, card.hidden ? [] : terms);
   }
   const shown = cards.filter((card) => !card.hidden).length;
   byId("count").textContent = `${terms.length ? `${shown} of ` : ""}${cards.length} topics`;
-  byId("unknown").replaceChildren(...terms.filter((term) => !meant.has(term)).map(explain));
+  byId("unknown").replaceChildren(...[...unknown].map(explain));
   sort();
 }
 
@@ -110,4 +118,13 @@ byId("unknown").addEventListener("click", ({ target }) => {
   if (!target.matches("button")) return;
   searchFor(target.textContent);
   byId("search").focus();
+});
+// A card that was found for one of its documents opens at the hit.
+byId("cards").addEventListener("click", (event) => {
+  const card = event.target.closest(".topic.quotes:not([open]) > summary")?.parentElement;
+  if (!card) return;
+  event.preventDefault();
+  card.open = true;
+  const hit = card.querySelector(".document mark");
+  if (hit.getBoundingClientRect().bottom > 0.9 * innerHeight) hit.scrollIntoView({ block: "center" });
 });
