@@ -12,7 +12,10 @@ from argparse import ArgumentParser, Namespace
 import pyro_scholar as ps
 from pyro_scholar.cli import console, outputs
 
-FORMULA, CLUSTER = "party + s(year)", "president"
+PREVALENCE, CLUSTER = "party + s(year)", "president"
+# Five early parties each had a few years to themselves, so their effects cannot be told from the
+# curve of time, which then swings. The findings take those parties as one.
+FORMULA, MAJOR = "major_party + s(year)", ["Democratic", "Republican"]
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,19 +27,23 @@ def run(args: Namespace) -> int:
     outputs.check_folder(args)
     from pyro_scholar.datasets import state_of_the_union
 
-    fit = ps.Scholar(n_topics=20, prevalence=FORMULA, cluster=CLUSTER)
-    outputs.fit_and_write(fit, state_of_the_union(), args)
+    corpus = state_of_the_union()
+    party = corpus.metadata["party"]
+    major_party = party.where(party.isin(MAJOR), "Other")
+    corpus = corpus.with_metadata(corpus.metadata.assign(major_party=major_party))
+    fit = ps.Scholar(n_topics=20, prevalence=PREVALENCE, cluster=CLUSTER)
+    outputs.fit_and_write(fit, corpus, args)
     if console.is_leader():
-        # The notes are about small parties and about bands, which only the report shows.
+        # The notes are about bands, which only the report shows.
         with warnings.catch_warnings(action="ignore", category=ps.ScholarWarning):
             _print_findings(fit)
-    return outputs.write_report(fit, args, title="The State of the Union")
+    return outputs.write_report(fit, args, effects=FORMULA, title="The State of the Union")
 
 
 def _print_findings(fit: ps.Scholar) -> None:
     words = fit.topics(3).groupby("topic")["word"].agg(" ".join)
     found = fit.effects(FORMULA)
-    party = found.contrast("party", "Republican", "Democratic")
+    party = found.contrast("major_party", "Republican", "Democratic")
     print(
         "\nParty: Republican minus Democratic at the same date, in points of the share of tokens,"
         "\nwith 95% intervals. "
