@@ -4,7 +4,7 @@ NOTEBOOKS ?= $(sort $(wildcard tutorials/*.ipynb))
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint tutorials refresh-tutorials
+.PHONY: demo test lint tutorials refresh-tutorials typeset
 
 demo: .venv/.installed
 	$(BIN)/pyro-scholar demo -o demo --overwrite
@@ -25,6 +25,10 @@ tutorials: .venv/.installed-dev
 # Rewrites the stored outputs. Read the prose against them before committing.
 refresh-tutorials: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python tutorials/run.py --refresh $(NOTEBOOKS)
+
+# Compiles the LaTeX and renders the Word tables. It names the Debian packages that it lacks.
+typeset: .venv/.installed
+	$(BIN)/python benchmarks/typeset.py
 
 # torch goes first, so that no other package chooses a build of it.
 .venv/.installed: requirements.txt pyproject.toml
