@@ -61,10 +61,6 @@ class VerdictWarning(ScholarWarning):
     """A fit whose verdict is not ok."""
 
 
-class UnseenLevelWarning(ScholarWarning):
-    """Rows whose level was not seen in training."""
-
-
 def must_be(name: str, expected: str, value: object) -> InputError:
     """The error for an argument that has the wrong value."""
     return InputError(Option(name), f" must be {expected}, not {value!r:.80}.")
@@ -83,6 +79,10 @@ def warn(*parts: object, kind: type[ScholarWarning] = ScholarWarning) -> None:
             outermost = depth
         frame, depth = frame.f_back, depth + 1
     warnings.warn(kind(*parts), stacklevel=outermost + 1)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listing(values: Iterable[object], limit: int = 8) -> str:

@@ -67,11 +67,12 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
             It is the default of every finding, and is saved. It has no part in training.
         weights: A column of survey weights, in the same way.
         random_state: The seed. The same seed gives the same fit.
-        verbose: Whether to show progress.
+        verbose: Whether to print `account_` and show progress.
         device: Where to fit and score: "cpu" or "cuda".
 
     Attributes:
         components_, background_, vocabulary_: K x V deviations, V log frequencies, V words.
+        account_: What was read and left out, the columns in use and the stop words. Print it.
         history_: The loss and its terms at each step, in nats per token.
         recipe_: The `name` of the recipe that was used, and the `reason`.
         objective_: What training minimised, term by term, with each weight.
@@ -102,7 +103,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
                 find_column(
                     corpus.metadata, column
                 )  # a slip is refused now, and not after training
-        self.state_ = train(self, corpus, checkpoint)
+        self.state_ = train(self, corpus, checkpoint, announce=self.verbose)
         if y is not None and len(self.schema_.outcomes) == 1:
             self.schema_.states[scikit.SORTED] = True
         if not self.verdict_.ok:

@@ -13,13 +13,20 @@ import torch
 from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
+from pyro_scholar.analysis.account import (
+    left_out_by_status,
+    status_of,
+    unseen_levels,
+    whole_account,
+)
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.sites import Sites, is_per_document
+from pyro_scholar.data.account import Account, list_rows
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.files.options import Options
-from pyro_scholar.data.files.values import mask
+from pyro_scholar.data.files.values import mask_codes
 from pyro_scholar.data.frames import as_frame, is_frame
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.covariates import Embeddings
@@ -27,7 +34,7 @@ from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.data.text.views import View
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, warn
 from pyro_scholar.inference.pair import CPU, Pair
 from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.inference.refine import refine
@@ -77,6 +84,10 @@ class Fitted:
         self.state_ = state
         vars(self).update({name: state.origin.settings[name] for name in (*SCORING, "device")})
 
+    @property
+    def account_(self) -> Account:
+        return whole_account(self.state_)
+
     def __getattr__(self, name: str) -> Any:
         kind = getattr(type(self), name, None)
         if isinstance(kind, property) and "state_" in vars(self):
@@ -95,6 +106,14 @@ class Documents:
     rows: np.ndarray
     data: Dataset
     unknown_share: float
+    unseen_levels: Sequence[str] = ()
+
+    @property
+    def notes(self) -> list[str]:
+        """What a table of results lacks, and why. It keeps them in `attrs["notes"]`."""
+        is_scored = np.isin(np.arange(len(self.corpus)), self.rows)
+        unscored = left_out_by_status(self.corpus, np.where(is_scored, "ok", self.status))
+        return [*map(str, [*self.corpus.account.left_out, *unscored]), *self.unseen_levels]
 
     def to_all_rows(self, values: np.ndarray) -> np.ndarray:
         """One row for each row of the corpus, with NaN for those that could not be scored."""
@@ -106,7 +125,9 @@ class Documents:
 
     def frame(self, values: np.ndarray, columns: Sequence[Any]) -> pd.DataFrame:
         ids = self.corpus.ids.rename("id")
-        return pd.DataFrame(self.to_all_rows(values), ids, pd.Index(columns), copy=False)
+        table = pd.DataFrame(self.to_all_rows(values), ids, pd.Index(columns), copy=False)
+        table.attrs["notes"] = self.notes
+        return table
 
     def with_words(self) -> Documents:
         """Only the documents that have a known word."""
@@ -125,16 +146,21 @@ class Documents:
         return np.isnan(sum(columns, np.zeros(len(self.rows))))
 
     def warn_of_gaps(self) -> None:
-        if (wordless := np.isin(self.status, ["empty", "no_known_words"])).any():
+        wordless = self.rows[self.status[self.rows] != "ok"]
+        if len(wordless):
             warn(
-                f"{wordless.sum():,} of {len(wordless):,} documents have no known word, so their "
-                f"results come from the prior alone: {listing(self.corpus.ids[wordless], 5)}."
+                f"{len(wordless):,} of {len(self.corpus):,} documents have no known word, so their "
+                f"results come from the prior alone: {list_rows(self.corpus.row_names[wordless])}. "
+                "Leave them out of any finding."
             )
         self.warn_of_unknown_words()
 
     def warn_of_unknown_words(self) -> None:
         if self.unknown_share > 0.5:
-            warn(f"{self.unknown_share:.0%} of the tokens are outside the model's vocabulary.")
+            warn(
+                f"{self.unknown_share:.0%} of the tokens are outside the model's vocabulary. Check "
+                "that these texts are of the kind that it was fitted to."
+            )
 
 
 def read_corpus(fit: Fitted, data: Any) -> Corpus:
@@ -156,12 +182,8 @@ def _without_missing_codes(fit: Fitted, corpus: Corpus) -> Corpus:
     codes = (fit.state_.origin.read_options or {}).get("missing")
     if not codes or codes == (corpus.read_options or {}).get("missing"):
         return corpus
-    options = Options(missing=codes)
     masked = copy(corpus)
-    masked.metadata = corpus.metadata.copy()
-    for name, column in corpus.metadata.items():
-        if name != corpus.id_column and options.missing_in(name):
-            masked.metadata[name] = mask(column, options.missing_in(name))
+    masked.metadata = mask_codes(corpus.metadata, Options(missing=codes), corpus.id_column)
     masked.read_options = (corpus.read_options or {}) | {"missing": codes}
     return masked
 
@@ -185,11 +207,13 @@ def encode(
     schema: Schema, corpus: Corpus, counts: Counts, observe: bool = False, wordless: bool = True
 ) -> Documents:
     usable = schema.usable_rows(corpus)
-    status = np.where(usable, counts.status, "missing_covariate")
+    status = status_of(counts.status, usable)
     usable &= wordless | (status == "ok")
     chosen = corpus if usable.all() else corpus[usable]
     data = schema.encode(chosen, keep_rows(counts.matrix, usable), observe)
-    return Documents(corpus, status, np.flatnonzero(usable), data, counts.unknown_share)
+    rows = np.flatnonzero(usable)
+    unseen = unseen_levels(schema, chosen)
+    return Documents(corpus, status, rows, data, counts.unknown_share, unseen)
 
 
 def prepare(fit: Fitted, data: Any, wordless: bool = True) -> Documents:

@@ -16,7 +16,7 @@ from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.core.sites import is_latent, is_per_document
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.text.blocks import document_lengths
-from pyro_scholar.errors import warn
+from pyro_scholar.errors import Option, warn
 from pyro_scholar.inference.importance import integrate
 
 FEW_DRAWS = 10
@@ -77,7 +77,9 @@ def log_likelihood(
     if (few := ~(ess >= FEW_DRAWS)).mean() > 0.05:
         warn(
             f"{few.sum():,} of {len(few):,} documents have fewer than {FEW_DRAWS} effective draws, "
-            "so their log likelihoods are probably too low. Raise draws=."
+            "so their log likelihoods are probably too low. Raise ",
+            Option("draws"),
+            ".",
         )
     n_tokens = document_lengths(documents.data.matrix)
     error = np.sqrt((1 / ess - 1 / draws).clip(min=0))

@@ -28,7 +28,10 @@ def topic_measures(fit: Fitted, counts: sparse.csr_matrix) -> dict[str, float]:
     coherence = npmi(top, counts)
     used = np.delete(coherence, fit.verdict_.dead_topics)
     if absent := int((counts.getnnz(axis=0)[np.unique(top)] == 0).sum()):
-        warn(f"{absent} top words are not in the corpus for NPMI. Their pairs score 0.")
+        warn(
+            f"{absent} top words are not in the corpus for NPMI, so their pairs score 0. Count "
+            "it in a larger corpus."
+        )
     return {
         "npmi": float(coherence.mean()),
         "npmi_used": float(used.sum() / max(len(used), 1)),
@@ -69,8 +72,6 @@ def completion_perplexity(fit: Fitted, data: Dataset) -> float:
         cells = hidden[scorer.batch.rows.numpy(force=True)].tocoo()
         probabilities = word_probabilities(scorer).numpy(force=True)
         total += cells.data @ np.log(probabilities[cells.row, cells.col])
-    if not hidden.sum():
-        warn("The documents are too short to split in two, so completion perplexity is undefined.")
     return to_perplexity(total, hidden.sum())
 
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from pyro_scholar.analysis.account import status_of
 from pyro_scholar.analysis.fitted import Fitted, prepare
 from pyro_scholar.analysis.labels.predictions import prediction_columns
 from pyro_scholar.analysis.topics.shares import (
@@ -22,7 +22,8 @@ def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.Dat
     """One row for each input row: `id`, `status`, the `shares`, then any predictions.
 
     The status is "ok", "empty", "no_known_words" or "missing_covariate". The last has shares,
-    which need no covariate, and no predictions. The two before it have neither.
+    which need no covariate, and no predictions. The two before it have neither. `attrs["notes"]`
+    names those rows, and any that reading left out.
 
     Args:
         scale: As in `shares`. The columns of another scale than the default begin with its name,
@@ -35,11 +36,12 @@ def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.Dat
         predictions = predictions.where(pd.Series(scored.status == "ok"), axis=0)
         has_dropped_rows = (scored.status == "missing_covariate").any()
         texts = read_texts(fit, scored.corpus, scale) if has_dropped_rows else scored
-        status = scored.status
+        status, notes = scored.status, scored.notes
     else:
         texts, predictions = read_texts(fit, data, scale), None
         fit.schema_.set_policies(fit.missing_covariates, fit.unseen_levels)
-        status = np.where(fit.schema_.usable_rows(texts.corpus), texts.status, "missing_covariate")
+        status = status_of(texts.status, fit.schema_.usable_rows(texts.corpus))
+        notes = texts.notes
     texts.warn_of_unknown_words()
 
     shares = texts.frame(read_shares(fit, texts.data, scale), shown_names(fit))
@@ -48,4 +50,5 @@ def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.Dat
     table = pd.concat([shares.reset_index(drop=True), predictions], axis=1)
     table.insert(0, "status", status)
     table.insert(0, "id", texts.corpus.ids)
+    table.attrs["notes"] = notes
     return table

@@ -10,6 +10,7 @@ import pandas as pd
 
 from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.verdict import Verdict
+from pyro_scholar.data.account import Account
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.vectorizer import Counts, Vectorizer
 from pyro_scholar.inference.pair import Pair
@@ -49,6 +50,7 @@ class FitState:
     """A saved model holds all of it but the training documents and their counts.
 
     Attributes:
+        account: The rows that were read and left out. `whole_account` adds the columns and texts.
         profiles: The topics' word distributions, from which shares are read.
         seen: The fingerprints of the training documents' counts.
         scale, ranking: The defaults for shares and for the topics' words.
@@ -68,6 +70,7 @@ class FitState:
     topic_names: list[str]
     corpus: Corpus | None = None
     counts: Counts | None = None
+    account: Account = field(default_factory=Account)
     profiles: Profiles = field(default_factory=lambda: Profiles.without_documents(_EMPTY, _EMPTY))
     seen: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
     scale: str = "tokens"

@@ -7,10 +7,8 @@ then any predictions. To predict, the file needs the model's covariates.
 """
 
 from argparse import ArgumentParser, Namespace
-from typing import Any
 
 from pyro_scholar.cli import inputs, outputs
-from pyro_scholar.errors import warn
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -24,12 +22,6 @@ def run(args: Namespace) -> None:
     outputs.check_file(args, ".csv")
     fit = inputs.load(args)
     corpus = inputs.read_for(fit, args.file, args, in_parts=True)
-    outputs.write_documents(lambda: _score(fit, corpus, args.scale), corpus, args.output)
+    notes = outputs.write_documents(lambda: fit.documents(corpus, args.scale), corpus, args.output)
+    outputs.tell(notes, args)
     outputs.announce(f"Wrote {sum(corpus.team.gather(len(corpus))):,} rows to {args.output}.", args)
-
-
-def _score(fit: Any, corpus: Any, scale: str | None) -> Any:
-    table = fit.documents(corpus, scale)
-    if unscored := (table["status"] != "ok").sum():
-        warn(f"{unscored:,} of {len(table):,} rows have no results. Their status says why.")
-    return table

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, inputs, outputs, settings, values
-from pyro_scholar.errors import InputError, warn
+from pyro_scholar.errors import InputError
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -63,7 +63,7 @@ def _check_checkpoint(checkpoint: Path, args: Namespace, is_saved: bool) -> None
 
     if not checkpoint.exists():
         if args.resume and not is_saved:
-            warn(f"{str(args.output)!r} holds no checkpoint, so the fit starts from the beginning.")
+            outputs.announce(f"{args.output} holds no checkpoint, so the fit starts anew.", args)
     elif not is_checkpoint(checkpoint):
         raise InputError(
             f"{str(checkpoint)!r} is in the way, and is not a checkpoint of pyro-scholar's, or is "
@@ -86,6 +86,7 @@ def _finish(fit: ps.Scholar, corpus: ps.Corpus, args: Namespace) -> int:
             "report, use `pyro-scholar report`. To replace it with this fit, add --overwrite."
         )
     fit.state_ = state
+    outputs.tell_account(fit.account_, args)
     outputs.announce(f"The model in {args.output / 'model'} is finished already.", args)
     outputs.write_tables(fit, args)
     return outputs.write_report(fit, args, columns=args.columns or ())

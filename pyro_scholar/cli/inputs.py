@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-import sys
 from argparse import ArgumentParser, Namespace
 from functools import partial
 from pathlib import Path
@@ -11,7 +9,6 @@ from typing import Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, outputs, values
-from pyro_scholar.errors import InputError, NoColumnError, Option, warn
 
 _FILE_OPTIONS = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
 
@@ -162,60 +159,21 @@ def load(args: Namespace) -> ps.Scholar:
     if args.names:
         fit.name_topics(args.names)
     changes = values.given(args, ["missing_covariates", "unseen_levels", "refine_steps"])
-    return fit.set_params(**changes)
+    is_verbose = not getattr(args, "quiet", False) and console.is_leader()
+    return fit.set_params(**changes, verbose=is_verbose)
 
 
 def read_for(fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = False) -> ps.Corpus:
     """Read new documents as the training file was read, unless flags differ."""
-    from pyro_scholar.data.metadata.columns import has_column
+    from pyro_scholar.cli.new_files import read_like_training
 
-    origin = fit.state_.origin
     given = values.given(args, _FILE_OPTIONS)
-    given.setdefault("text", origin.text_column or "text")
+    given.setdefault("text", fit.state_.origin.text_column or "text")
     outputs.keep_out_of_shards(args, given["text"])
     read: Any = partial(read_own_part, args) if in_parts else ps.Corpus.read
-    refusals = []
-    for layout in _layouts(origin.read_options or {}, given):
-        try:
-            corpus = _read_with_id(partial(read, file, **layout), given, origin.id_column)
-        except InputError as refusal:
-            refusals.append(refusal)
-            continue
-        if layout and console.is_leader():
-            flags = " ".join(
-                f"--{name} {shlex.quote(str(value))}" for name, value in layout.items()
-            )
-            print(f"{str(file)!r} is read as the training file was: {flags}.", file=sys.stderr)
-        if (
-            origin.id_column
-            and "id" not in given
-            and not has_column(corpus.metadata, origin.id_column)
-        ):
-            ids = "row numbers" if corpus.id_column is None else f"those of {corpus.id_column!r}"
-            warn(f"{str(file)!r} has no column {origin.id_column!r}, so its ids are {ids}.")
-        return corpus
-    raise refusals[-1]
-
-
-def _layouts(saved: dict[str, Any], given: dict[str, Any]) -> list[dict[str, Any]]:
-    """The saved options to try, in order. A new file need not be saved as the first one was.
-
-    A wrong encoding or header can misread a plain file in silence, so those wait until it is
-    refused. The codes for missing values are not here, since the fit applies them to any documents.
-    """
-    whole = {name: value for name, value in saved.items() if name not in (*given, "missing")}
-    safe = {name: value for name, value in whole.items() if name in ("sheet", "decimal")}
-    layouts = [safe, whole, {}]
-    return [layout for place, layout in enumerate(layouts) if layout not in layouts[:place]]
-
-
-def _read_with_id(read: Any, given: dict[str, Any], fitted_id: str | None) -> ps.Corpus:
-    try:
-        return read(**{"id": fitted_id} | given)
-    except NoColumnError as error:
-        if "id" in given or Option("id") not in error.parts:
-            raise
-    return read(**given)
+    corpus = read_like_training(fit.state_, partial(read, file), given)
+    outputs.tell_account(corpus.account, args)
+    return corpus
 
 
 def _missing(text: str) -> str | dict[str, list[str]]:

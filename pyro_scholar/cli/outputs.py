@@ -18,6 +18,8 @@ from pyro_scholar.errors import InputError, VerdictWarning
 if TYPE_CHECKING:
     import pandas as pd
 
+    from pyro_scholar.data.account import Account
+
 TABLE_FORMS = {".csv": "to_csv", ".tex": "to_latex", ".docx": "to_docx"}
 _COVARIATE_TABLES = ("covariate_words", "interaction_words", "covariate_embeddings")
 _TABLES = ("topics", "documents", *_COVARIATE_TABLES, "history")
@@ -138,6 +140,8 @@ def fit_and_write(
     warnings.simplefilter("ignore", VerdictWarning)
     fit.set_params(verbose=not args.quiet and console.is_leader())
     fit.fit(corpus, checkpoint=checkpoint)
+    if args.quiet:
+        tell_account(fit.account_, args)
     if console.is_leader():
         # Or --resume would take an earlier fit's tables for this one's.
         with superseding(args.output / name for name in _RESULTS):
@@ -170,14 +174,19 @@ def write_tables(fit: ps.Scholar, args: Namespace) -> None:
     print(fit.verdict_)
 
 
-def write_documents(score: Callable[[], pd.DataFrame], corpus: ps.Corpus, path: Path) -> None:
-    """Each process scores its own part. If all have the whole corpus, the first alone does."""
+def write_documents(score: Callable[[], pd.DataFrame], corpus: ps.Corpus, path: Path) -> list[str]:
+    """Give the table's notes.
+
+    Each process scores its own part. If all have the whole corpus, the first alone does.
+    """
     from pyro_scholar.report.export import write_parts
 
-    if corpus.team.size > 1 or console.is_leader():
-        with corpus.team.together():
-            table = score()
-        write_parts(table, path, corpus.team)
+    if corpus.team.size == 1 and not console.is_leader():
+        return []
+    with corpus.team.together():
+        table = score()
+    write_parts(table, path, corpus.team)
+    return [note for notes in corpus.team.gather(table.attrs["notes"]) for note in notes]
 
 
 def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:
@@ -210,6 +219,21 @@ def give_table(table: pd.DataFrame, args: Namespace) -> None:
 
 def show(table: pd.DataFrame) -> None:
     print(table.to_string(index=False, float_format="{:.4g}".format))
+
+
+def tell_account(account: Account, args: Namespace) -> None:
+    """With --quiet, only what was left out."""
+    is_quiet = getattr(args, "quiet", False)
+    tell(map(str, account.left_out) if is_quiet else str(account).splitlines(), args)
+
+
+def tell(notes: Iterable[str], args: Namespace) -> None:
+    """Print those that this command has not. A result's notes begin with those of its file."""
+    told = vars(args).setdefault("told", set())
+    for note in notes:
+        if note not in told and console.is_leader():
+            print(note, file=sys.stderr)
+        told.add(note)
 
 
 def announce(message: str, args: Namespace) -> None:

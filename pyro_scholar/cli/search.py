@@ -65,6 +65,8 @@ def run(args: Namespace) -> None:
         result = ps.search(estimator, corpus, args.n_topics, folder=args.output, **options)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("To go on, run the same command.") from None
+    if args.quiet:
+        outputs.tell_account(result.held_out.account, args)
     # All is made before an earlier file is touched, so that a mistyped flag costs none of them.
     topics = result.topics(reference)
     tables = {runs: result.table, found: topics}

@@ -65,7 +65,7 @@ def positions(rows: Rows, chosen: Any) -> np.ndarray:
         return everything[chosen]
     if isinstance(chosen, pd.Series) and pd.api.types.infer_dtype(chosen) == "boolean":
         mask = in_order(rows, chosen, "rows")
-        _warn_of_numbers_as_text(rows, mask)
+        _check_numbers_as_text(rows, mask)
         chosen = mask.array
     if np.ndim(chosen) == 1 and pd.api.types.infer_dtype(chosen) == "boolean":
         chosen = pd.array(chosen, "boolean").fillna(False).to_numpy(bool)
@@ -164,16 +164,22 @@ def _agreement(rows: Rows, given: Any) -> int:
     return score
 
 
-def _warn_of_numbers_as_text(rows: Rows, mask: pd.Series) -> None:
+def _check_numbers_as_text(rows: Rows, mask: pd.Series) -> None:
     """One word keeps a column of numbers as text, and then `column != 1` is true in every row."""
     if mask.nunique() != 1 or mask.name not in rows.metadata:
         return
     cells = rows.metadata[mask.name].dropna()
-    if pd.api.types.is_string_dtype(cells) and cells.str.isdecimal().mean() > 0.5:
-        warn(
-            f"The mask is the same for every document. Column {mask.name!r} holds text, such as "
-            f"{cells.iloc[0]!r}, which equals no number. Compare it with text, or convert it."
+    if not pd.api.types.is_string_dtype(cells) or not cells.str.isdecimal().mean() > 0.5:
+        return
+    words = cells[pd.to_numeric(cells, errors="coerce").isna()]
+    problem = f"The mask is the same for every document, and column {mask.name!r} holds text, which"
+    if len(words):
+        raise InputError(
+            f"{problem} equals no number, since it has {listing(words.unique(), 3)}. Make those "
+            "missing, or compare with text. If the mask is right, pass its .to_numpy()."
         )
+    # Ids and codes such as 007 are meant to be text, so this mask may well be right.
+    warn(f"{problem} equals no number. Compare it with text, such as {cells.iloc[0]!r}.")
 
 
 def _as_text(index: pd.Index) -> pd.Index:

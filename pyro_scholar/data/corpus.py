@@ -16,7 +16,7 @@ from pyro_scholar.data.alignment import in_order, positions
 from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name
 from pyro_scholar.data.files.options import Options
-from pyro_scholar.data.files.processed import is_processed, read_processed
+from pyro_scholar.data.files.processed import is_processed
 from pyro_scholar.data.files.reading import read_frame, read_path
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.frames import as_array, as_frame, is_frame
@@ -38,6 +38,7 @@ class Corpus:
         vocabulary: The words of the columns of `counts`, if they are named.
         text_column, id_column: The columns' names, as found.
         frame_index: The index of the table that the rows came from, by which a Series is matched.
+        places: Where each row lies in its file, if that has no ids.
         read_options: The keywords that `read` was given, which a report's methods repeat.
         account: What was read and what was left out. A selection of rows keeps that of the whole.
     """
@@ -51,6 +52,7 @@ class Corpus:
     text_column: str | None = None
     id_column: str | None = None
     frame_index: pd.Index | None = None
+    places: pd.Index | None = None
     read_options: dict[str, Any] | None = None
     account: Account = field(default_factory=Account)
     team: Team = field(default=ALONE, init=False)  # the processes that have the other parts
@@ -87,8 +89,6 @@ class Corpus:
             missing: Codes that mean a missing value: a list for all the metadata, or a dict such
                 as {"age": ["960"]} for single columns. A list may hold such dicts too.
         """
-        if is_processed(path):
-            return cls.from_counts(*read_processed(path, id))
         options = Options(text, id, sep, encoding, sheet, header, decimal, missing)
         return cls._from_table(read_path(path, options), options.given())
 
@@ -107,6 +107,7 @@ class Corpus:
             text_column=table.text_column,
             id_column=id,
             frame_index=frame.index,
+            places=table.places if id is None else None,
             read_options=read_options,
             account=table.account,
         )
@@ -162,11 +163,22 @@ class Corpus:
         ids = pd.Index(frame[name]) if name is not None and name in frame else self.ids
         return replace(self, ids=ids, metadata=frame.set_axis(self.metadata.index), id_column=name)
 
+    @property
+    def row_names(self) -> pd.Index:
+        """What a message calls each row: its id, or else its place in the file."""
+        if self.id_column is not None:
+            return self.ids.rename("id")
+        return self.ids if self.places is None else self.places
+
+    @property
+    def named_metadata(self) -> pd.DataFrame:
+        """Indexed by `row_names`, so that whatever refuses a column can name its rows."""
+        return self.metadata.set_axis(self.row_names)
+
     def typed_metadata(self) -> pd.DataFrame:
         """The metadata with numbers and dates as formulas read them. Ids stay as typed."""
-        frame = self.metadata.set_axis(self.ids)
-        columns = {n: c if n == self.id_column else typed(c) for n, c in frame.items()}
-        return pd.DataFrame({n: c.array for n, c in columns.items()}, self.metadata.index)
+        columns = {n: c if n == self.id_column else typed(c) for n, c in self.metadata.items()}
+        return pd.DataFrame(columns, self.metadata.index)
 
     def with_embeddings(self, vectors: Any, column: str = "embedding") -> "Corpus":
         """Add a documents x dimensions array as a metadata column, for the contextual guide."""
@@ -185,6 +197,7 @@ class Corpus:
             self,
             ids=self.ids[chosen],
             frame_index=None if self.frame_index is None else self.frame_index[chosen],
+            places=None if self.places is None else self.places[chosen],
             metadata=self.metadata.iloc[chosen].reset_index(drop=True),
             texts=None if self.texts is None else take(self.texts, chosen),
             tokens=None if self.tokens is None else take(self.tokens, chosen),
@@ -208,6 +221,8 @@ class Corpus:
         kind = "texts" if self.texts is not None else "token lists"
         if self.counts is not None:
             kind = f"documents as counts of {self.counts.shape[1]:,} words"
+        if self.account.left_out:
+            kind += " (its .account says what was left out)"
         return f"<Corpus of {len(self):,} {kind}; metadata: {listing(self.metadata) or 'none'}>"
 
 

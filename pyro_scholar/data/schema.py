@@ -19,7 +19,6 @@ from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.covariates import Column, Covariates, Embedder, Embeddings
-from pyro_scholar.data.metadata.description import describe_columns
 from pyro_scholar.data.metadata.design import Design, missing_rows
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
@@ -105,19 +104,6 @@ class CorpusSchema:
         """The levels of each categorical covariate that the model has asked for, by column."""
         designs = [c.design for c in self.columns.values() if isinstance(c, Covariates)]
         return {name: levels for design in designs for name, levels in design.categories.items()}
-
-    def describe_columns(self) -> list[dict[str, Any]]:
-        """How each metadata column that the model uses was read in training, as plain data.
-
-        Each entry has `column`, `role` ("covariate", "label", "given" or "censoring") and `type`:
-            number: With its `range`, which is None if the model's format did not record it.
-            date: With its `range`, and `order`: "day first", "month first", or None if not needed.
-            levels: With its `levels`. A covariate also has the `reference`, which `effects`
-                compares the others with, and the spellings that were `merged` into a level.
-            flag: True or false.
-        A label also has its `kind`, such as "ordered" or "count".
-        """
-        return describe_columns(self.columns.values())
 
     def category(self, name: str) -> Column:
         """A column of levels. `batch[column]` holds their positions in `column.levels`."""
@@ -212,7 +198,7 @@ class CorpusSchema:
 
     @property
     def frame(self) -> pd.DataFrame:
-        return self.corpus.metadata.set_axis(self.corpus.ids)
+        return self.corpus.named_metadata
 
     def set_policies(self, missing: str, unseen: str) -> None:
         """Change how new documents with a missing value or an unseen level are scored."""
@@ -225,7 +211,7 @@ class CorpusSchema:
 
     def usable_rows(self, corpus: Corpus) -> np.ndarray:
         """All rows, but for those that lack a covariate if such rows are to be dropped."""
-        frame, rows = corpus.metadata.set_axis(corpus.ids), np.ones(len(corpus), bool)
+        frame, rows = corpus.named_metadata, np.ones(len(corpus), bool)
         for column in self.columns.values():
             if self.missing == "drop" and isinstance(column, Covariates):
                 rows &= ~column.design.missing_rows(frame)
@@ -233,7 +219,7 @@ class CorpusSchema:
 
     def encode(self, corpus: Corpus, counts: sparse.csr_matrix, observe: bool = False) -> Dataset:
         """Put documents in the model's terms. Outcomes are read only if `observe` is true."""
-        frame = corpus.metadata.set_axis(corpus.ids)
+        frame = corpus.named_metadata
         if self.missing == "latent" and "gaps" not in self.states:
             latent = Option("missing_covariates", "latent")
             raise InputError(latent, " changes the model, so it must be set before the fit.")

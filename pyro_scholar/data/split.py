@@ -45,7 +45,7 @@ def split(
     share = _share(test_size, len(corpus))
     check_whole("random_state", random_state, 0, bools=True)
     generator = np.random.default_rng(random_state)
-    frame = corpus.metadata.set_axis(corpus.ids)
+    frame = corpus.named_metadata
     rows = pd.DataFrame({"row": np.arange(len(corpus))})
     rows["stratum"] = 0 if stratify is None else level_codes(frame, stratify, "stratify")
     rows["time"] = 0.0 if date is None else _times(frame, date)
@@ -100,7 +100,8 @@ def _times(frame: pd.DataFrame, column: str) -> np.ndarray:
     series = _column(frame, column, "date")
     if (kind := column_kind(series.astype(object))) == "category":
         raise InputError(
-            f"date= needs dates or numbers, but {column!r} holds {listing(series.unique(), 3)}."
+            Option("date"),
+            f" needs dates or numbers, but {column!r} holds {listing(series.unique(), 3)}.",
         )
     times = as_dates(series) if kind == "date" else as_numbers(series)
     refuse_codes(series, times, is_date=kind == "date")

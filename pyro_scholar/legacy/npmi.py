@@ -1,5 +1,6 @@
 """compute_npmi.py: the coherence of listed topics in a reference corpus."""
 
+import sys
 from argparse import Namespace
 
 import numpy as np
@@ -8,7 +9,7 @@ from pyro_scholar.analysis.metrics import npmi
 from pyro_scholar.core.files import check_writable
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.files.processed import read_counts, read_text, read_vocabulary
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.errors import InputError, counted, listing, warn
 from pyro_scholar.legacy.writing import write_lines
 
 
@@ -57,9 +58,9 @@ def _read_topics(args: Namespace) -> list[list[str]]:
             f"{where} needs a line of two words or more, after the -c that are skipped."
         )
     if len(topics) < len(lines):
-        warn(
-            f"{len(lines) - len(topics):,} lines of {where} lack a pair of words, and are left out."
-        )
+        lacking = counted(len(lines) - len(topics), "line")
+        print(f"Left out {lacking} of {where} with no pair of words.", file=sys.stderr)
     if short := sum(len(words) < max(args.sizes) for words in topics):
-        warn(f"{short:,} topics have fewer than {max(args.sizes)} words, and are scored on those.")
+        note = f"{short:,} topics have fewer than {max(args.sizes)} words, and are scored on those."
+        print(note, file=sys.stderr)
     return topics

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from pyro_scholar.analysis.fitted import global_sites, prepare
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS
 from pyro_scholar.analysis.topics.words import top_indices
-from pyro_scholar.errors import listing, warn
+from pyro_scholar.errors import listing
 from pyro_scholar.estimator import Scholar
 from pyro_scholar.legacy.covariates import Coding
 from pyro_scholar.legacy.splits import Split
@@ -78,7 +79,8 @@ def write_documents(fit: Scholar, folder: Path, name: str, split: Split) -> None
 def write_labels(fit: Scholar, folder: Path, label: str, splits: dict[str, Split]) -> None:
     classes, learned = splits["train"].tables[label].columns, fit.schema_.outcomes[label].levels
     if len(absent := classes.difference(learned)):
-        warn(f"The classes {listing(absent)} were not learned in training, so get probability 0.")
+        note = f"The classes {listing(absent)} were not learned in training, so get probability 0."
+        print(note, file=sys.stderr)
 
     def for_all_classes(probabilities: np.ndarray) -> np.ndarray:
         result = np.zeros((len(probabilities), len(classes)), np.float32)

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import secrets
 import sys
-import warnings
 from argparse import Namespace
 from pathlib import Path
 
 from pyro_scholar.core.files import check_writable, superseding
-from pyro_scholar.errors import InputError, UnseenLevelWarning, warn
+from pyro_scholar.errors import InputError, warn
 from pyro_scholar.estimator import load
 from pyro_scholar.legacy import results
 from pyro_scholar.legacy.covariates import Coding, Columns, column_names, keep_columns, merge
@@ -37,24 +36,22 @@ def main(args: Namespace) -> None:
     _settle_flags(args, columns)
     codings = {role: Coding.fit(kept, splits["train"]) for role, kept in columns.items()}
     names = {role: column_names(columns.get(role, {})) for role in ("prevalence", "content")}
-    for name in [name for name in splits if name != "dev"]:
-        print(f"{name}: {splits[name].corpus.account}", file=sys.stderr)
+    if "test" in splits:
+        print(f"Test: {splits['test'].corpus.account}", file=sys.stderr)
     print("Settings:", ", ".join(f"{k}={v}" for k, v in vars(args).items() if k != "command"))
-    # The unseen levels are those that a minimum count left out, which has had its own note.
-    with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
-        trained = train(args, splits["train"], codings, _policies(columns, splits))
-        with superseding(results.all_files(folder)):
-            trained.save(folder / "model")
-        # Every file is read off the saved model, so that the two cannot disagree.
-        fit = load(folder / "model")
-        vectors = fit.schema_.word_vectors
-        if args.emb_dim and vectors is not None and args.emb_dim != vectors.shape[1]:
-            warn(f"--emb-dim had no effect: the word vectors set the width, {vectors.shape[1]}.")
-        results.write_weights(fit, folder, codings, names)
-        for name, split in splits.items():
-            results.write_documents(fit, folder, name, split)
-        if args.labels:
-            results.write_labels(fit, folder, args.labels, splits)
+    trained = train(args, splits["train"], codings, _policies(columns, splits))
+    with superseding(results.all_files(folder)):
+        trained.save(folder / "model")
+    # Every file is read off the saved model, so that the two cannot disagree.
+    fit = load(folder / "model")
+    vectors = fit.schema_.word_vectors
+    if args.emb_dim and vectors is not None and args.emb_dim != vectors.shape[1]:
+        warn(f"--emb-dim had no effect: the word vectors set the width, {vectors.shape[1]}.")
+    results.write_weights(fit, folder, codings, names)
+    for name, split in splits.items():
+        results.write_documents(fit, folder, name, split)
+    if args.labels:
+        results.write_labels(fit, folder, args.labels, splits)
     print(f"Wrote {folder}. `pyro-scholar apply {folder / 'model'}` scores new documents.")
 
 

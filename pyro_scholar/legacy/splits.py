@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pyro_scholar.analysis.account import WORDLESS
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.files import processed
 from pyro_scholar.data.metadata.levels import Levels
@@ -41,8 +42,7 @@ def read_split(args: Namespace, prefix: str, training: Split | None = None) -> S
     has_words = corpus.counts.getnnz(axis=1) > 0
     if not has_words.any():
         raise InputError(f"No document in {str(path)!r} has a word.")
-    empty = [f"id {ids[row]!r}" for row in np.flatnonzero(~has_words)]
-    corpus.account.leave_out("row", "no word", empty)
+    corpus.account.leave_out(WORDLESS, pd.Index(ids, name="id")[~has_words])
 
     tables, metadata = {}, {"id": ids}
     for name in dict.fromkeys(filter(None, [args.labels, *args.prior_covars, *args.topic_covars])):

@@ -72,7 +72,7 @@ def train(
         device="cpu" if args.device is None else f"cuda:{args.device}",
         **formulas | policies,
     )
-    state = training.train(settings, split.corpus)
+    state = training.train(settings, split.corpus, announce=True)
     if not state.verdict.ok:
         warn(state.verdict, kind=VerdictWarning)
     origin = replace(state.origin, model=definitions.describe("model", builtin))

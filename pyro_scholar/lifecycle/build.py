@@ -60,7 +60,7 @@ def build(
     seed = settings.random_state
     seed = int(seed if is_whole(seed, 0) else check_random_state(seed).randint(2**31))
     counted = counted or Counted(*Vectorizer.fit(corpus, settings.preprocessing or Preprocessing()))
-    vectorizer, counts, totals = counted
+    vectorizer, counts = counted.vectorizer, counted.counts
     kept, words = counts.status == "ok", vectorizer.vocabulary
     with isolated():
         recipe = as_recipe(settings.recipe)
@@ -72,8 +72,6 @@ def build(
             pair = build_pair(settings, schema, classes, seed)
         # Build it as `load` will, so that a model that could not be loaded fails before training.
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
-        if totals is None:
-            warn_of_left_out(corpus, np.where(usable, counts.status, "missing_covariate"))
         data = schema.encode(schema.corpus, schema.counts, observe=True)
         sites = check_model(pair, data, schema.n_topics)
         choice = choose(pair.model, sites) if is_open(settings.recipe) else name_of(settings.recipe)
@@ -167,7 +165,10 @@ def _schema(
         state = {"tuned": bool(settings.tune_word_vectors), "coverage": float(covered.mean())}
         schema.states["word_vectors"] = state
         if covered.mean() < 0.5:
-            warn(f"The word vectors cover only {covered.mean():.0%} of the vocabulary.")
+            warn(
+                f"The word vectors cover only {covered.mean():.0%} of the vocabulary. Check that "
+                "they are of the texts' language."
+            )
     return schema
 
 
@@ -193,16 +194,3 @@ def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], s
         sites = pair.read(data.batch([0, 1]))[0]
         if unknown := start_values(pair.model, schema).keys() - sites.keys():
             warn(f"start_from gives a start for {listing(sorted(unknown))}, which is not a site.")
-
-
-def warn_of_left_out(corpus: Corpus, status: np.ndarray, where: str = "") -> None:
-    reasons = {
-        "have no known word": np.isin(status, ["empty", "no_known_words"]),
-        "lack a covariate": status == "missing_covariate",
-    }
-    for reason, rows in reasons.items():
-        if rows.any():
-            warn(
-                f"{rows.sum():,} of {len(rows):,} documents{where} {reason}, and are left out "
-                f"of training: {listing(corpus.ids[rows], 5)}."
-            )

@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -51,9 +52,8 @@ def calibrate(state: FitState, settings: Settings, train: Train) -> None:
     corpus = corpus[usable := (state.counts.status == "ok") & schema.usable_rows(corpus)]
     hashes = abs(row_hashes(state.counts.matrix)[usable])  # so that copies share a fold
     try:
-        found = _left_out(
-            corpus, hashes, outcomes, lambda part: refit(state, part, train, calibrate=False)
-        )
+        again = partial(refit, state, train=train, verbose=settings.verbose, calibrate=False)
+        found = _left_out(corpus, hashes, outcomes, again)
     except InputError as error:
         warn(f"The probabilities are not calibrated: a refit to fewer documents failed. {error}")
         return
@@ -62,12 +62,15 @@ def calibrate(state: FitState, settings: Settings, train: Train) -> None:
         schema.states[outcome.key]["temperature"] = outcome.temperature
 
 
-def refit(state: FitState, corpus: Corpus, train: Train, **recipe_changes: Any) -> Fitted:
+def refit(
+    state: FitState, corpus: Corpus, train: Train, verbose: bool, **recipe_changes: Any
+) -> Fitted:
     """The same model on some of its documents, ready to score the others."""
     schema = state.schema
     changes: dict[str, Any] = {
         "recipe": with_changes(schema.recipe, **recipe_changes),
         "unseen_levels": "average",
+        "verbose": verbose,
     }
     if schema.word_vectors is not None:
         vectors = zip(schema.vocabulary, schema.word_vectors.numpy(), strict=True)

@@ -10,10 +10,10 @@ from pyro_scholar.data.metadata.missing_codes import TAIL
 def migrate_coding(state: dict[str, Any]) -> None:
     """Change a saved model's vectorizers and schema in place."""
     preprocessing = state["settings"]["preprocessing"] or {"stop_words": "english"}
-    state["vectorizer"] = migrate_rules(state["vectorizer"], preprocessing["stop_words"])
+    state["vectorizer"] = _migrate_rules(state["vectorizer"], preprocessing["stop_words"])
     for key, answer in state["schema"]["states"].items():
         if key.startswith("words."):
-            answer["vectorizer"] = migrate_rules(answer["vectorizer"])
+            answer["vectorizer"] = _migrate_rules(answer["vectorizer"])
         elif key.startswith("label."):
             answer.pop("doubt", None)
         elif key.startswith(("formula ", "category ", "group ", "number ")):
@@ -31,7 +31,7 @@ def _migrate_factor(factor: dict[str, Any]) -> None:
         factor.update(mean=factor.pop("log_mean"), sd=factor.pop("log_sd"))
 
 
-def migrate_rules(rules: dict[str, Any], stop_words: Any = None) -> dict[str, Any]:
+def _migrate_rules(rules: dict[str, Any], stop_words: Any = None) -> dict[str, Any]:
     """A vectorizer's rules. Any that it lacks get the value by which its texts were cut."""
     named = stop_words.lower().replace(" ", "").split("+") if isinstance(stop_words, str) else []
     earlier = {

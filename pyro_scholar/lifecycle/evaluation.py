@@ -28,7 +28,8 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
 
     Returns:
         perplexity_bound: An upper bound on perplexity, from the ELBO with 20 draws.
-        completion_perplexity: Of half of each document's tokens, given the other half.
+        completion_perplexity: Of half of each document's tokens, given the other half. It is NaN
+            if no document is long enough to be split.
         `LABEL.accuracy` and the like, for each label whose column the data has.
         npmi: The coherence of each topic's top ten words, averaged over topics.
         npmi_used: The same, without the topics that the verdict calls barely used.
@@ -55,7 +56,8 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
 
 
 def _hold_out(fit: Fitted, documents: Documents) -> tuple[Fitted, Documents]:
-    if getattr(fit, "verbose", False):
+    verbose = getattr(fit, "verbose", False)
+    if verbose:
         print(
             "The model was trained on these documents, so it is fitted again without a fifth of "
             "them, and measured on those.",
@@ -63,7 +65,7 @@ def _hold_out(fit: Fitted, documents: Documents) -> tuple[Fitted, Documents]:
         )
     try:
         kept, held_out = documents.corpus[documents.rows].split(HELD_OUT)
-        other = refit(fit.state_, kept, train)
+        other = refit(fit.state_, kept, train, verbose)
         return other, prepare(other, held_out).with_words()
     except InputError as error:
         raise InputError(

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,7 @@ from pyro_scholar.analysis.state import FitState
 from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.topics.words import predicted_words
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.lifecycle.coding_migrations import migrate_coding, migrate_rules
+from pyro_scholar.lifecycle.coding_migrations import migrate_coding
 
 FORMAT = 3
 _RENAMED_IN_2 = {
@@ -31,6 +31,7 @@ def migrate_index(state: dict[str, Any], has_profiles: bool) -> dict[str, Any]:
     if state["format"] < 3:
         migrate_coding(state)
         settings |= {"cluster": None, "weights": None}
+        state["account"] = {"rows_read": None, "left_out": []}
         # Format 1 had neither profiles nor the defaults that rest on them, and format 2 may have
         # saved such a model again.
         state["scale"] = "tokens" if has_profiles else "theta"
@@ -68,13 +69,26 @@ def migrate_state(state: FitState) -> FitState:
     return replace(state, profiles=Profiles.without_documents(predicted, predicted))
 
 
-def released_vectorizer(search: Path) -> dict[str, Any] | None:
-    """That of a search's runs, if the first release saved any of them."""
-    for path in sorted(search.glob("*/model.json")):
+class EarlierSearch(NamedTuple):
+    """What a search that an earlier release began goes on with."""
+
+    format: int
+    vectorizer: dict[str, Any]
+    runs: list[Path]
+
+
+def find_earlier_search(folder: Path) -> EarlierSearch | None:
+    indexes = {}
+    for path in sorted(folder.glob("*/model.json")):
         with suppress(ValueError, KeyError, TypeError):  # a damaged run is named when it is loaded
-            if (state := json.loads(path.read_bytes()))["format"] < 2:
-                return migrate_rules(state["vectorizer"])
-    return None
+            state = json.loads(path.read_bytes())
+            if state["format"] < 3:
+                indexes[path.parent] = state
+    if not indexes:
+        return None
+    oldest = min(indexes.values(), key=lambda state: state["format"])
+    migrate_coding(oldest)
+    return EarlierSearch(oldest["format"], oldest["vectorizer"], list(indexes))
 
 
 def migrate_identity(saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, Any]:
@@ -83,7 +97,7 @@ def migrate_identity(saved: dict[str, Any], ours: dict[str, Any]) -> dict[str, A
     saved = saved | {"recipe": ours["recipe"] if same else None}
     saved["preprocessing"] = {"stem": None, "keep": []} | saved["preprocessing"]
     lists = [each["preprocessing"]["stop_words"] for each in (saved, ours)]
-    if lists == ["english", "auto"]:  # the default, then and now. Other counts show in `data`.
+    if lists == ["english", "auto"]:  # the default, then and now
         saved["preprocessing"]["stop_words"] = "auto"
     for label, family in (saved["labels"] or {}).items():
         now = (ours["labels"] or {}).get(label)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, replace
 from itertools import product
 from numbers import Real
@@ -23,6 +23,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
+from pyro_scholar.analysis.account import account_of_rows, describe_texts
 from pyro_scholar.analysis.effects.robustness import measure
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.state import FitState
@@ -45,9 +46,9 @@ from pyro_scholar.errors import (
     warn,
 )
 from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.build import build_for_prior
+from pyro_scholar.lifecycle.build import build_for_prior, fingerprint
 from pyro_scholar.lifecycle.choice import as_recipe, is_open, with_changes
-from pyro_scholar.lifecycle.migrations import migrate_identity, released_vectorizer
+from pyro_scholar.lifecycle.migrations import EarlierSearch, find_earlier_search, migrate_identity
 from pyro_scholar.lifecycle.settings import Settings, as_dict, check_n_topics
 from pyro_scholar.lifecycle.storage import restore_like, save, settings_to_json
 from pyro_scholar.lifecycle.training import train
@@ -81,13 +82,15 @@ def run_search(
     with tempfile.TemporaryDirectory() if folder is None else nullcontext(folder) as place:
         root = Path(place).expanduser().absolute()  # a process that is reused has an old cwd
         check_writable(root)
-        # A search that the first release began goes on with its start and its tokeniser.
-        if (released := released_vectorizer(root)) and as_recipe(estimator.recipe).start == "graph":
+        earlier = find_earlier_search(root)
+        if earlier and earlier.format == 1 and as_recipe(estimator.recipe).start == "graph":
             estimator = Settings(**as_dict(estimator))
             estimator.recipe = with_changes(estimator.recipe, start="nmf")
-        options = float(resample), cluster, test_size, sizes[0], released
+        options = float(resample), cluster, test_size, sizes[0], earlier
         plan, corpus = _Plan.of(estimator, as_corpus(data), *options)
-        plan.refuse_others(root)
+        plan.refuse_others(root, estimator, earlier)
+        if estimator.verbose:
+            print(corpus.account, *describe_texts(plan.vectorizer), sep="\n", file=sys.stderr)
         places = {(size, seed): root / f"k{size}-seed{seed}" for size, seed in wanted}
         due = [run for run in wanted if not (places[run] / SCORES).is_file()]
         processes = max(1, min(joblib.effective_n_jobs(n_jobs), len(due)))
@@ -126,7 +129,6 @@ class _Plan:
     units: np.ndarray  # for each training document, the number of what is drawn with it
     resample: float
     identity: dict[str, Any]
-    earlier_hashes: list[str]  # what format 2 would have recorded of the same data
 
     @classmethod
     def of(
@@ -137,9 +139,12 @@ class _Plan:
         cluster: str | None,
         size: float,
         n_topics: int,
-        released: dict[str, Any] | None,
+        earlier: EarlierSearch | None,
     ) -> tuple[_Plan, Corpus]:
-        """Split and count. Give the whole corpus as counts, too."""
+        """Split and count. Give the whole corpus as counts, too.
+
+        A search that an earlier release began keeps its own split and its own vectorizer.
+        """
         answers = {}
         if isinstance(source := estimator.embeddings, str):  # runs see no texts
             embedder = Embedder(estimator.device, estimator.verbose)
@@ -147,14 +152,17 @@ class _Plan:
             column = Embeddings(**state, embedder=embedder)
             corpus = corpus.with_embeddings(column.encode(corpus), source)
         rows = np.arange(len(corpus))
-        frame = corpus.metadata.set_axis(corpus.ids)
+        frame = corpus.named_metadata
         units = rows if cluster is None else level_codes(frame, cluster, "cluster")
         numbered = replace(corpus, ids=pd.RangeIndex(len(corpus)))  # the user's ids may repeat
-        held = np.isin(rows, numbered.split(size, group=cluster)[1].ids)
+        group = cluster
+        if earlier and cluster is None:  # It dealt out copies one by one, as groups of one row.
+            numbered, group = replace(numbered, metadata=pd.DataFrame({"row": rows})), "row"
+        held = np.isin(rows, numbered.split(size, group=group)[1].ids)
         preprocessing = estimator.preprocessing or Preprocessing()
         vectorizer, seen = Vectorizer.fit(corpus[~held], preprocessing)
-        if released and released["source"] == vectorizer.source == "texts":
-            vectorizer = Vectorizer.from_json(released, preprocessing.tokenizer)
+        if earlier and earlier.vectorizer["source"] == vectorizer.source == "texts":
+            vectorizer = Vectorizer.from_json(earlier.vectorizer, preprocessing.tokenizer)
             seen = vectorizer.count(corpus[~held])
         matrix = sparse.vstack([seen.matrix, vectorizer.count(corpus[held]).matrix], "csr")
         matrix = matrix[np.argsort(np.r_[rows[~held], rows[held]])]
@@ -164,11 +172,7 @@ class _Plan:
         if not (worded := matrix.getnnz(axis=1) > 0)[held].any():
             problem = "No held-out document has a known word."
             raise InputError(problem, " Raise ", Option("test_size"), ".")
-        if not worded.all():
-            warn(
-                f"{(~worded).sum():,} of {len(rows):,} documents have no known word, and are left "
-                f"out of the search: {listing(corpus.ids[~worded], 5)}."
-            )
+        counted.account = account_of_rows(corpus, np.where(worded, "ok", "no_known_words"))
         settings: dict[str, Any] = as_dict(estimator) | {"n_topics": None, "random_state": None}
         settings["cluster"] = cluster
         settings |= {"verbose": False, "preprocessing": replace(preprocessing, tokenizer=None)}
@@ -195,22 +199,36 @@ class _Plan:
             np.unique(units[worded & ~held], return_inverse=True)[1],
             resample,
             json.loads(json.dumps(identity)),
-            [_hash(replace(counted, metadata=each)) for each in _as_typed(counted)],
         )
         return plan, counted[worded]
 
-    def refuse_others(self, root: Path) -> None:
+    def refuse_others(self, root: Path, estimator: Settings, earlier: EarlierSearch | None) -> None:
         for path in sorted(root.glob(f"*/{SCORES}")):
             theirs = migrate_identity(_read(path)["identity"], self.identity)
-            if theirs["data"] in self.earlier_hashes:
-                theirs["data"] = self.identity["data"]
-            if differ := [key for key, ours in self.identity.items() if theirs.get(key) != ours]:
+            differ = [key for key, ours in self.identity.items() if theirs.get(key) != ours]
+            # An earlier release read cells as text, so its hash of the same file is another.
+            is_earlier = earlier is not None and path.parent in earlier.runs
+            if is_earlier and differ == ["data"]:
+                differ = [] if self.gives(restore_like(estimator, path.parent)) else differ
+            if differ:
                 raise InputError(
                     f"{str(root)!r} holds another search, which differs in {listing(differ)}. "
                     "Choose another folder, or delete that one."
                     + ' An earlier default recipe was "fast".'
                     * ("recipe" in differ)
                 )
+
+    def gives(self, run: FitState) -> bool:
+        """Whether this run's seed draws the very counts and covariates that it was trained on."""
+        generator = np.random.default_rng(run.origin.settings["random_state"])
+        for _ in range(DRAWS):
+            drawn = self.draw(generator)
+            with suppress(InputError):  # Other documents may not suit the run's coding.
+                drawn = drawn[run.schema.usable_rows(drawn)]
+                data = run.schema.encode(drawn, drawn.counts, observe=True)
+                if fingerprint(data) == run.origin.data_sha256:
+                    return True
+        return False
 
     def draw(self, generator: np.random.Generator) -> Corpus:
         total = self.units.max() + 1
@@ -259,7 +277,7 @@ def _fit_resample(settings: Settings, plan: _Plan, generator: np.random.Generato
             refusal = error
         else:
             if refusal:
-                warn("A resample could not be fitted, and was drawn again: ", refusal)
+                state.account.notes.append("A resample could not be fitted, and was drawn again.")
             return state
     raise InputError(refusal, f" (This was so in {DRAWS} resamples.)")
 
@@ -284,22 +302,6 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(
             f"{str(path)!r} cannot be read. Delete it to fit that run again."
         ) from None
-
-
-def _as_typed(corpus: Corpus) -> Iterator[pd.DataFrame]:
-    """A file's numbers as text, as format 2 had them: written by Excel or R, and by pandas."""
-    if corpus.read_options is None:
-        return
-    by_excel, by_pandas = corpus.metadata.copy(), corpus.metadata.copy()
-    for name, column in corpus.metadata.items():
-        if column.dtype.kind in "bif":
-            as_pandas = (
-                column.astype(float) if column.dtype.kind == "i" and column.hasnans else column
-            )
-            texts = pd.Series(list(map(str, as_pandas.tolist()))).mask(column.isna())
-            by_pandas[name] = texts
-            by_excel[name] = texts.str.removesuffix(".0").str.upper()
-    yield from (by_excel, by_pandas)
 
 
 def _hash(corpus: Corpus) -> str:

@@ -28,7 +28,7 @@ from pyro_scholar.data.text.blocks import document_counts, keep_rows, stack_rows
 from pyro_scholar.data.text.texts import Texts
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.errors import InputError, ScholarWarning
-from pyro_scholar.lifecycle.build import Counted, build, fingerprint, warn_of_left_out
+from pyro_scholar.lifecycle.build import Counted, build, fingerprint
 from pyro_scholar.lifecycle.choice import with_changes
 from pyro_scholar.lifecycle.settings import Settings, as_dict, check_settings
 from pyro_scholar.parts.schema import Schema
@@ -59,9 +59,8 @@ def build_together(settings: Settings, part: Corpus, team: Team) -> Built:
 
     first = _probe(settings, drawn, Counted(vectorizer, drawn_counts))
     with team.together():
-        status = np.where(first.usable_rows(part), counts.status, "missing_covariate")
-        warn_of_left_out(part, status, f" in the part that starts at row {start:,}")
-        if (is_used := status == "ok").sum() < 2:
+        is_used = first.usable_rows(part) & (counts.status == "ok")
+        if is_used.sum() < 2:
             raise InputError("A process has fewer than two documents to train on. Use fewer.")
         used, matrix = (part if is_used.all() else part[is_used]), keep_rows(counts.matrix, is_used)
         is_added = np.zeros(len(part), bool)
@@ -79,7 +78,7 @@ def build_together(settings: Settings, part: Corpus, team: Team) -> Built:
     counted, answers = Counted(vectorizer, sample_counts, totals), dict[str, Any](n_documents=size)
     if first.outcomes:  # the added rows may have most of the labels, and must not seem usual
         second = _probe(settings, sample, counted)
-        frame = used.metadata.set_axis(used.ids)
+        frame = used.named_metadata
         for name, outcome in second.outcomes.items():
             with team.together():
                 known = int(outcome.read(find_column(frame, name))[1].sum())
@@ -104,7 +103,7 @@ def _probe(settings: Settings, corpus: Corpus, counted: Counted) -> Schema:
 
 def _telling_rows(schema: Schema, part: Corpus, is_drawn: np.ndarray, n_parts: int) -> np.ndarray:
     """Of the rows that were not drawn: those with a new level or an extreme, and scarce labels."""
-    frame, wanted = part.metadata.set_axis(part.ids), np.zeros(len(part), bool)
+    frame, wanted = part.named_metadata, np.zeros(len(part), bool)
     order = np.argsort(~is_drawn, kind="stable")
     for columns in _level_columns(schema):
         cells = pd.concat([find_column(frame, name) for name in columns], axis=1).iloc[order]
@@ -137,6 +136,9 @@ def _pooled(rows: Corpus, team: Team) -> Corpus:
 
 def _joined(parts: list[Corpus]) -> Corpus:
     first = parts[0]
+    places = None
+    if first.places is not None:
+        places = first.places.append([part.places for part in parts[1:]])
     return replace(
         first,
         ids=first.ids.append([part.ids for part in parts[1:]]),
@@ -144,6 +146,7 @@ def _joined(parts: list[Corpus]) -> Corpus:
         texts=None if first.texts is None else Texts.join(part.texts or () for part in parts),
         tokens=None if first.tokens is None else [t for part in parts for t in part.tokens or ()],
         frame_index=None,
+        places=places,
     )
 
 

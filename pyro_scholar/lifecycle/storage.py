@@ -18,6 +18,7 @@ import safetensors.torch
 import torch
 from scipy import sparse
 
+from pyro_scholar.analysis.account import without_names
 from pyro_scholar.analysis.fitted import SCORING, Fitted
 from pyro_scholar.analysis.labels.explanations import label_estimates
 from pyro_scholar.analysis.state import Choice, FitState, Origin
@@ -25,6 +26,7 @@ from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.files import claimed, write_atomically
 from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.data.account import Account
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.errors import InputError, Option
 from pyro_scholar.families import BY_NAME
@@ -75,6 +77,7 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         "scale": fit.state_.scale,
         "ranking": fit.state_.ranking,
         "topic_labels": without_documents(fit).topic_labels,
+        "account": dataclasses.asdict(without_names(fit.state_.account)),
         "verdict": dataclasses.asdict(fit.verdict_),
         "history": list(fit.history_.columns),
         "schema": fit.schema_.to_json(),
@@ -101,8 +104,9 @@ def without_documents(fit: Fitted) -> FitState:
     outcomes = state.schema.outcomes
     estimates = label_estimates(fit, None, list(outcomes.values())) if outcomes else []
     topic_labels = {name: each.tolist() for name, each in zip(outcomes, estimates, strict=True)}
+    account = without_names(state.account)
     return dataclasses.replace(
-        state, corpus=None, counts=None, part=None, topic_labels=topic_labels
+        state, corpus=None, counts=None, part=None, account=account, topic_labels=topic_labels
     )
 
 
@@ -166,6 +170,7 @@ def restore(
         history.rename_axis("step"),
         Verdict(**saved["verdict"]),
         saved["topic_names"],
+        account=Account.from_json(saved["account"]),
         profiles=Profiles(*profiles),
         seen=seen,
         **{name: saved[name] for name in ("scale", "ranking", "topic_labels", "merged", "junk")},

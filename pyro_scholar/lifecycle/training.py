@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from pyro_scholar.analysis.account import account_of_rows, status_of, whole_account
 from pyro_scholar.analysis.fitted import Fitted, count, text_alone, without_metadata
 from pyro_scholar.analysis.scoring import read_theta
-from pyro_scholar.analysis.state import Choice, FitState
+from pyro_scholar.analysis.state import FitState
 from pyro_scholar.analysis.topics.ceilings import with_ceilings
 from pyro_scholar.analysis.topics.languages import language_doubts
 from pyro_scholar.analysis.topics.profiles import find_profiles
@@ -29,7 +30,6 @@ from pyro_scholar.lifecycle.settings import Settings
 from pyro_scholar.lifecycle.shards import Built, build_together
 from pyro_scholar.lifecycle.storage import restore_like, settings_to_json
 from pyro_scholar.parts.labels import unpooled_terms
-from pyro_scholar.parts.schema import Schema
 
 PROFILED = 50_000  # documents, at most, from which the topics' word rates are found
 LANGUAGE_SAMPLE = 1000
@@ -40,12 +40,16 @@ def train(
     corpus: Corpus,
     checkpoint: Any = None,
     answers: dict[str, Any] | None = None,
+    announce: bool = False,
 ) -> FitState:
+    """With `announce`, it starts by printing its account. A refit does not repeat that."""
     device = find_device(settings.device)
     state, data, part, (shown, counts) = _build(settings, corpus, answers)
     schema, seed = state.schema, state.origin.settings["random_state"]
-    if settings.verbose:
-        _announce(schema, schema.n_documents, state.origin.choice)
+    if announce:
+        sizes = f"{schema.n_documents:,} documents, {schema.n_words:,} words"
+        print(whole_account(state), file=sys.stderr)
+        print(f"{sizes}, {schema.n_topics} topics. {state.origin.choice}", file=sys.stderr)
     progress = checkpoint and Checkpoint(Path(checkpoint).expanduser(), course_of_training(state))
     recipe = schema.recipe
     history, moving = optimise(
@@ -71,9 +75,15 @@ def train(
 
 def _build(settings: Settings, corpus: Corpus, answers: dict[str, Any] | None = None) -> Built:
     if corpus.team.size > 1:
-        return build_together(settings, corpus, corpus.team)
-    state, data = build(settings, corpus, answers)
-    return Built(state, data, None, (corpus, state.counts))
+        built = build_together(settings, corpus, corpus.team)
+    else:
+        state, data = build(settings, corpus, answers)
+        built = Built(state, data, None, (corpus, state.counts))
+    state = built.state
+    counts = state.part[1] if state.part else state.counts
+    assert counts is not None
+    status = status_of(counts.status, state.schema.usable_rows(corpus))
+    return built._replace(state=replace(state, account=account_of_rows(corpus, status)))
 
 
 def recall(settings: Settings, corpus: Corpus, folder: Path) -> FitState | None:
@@ -87,7 +97,9 @@ def recall(settings: Settings, corpus: Corpus, folder: Path) -> FitState | None:
         for state, own in zip((built, saved), settings_of, strict=True)
     ]
     is_same = origins[0] == origins[1] and built.schema.vocabulary == saved.schema.vocabulary
-    return replace(saved, corpus=shown, counts=counts, part=built.part) if is_same else None
+    if not is_same:
+        return None
+    return replace(saved, corpus=shown, counts=counts, part=built.part, account=built.account)
 
 
 def _language_doubts(fit: Fitted, corpus: Corpus) -> list[str]:
@@ -96,14 +108,3 @@ def _language_doubts(fit: Fitted, corpus: Corpus) -> list[str]:
     rows = np.sort(np.random.default_rng(0).permutation(len(corpus))[:LANGUAGE_SAMPLE])
     counts, texts = count(fit, corpus).matrix[rows], [corpus.texts[row] for row in rows.tolist()]
     return language_doubts(texts, lambda: read_theta(fit, text_alone(fit, corpus, rows, counts)))
-
-
-def _announce(schema: Schema, n_documents: int, choice: Choice) -> None:
-    lines = [f"{n_documents:,} documents, {schema.n_words:,} words, {schema.n_topics} topics."]
-    lines.append(str(choice))
-    for name in schema.outcomes:
-        if family := schema.states.get(f"family {name}"):
-            lines.append(f"The label {name!r} is taken to be {family}.")
-    if vectors := schema.states.get("word_vectors"):
-        lines.append(f"The word vectors cover {vectors['coverage']:.1%} of the vocabulary.")
-    print(*lines, file=sys.stderr)

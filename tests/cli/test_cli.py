@@ -149,7 +149,7 @@ def test_fit_writes_the_model_and_its_tables(results):
 def test_apply_reads_the_fitted_columns_and_agrees_with_fit(results, tmp_path, capsys):
     assert run("apply", results / "model", "data.csv", "-o", "new.csv") == 0
     assert (tmp_path / "new.csv").read_bytes() == (results / "documents.csv").read_bytes()
-    assert "Note: 1 of 60 rows have no results" in capsys.readouterr().err
+    assert "Left out 1 row with no known word (id 'c1')." in capsys.readouterr().err
     survey()[["answer", "party"]][:3].to_csv("bare.csv", sep="\t", index=False, encoding="utf-16")
     command = ["apply", results / "model", "bare.csv", "-o", "new.csv"]
     assert run(*command) == 2
@@ -194,7 +194,7 @@ def test_demo_prints_topics_and_says_each_thing_once(monkeypatch, capsys):
     assert f"{fit.verdict_}\n" in output and str(fit.verdict_) not in notes
     assert "\nParty: " in output and "\nTime: " in output
     assert "The State of the Union" in Path("demo/report.html").read_text()
-    assert notes.count("Note: 1 of 60 documents have no known word, and are left out of") == 1
+    assert notes.count("no known word") == 1
     assert "Warning" not in notes
     assert run("demo") == 2
 

@@ -133,13 +133,15 @@ def test_as_corpus_refuses(data, message):
 
 @pytest.mark.filterwarnings("error")
 def test_comparing_a_files_column_with_a_number_does_what_it_says(tmp_path):
-    (tmp_path / "a.csv").write_text("text,treated,gaps,odd\na,1,1,1\nb,0,NA,0\nc,1,0,no\n")
+    (tmp_path / "a.csv").write_text("text,treated,gaps,odd,id\na,1,1,1,1\nb,0,NA,0,2\nc,1,0,no,3")
     corpus = Corpus.read(tmp_path / "a.csv")
     assert corpus[corpus.metadata.treated != 1].texts == ["b"]
     for mask in (corpus.metadata.gaps != 1, (corpus.metadata.gaps != 1).to_numpy()):
         assert corpus[mask].texts == ["c"]
-    with pytest.warns(ScholarWarning, match="'odd' holds text") as caught:
+    with pytest.raises(InputError, match=r"'odd' holds text.*'no'"):
         corpus[corpus.metadata.odd != 1]
+    with pytest.warns(ScholarWarning, match="'id' holds text") as caught:
+        corpus[corpus.metadata.id != 1]
     assert caught[0].filename == __file__
 
 

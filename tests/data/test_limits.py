@@ -160,7 +160,7 @@ def test_files(capped, tmp_path, name):
 @pytest.mark.parametrize(
     ("code", "message"),
     [
-        ("count('word', 'word ' * 4_000_001)", "document '1' .* 20,000,000 characters"),
+        ("count('word', 'word ' * 4_000_001)", "document in row '1' .* 20,000,000 characters"),
         ("parse('a + ' * 10**7)", "10,000 characters"),
         ("parse('(' * 4000 + 'a' + ')' * 4000)", "20 nested"),
         ("parse('*'.join(f'x{i}' for i in range(100)))", "formula has more than"),

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -196,10 +197,13 @@ def test_rows_never_drift_from_their_documents(ids, keys, name, values):
     index = pd.Index(keys.split(), name=name)
     pd.DataFrame({"x": range(len(index))}, index).to_csv("out/train.x.csv")
     if values is None:
-        with pytest.warns(ps.ScholarWarning, match="with certainty|2 rows"):
-            assert "x" not in ps.Corpus.read("out").metadata
+        corpus = ps.Corpus.read("out")
+        assert "x" not in corpus.metadata
+        assert re.search(r"Left out 1 file .*(with certainty|2 rows)", str(corpus.account))
     else:
         assert ps.Corpus.read("out").metadata["x"].tolist() == values
+        masked = ps.Corpus.read("out", missing={"x": ["2"]}).metadata["x"]
+        assert masked.isna().tolist() == [value == 2 for value in values]
 
 
 def test_counts_from_scipy_are_read_and_damaged_ones_refused():

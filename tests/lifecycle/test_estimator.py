@@ -58,8 +58,8 @@ def test_rows_never_drift():
     texts = [TEXTS[0], "", TEXTS[1], "the and of", "zyzzyva", TEXTS[2]]
     frame = pd.DataFrame({"text": texts, "side": list("abbaab")}, index=[5, 2, 2, 9, 0, 5])
     rest = pd.DataFrame({"text": TEXTS[3:43], "side": ["a", "b"] * 20})
-    with pytest.warns(ps.ScholarWarning, match="3 of 46 documents have no known word"):
-        fit = quick(steps=20, prevalence="side").fit(pd.concat([frame, rest]))
+    fit = quick(steps=20, prevalence="side").fit(pd.concat([frame, rest]))
+    assert "Left out 3 rows with no known word" in str(fit.account_)
     clean = quick(steps=20, prevalence="side").fit(pd.concat([frame.iloc[[0, 2, 5]], rest]))
     np.testing.assert_array_equal(fit.components_, clean.components_)
 

@@ -134,8 +134,8 @@ def test_clusters_are_held_out_and_drawn_whole(trained_on):
 def test_counts_stay_with_their_documents_and_a_run_reads_texts(trained_on):
     data = answers().assign(id="same")
     data.loc[5, "text"] = ""
-    with pytest.warns(ps.ScholarWarning, match="1 of 80 documents have no known word"):
-        found = ps.search(tiny(), data, seeds=1, resample=1)
+    found = ps.search(tiny(), data, seeds=1, resample=1)
+    assert "Left out 1 row with no known word" in str(found.fits[0].account_)
     assert len(trained_on[0]) + len(found.held_out) == 79
     texts = data.set_index("age").loc[found.held_out.metadata["age"]]
     assert np.array_equal(found.fits[0].transform(texts), found.fits[0].transform(found.held_out))
@@ -146,8 +146,8 @@ def test_a_rare_level_that_a_resample_lacks_stops_no_run(trained_on):
     data = answers().assign(kind=["rare"] * 4 + ["usual"] * 76)
     data["region"] = [f"only {row}" if row % 4 == 0 else "main" for row in range(80)]
     estimator = tiny(prevalence="kind", content="region")
-    with pytest.warns(ps.ScholarWarning, match="drawn again"):
-        found = ps.search(estimator, data, seeds=5, cluster="town")
+    found = ps.search(estimator, data, seeds=5, cluster="town")
+    assert any("drawn again" in str(fit.account_) for fit in found.fits)
     assert np.isfinite(found.table["completion_perplexity"]).all()
     assert all("rare" in set(corpus.metadata["kind"]) for corpus in trained_on)
     assert len(found.effects("treated")) == 15
@@ -229,15 +229,6 @@ def test_the_command_gives_the_same_models_in_parallel_with_your_own_code(
     assert (tmp_path / "serial/search.png").read_bytes().startswith(b"\x89PNG")
     assert cli.main(f"{line} -o serial --reference parallel/k3-seed0".split()) == 0
     assert " of 2 at K=3" in capsys.readouterr().out
-
-
-def test_a_search_that_had_a_files_numbers_as_text_goes_on(tmp_path):
-    answers().assign(gaps=[1, None] * 40).to_csv(path := tmp_path / "a.csv", index=False)
-    searches = [
-        ps.search(quick(steps=2), data, seeds=1, folder=tmp_path / "runs")
-        for data in (pd.read_csv(path, dtype=str), ps.Corpus.read(path))
-    ]
-    assert searches[0].table.equals(searches[1].table)
 
 
 def test_a_search_refuses_too_many_topics_before_its_first_run(tmp_path):

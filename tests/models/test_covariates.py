@@ -101,8 +101,8 @@ def test_missing_and_unseen_values(worded):
     with pytest.raises(ps.InputError, match="'side' is missing in rows '1', '5'"):
         quick(prevalence="side").fit(corpus)
     settings = {"steps": 5, "prevalence": "side + x", "missing_covariates": "drop"}
-    with pytest.warns(ps.ScholarWarning, match="10 of 40 documents lack a covariate"):
-        dropped = quick(**settings).fit(corpus)
+    dropped = quick(**settings).fit(corpus)
+    assert "Left out 10 rows with a missing covariate" in str(dropped.account_)
     complete = quick(**settings).fit(corpus[corpus.metadata["side"].notna()])
     np.testing.assert_array_equal(dropped.components_, complete.components_)
     assert dropped.documents()["status"].tolist() == ["ok", "missing_covariate", "ok", "ok"] * 10

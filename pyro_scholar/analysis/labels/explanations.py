@@ -26,7 +26,7 @@ from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import document_lengths
-from pyro_scholar.errors import InputError, Option, listing, warn
+from pyro_scholar.errors import InputError, Option, listing
 
 MAX_DOCUMENTS = 10_000  # since each is run through the model several times
 
@@ -90,11 +90,6 @@ def explain(
     check_whole("n_topics", n_topics, 1)
     check_reads_theta(fit, outcome)
     documents = prepare(fit, data).with_words()
-    if len(left_out := np.flatnonzero(documents.status != "ok")):
-        warn(
-            f"{len(left_out):,} of {len(documents.corpus):,} documents have no known word or lack "
-            f"a covariate, and are left out: {listing(documents.corpus.ids[left_out], 5)}."
-        )
     predictions = _predictions(fit, documents, outcome)
     levels = predictions.argmax(axis=1)[:, None]
     if outcome.kind == "set":
@@ -110,6 +105,7 @@ def explain(
     table["prediction"] = predictions[rows, levels[rows, places]]
     columns = {"topic": topic, "share": share.astype(float), "effect": effect.astype(float)}
     table = table.assign(rank=ranks + 1, **{name: c.ravel() for name, c in columns.items()})
+    table.attrs["notes"] = documents.notes
     return with_names(fit, table)
 
 

@@ -36,7 +36,7 @@ def check_columns(fit: Fitted, frame: pd.DataFrame) -> None:
 
 def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
     """Each label's measures, on the documents for which the data gives it."""
-    frame = documents.corpus.metadata.set_axis(documents.corpus.ids).iloc[documents.rows]
+    frame = documents.corpus.named_metadata.iloc[documents.rows]
     results: dict[str, float] = {}
     for name, outcome in fit.schema_.outcomes.items():
         if not has_column(frame, name):

@@ -22,6 +22,7 @@ from pyro_scholar.analysis.fitted import (
 from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.core.arguments import check_level
+from pyro_scholar.data.account import list_rows
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, Option, listing, warn
@@ -112,10 +113,10 @@ def summarise(
     parts = [mixture.summary(tails).numpy(force=True) for mixture in mixtures]
     result = outcome.to_units(np.concatenate([np.empty((0, 1 + len(tails))), *parts]))
     if (lacking := documents.lack_given(outcome)).any():
-        ids = documents.corpus.ids[documents.rows[lacking]]
+        rows = documents.corpus.row_names[documents.rows[lacking]]
         warn(
-            f"{len(ids):,} of {len(lacking):,} documents lack {listing(outcome.given)}, so "
-            f"{outcome.name!r} is not predicted for them: {listing(ids, 5)}."
+            f"{len(rows):,} of {len(lacking):,} documents lack {listing(outcome.given)}, so "
+            f"{outcome.name!r} is not predicted for them: {list_rows(rows)}. Fill that in."
         )
         result[lacking] = np.nan
     return result

@@ -151,7 +151,7 @@ def text_of(corpus: Corpus, row: int) -> str | None:
 
 def _mask(corpus: Corpus, where: Any) -> np.ndarray:
     if isinstance(where, Mapping):
-        frame, mask = corpus.metadata.set_axis(corpus.ids), np.ones(len(corpus), bool)
+        frame, mask = corpus.named_metadata, np.ones(len(corpus), bool)
         for column, values in where.items():
             mask &= _matches(find_column(frame, column), values)
         return mask

@@ -30,7 +30,7 @@ from pyro_scholar.analysis.topics.mixing import token_shares, with_meaning
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.blocks import document_lengths, keep_rows
-from pyro_scholar.errors import listing, must_be, warn
+from pyro_scholar.errors import listing, must_be
 from pyro_scholar.inference.sampling import Noise, joint_draws
 
 # What a figure calls each scale, and its meaning in a sentence.
@@ -64,11 +64,6 @@ def shares(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.DataFr
     table = documents.frame(read_shares(fit, documents.data, scale), shown_names(fit))
     if not fit.schema_.meaning:
         documents.warn_of_unknown_words()
-    if (is_blank := table.iloc[:, 0].isna().to_numpy()).any():
-        warn(
-            f"{is_blank.sum():,} of {len(table):,} documents have no known word of any topic, so "
-            f"they have no shares: {listing(table.index[is_blank], 5)}."
-        )
     return table.rename_axis(columns=other_scale(fit, scale))
 
 

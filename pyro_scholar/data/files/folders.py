@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
+import pandas as pd
+
 from pyro_scholar.data import limits
 from pyro_scholar.data.account import Account
 from pyro_scholar.data.files.headers import names_column
@@ -58,7 +60,8 @@ class Folder:
             raise InputError(f"The folder {str(path)!r} has no tables and no texts.")
         account = Account()
         reason = "not among the tables" if has_tables else "not among the texts"
-        account.leave_out("file", reason, [name for name in everything if name not in chosen])
+        unread = pd.Index([name for name in everything if name not in chosen], name="file")
+        account.leave_out(reason, unread, "file")
         return cls(path, chosen, has_tables, account)
 
     def read_texts(self, options: Options) -> Table:

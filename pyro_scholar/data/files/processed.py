@@ -7,7 +7,6 @@ training split's PREFIX.vocab.json.
 import csv
 import io
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -15,33 +14,33 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyro_scholar.data.account import Account, LeftOut
 from pyro_scholar.data.files.headers import refuse_repeats, require_column
+from pyro_scholar.data.files.options import Options
+from pyro_scholar.data.files.records import Table
+from pyro_scholar.data.files.values import mask_codes
 from pyro_scholar.data.metadata.cells import MISSING_WORDS
-from pyro_scholar.errors import InputError, listing, warn
+from pyro_scholar.data.text.documents import as_counts
+from pyro_scholar.errors import InputError, listing
 
 VOCABULARY = ".vocab.json"
 _SPELLINGS = {"true": "1", "false": "0"} | dict.fromkeys(["", *MISSING_WORDS], "nan")
 
 
-def is_processed(path: object) -> bool:
+def is_processed(path: Path) -> bool:
     """Whether the path is a processed folder, or one split's counts."""
-    if not isinstance(path, str | os.PathLike):
-        return False
-    path = Path(path).expanduser()
     return bool(_training_prefixes(path)) if path.is_dir() else path.suffix == ".npz"
 
 
-def read_processed(
-    path: str | os.PathLike[str], id: str | None = None
-) -> tuple[sparse.coo_matrix, list[str], pd.DataFrame]:
-    """Give a split's counts, vocabulary and metadata. A folder means its training split."""
-    path = Path(path).expanduser()
+def read_processed(path: Path, options: Options) -> Table:
+    """A split's counts and metadata. A folder means its training split."""
     if path.is_dir():
         path /= f"{_training_prefix(path, 'train')}.npz"
     folder, prefix, counts = path.parent, path.stem, read_counts(path)
     training = _training_prefix(folder, prefix)
-    vocabulary = read_vocabulary(folder / f"{training}{VOCABULARY}", counts.shape[1], path)
+    words = read_vocabulary(folder / f"{training}{VOCABULARY}", counts.shape[1], path)
     ids = read_ids(folder / f"{prefix}.ids.json", counts.shape[0])
+    account = Account(len(ids))
     metadata: dict[str, Any] = {"id": ids}
     for file in sorted(folder.glob("*.*.csv")):
         name = file.stem.removeprefix(f"{prefix}.")
@@ -50,7 +49,7 @@ def read_processed(
         try:
             table = read_columns(file, ids)
         except InputError as error:
-            warn(error, " The file is left out of the metadata.")
+            account.left_out.append(LeftOut("file", "of metadata", 1, str(error).rstrip(".")))
             continue
         as_levels = is_one_hot(table)
         if as_levels and prefix != training:  # a few rows of separate flags can look one-hot
@@ -58,9 +57,11 @@ def read_processed(
             as_levels = not fuller.is_file() or is_one_hot(_parse(fuller))
         metadata |= to_metadata(name, table, as_levels)
     frame = pd.DataFrame(metadata)
-    if id is not None:
-        frame["id"] = frame[require_column(frame.columns, id, "id", repr(str(path)))]
-    return counts, vocabulary, frame
+    frame["id"] = frame[require_column(frame, options.id or "id", "id", repr(str(path)))]
+    counts, vocabulary = as_counts(counts, words)
+    documents = {"counts": counts, "vocabulary": vocabulary}
+    frame = mask_codes(frame, options, "id")
+    return Table(None, documents, frame, id_column="id", account=account)
 
 
 def read_counts(path: Path) -> sparse.coo_matrix:

@@ -6,6 +6,7 @@ from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.options import Options
+from pyro_scholar.data.files.processed import is_processed, read_processed
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.files.shards import read_shards
 from pyro_scholar.data.files.stray_rows import leave_out_strays
@@ -18,12 +19,14 @@ from pyro_scholar.errors import InputError, NoColumnError, Option, listing
 def read_path(given: object, options: Options, team: Team = ALONE) -> Table:
     """Rows are indexed from 0. Of a folder of tables, each process of a team gets its own."""
     path, where = as_path(given), repr(str(given))
-    folder = Folder.of(path, options) if path.is_dir() else None
-    if folder and folder.has_tables:
+    if is_processed(path):
+        table = read_processed(path, options)
+    elif path.is_dir() and (folder := Folder.of(path, options)).has_tables:
         table = read_shards(folder, options, team)
     else:
-        table = folder.read_texts(options) if folder else read_file(path, options)
+        table = folder.read_texts(options) if path.is_dir() else read_file(path, options)
         tidy(table, options, where)
+        table.places = table.row_names
         table.metadata = table.metadata.reset_index(drop=True)
         give_types(table, options.decimal, [survey(table)])
     if not len(table.metadata):
@@ -42,7 +45,7 @@ def read_frame(frame: pd.DataFrame, text: str, id: str | None) -> Table:
     id = column_name(frame, "id") if id is None else require_column(frame, id, "id", "the data")
     documents = as_documents(frame[text].tolist(), f"Column {text!r}")
     metadata = frame if id == text else frame.drop(columns=[text])
-    table = Table(text, documents, metadata, "index", id)
+    table = Table(text, documents, metadata, unit=None, id_column=id)
     leave_out_strays(table, "the data")
     if table.account.left_out:  # The words in those rows had made text of their columns.
         give_types(table, ".", [survey(table)])

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pyro_scholar.data import limits
-from pyro_scholar.data.account import Account
+from pyro_scholar.data.account import Account, list_rows
 from pyro_scholar.data.files.headers import Row, column_name, refuse_repeats
 from pyro_scholar.data.text.documents import as_documents, is_missing
 from pyro_scholar.data.text.texts import Texts
@@ -23,21 +23,32 @@ class Table:
     """Documents, as arguments for `Corpus`, and their other columns.
 
     Attributes:
-        metadata: Indexed by the user's own numbers for the rows.
-        unit: What those numbers count.
+        metadata: Indexed by the user's own numbers for the rows, until they become `places`.
+        unit: What those numbers count, or None for the index of a DataFrame.
+        shard: The file's name, if it is one of a folder's tables.
         is_ragged: Whether a column that no row has is blank, as a key is in JSON.
     """
 
-    text_column: str
+    text_column: str | None
     documents: dict[str, Any]
     metadata: pd.DataFrame
-    unit: str = "row"
+    unit: str | None = "row"
+    shard: str | None = None
+    places: pd.Index | None = None
     id_column: str | None = None
     is_ragged: bool = False
     account: Account = field(default_factory=Account)
 
+    @property
+    def row_names(self) -> pd.Index:
+        if self.shard is not None:
+            return pd.MultiIndex.from_product(
+                [[self.shard], self.metadata.index], names=["file", self.unit]
+            )
+        return self.metadata.index.rename(self.unit) if self.unit else self.metadata.index
+
     def name_row(self, position: int) -> str:
-        return f"{self.unit} {self.metadata.index[position]}"
+        return list_rows(self.row_names[[position]])
 
 
 def store(values: Iterable[Any], where: str) -> dict[str, Any]:
@@ -112,5 +123,5 @@ def gather_rows(head: Row, body: Iterable[Row], text: str, where: str) -> Table:
     refuse_repeats([text, *kept.values()], f"Line {line} of {where}")
     table = Table(text, documents, frame[list(kept)].set_axis(list(kept.values()), axis=1))
     if line > 1:
-        table.account.read_as["header on line"] = str(line)
+        table.account.read_as["header"] = line
     return table

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.core.team import Team
+from pyro_scholar.data.account import Account
 from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name
 from pyro_scholar.data.files.options import Options
@@ -27,7 +28,7 @@ from pyro_scholar.errors import InputError, listing
 class Layout(NamedTuple):
     """What the other processes are told of a table that has rows."""
 
-    text: str
+    text: str | None
     id: str | None
     columns: list[Any]
     kind: str  # "texts" or "tokens"
@@ -38,17 +39,20 @@ class Layout(NamedTuple):
 def read_shards(folder: Folder, options: Options, team: Team) -> Table:
     """This process's run of the files. Its rows are numbered as they are in the whole."""
     own = _deal([name for name, path in folder.files.items() if path.stat().st_size], folder, team)
-    frames, tokens, layouts, accounts = [], [], {}, {}
+    frames, tokens, places, layouts = [], [], [], {}
+    own_account = Account()
 
     def texts() -> Iterator[Any]:
         for name in own:
             path = folder.files[name]
             table = read_file(path, options)
+            table.shard = name
             _add_partitions(table.metadata, Path(name))
             tidy(table, options, repr(str(path)))
-            accounts[name] = table.account
+            own_account.include(table.account)
             if len(table.metadata):
                 frames.append(table.metadata)
+                places.append(table.row_names)
                 layouts[str(path)] = _layout(table)
                 tokens.extend(table.documents.get("tokens", ()))
                 yield table.documents.get("texts", ())
@@ -68,9 +72,10 @@ def read_shards(folder: Folder, options: Options, team: Team) -> Table:
 
     documents = {"texts": joined} if layout.kind == "texts" else {"tokens": tokens}
     table = Table(layout.text, documents, frame, id_column=layout.id, account=folder.account)
-    for each in team.gather(accounts):
-        for name, account in each.items():
-            table.account.include(account, name)
+    if layout.id is None:
+        table.places = places[0].append(places[1:]).set_names(places[0].names)
+    for account in team.gather(own_account):
+        table.account.include(account)
     give_types(table, options.decimal, team.gather(survey(table)))
     return table
 

@@ -15,7 +15,7 @@ from pyro_scholar.data.files.records import Table, store
 from pyro_scholar.data.files.streams import Source
 from pyro_scholar.data.files.values import mask
 from pyro_scholar.data.metadata.cells import MISSING_WORDS, fold
-from pyro_scholar.errors import InputError, Option, listing, warn
+from pyro_scholar.errors import InputError, listing
 
 # A format's zero, or None for a duration, then a unit, and how many of those make one step.
 _CLOCKS = {
@@ -34,6 +34,7 @@ _NO_ANSWER = re.compile(
     r"[\W\d]*(refus(ed|al)|(refused|declined|prefer not) to (answer|say)|no (answer|response)"
     r"|missing|not (answered|asked|applicable|ascertained)|inapplicable|do(n.?t| not) know|dk)\W*"
 )
+WIDEST_STEPS = 1.5  # from the values with no label, within which a labelled one ends their scale
 
 
 def read(source: Source, options: Options) -> Table:
@@ -47,7 +48,7 @@ def read(source: Source, options: Options) -> Table:
         raise InputError(f"{source.where} is not a readable Stata or SPSS file: {error}") from None
     limits.check_columns(frame.shape[1], source.where)
     text = require_column(frame.columns, options.text, "text", source.where)
-    columns, unanswered, doubts = {}, [], []
+    columns, unanswered = {}, []
     for name, column in frame.items():
         if about.readstat_variable_types[name] != "string":
             column = _as_stored(column, about.readstat_variable_types[name])
@@ -61,14 +62,6 @@ def read(source: Source, options: Options) -> Table:
         column = mask(column, [*codes, *map(str, absent)])
         labels = {code: label for code, label in labels.items() if code not in absent}
         columns[name] = _with_meaning(column, labels, about)
-        if columns[name].dtype.kind in "iuf":
-            doubts += [f"{name}: {each}" for each in _off_the_scale(column.dropna(), labels)]
-    if doubts:
-        warn(
-            f"In {source.where}, these codes have labels, and are read as numbers since others in "
-            f"their columns have none: {listing(doubts)}. List any that mean a missing value in ",
-            *(Option("missing"), "."),
-        )
     documents = store(columns.pop(text), source.where)
     table = Table(text, documents, pd.DataFrame(columns, frame.index))
     table.metadata.index += 1
@@ -102,7 +95,7 @@ def _with_meaning(column: pd.Series, labels: dict[Any, str], about: Any) -> pd.S
             return _as_times(column, *clock)
     present = column.dropna()
     if not len(present) or not present.isin(list(labels)).all():
-        return column
+        return _with_far_labels(column, labels)
     names = _level_names(labels)
     is_ordered = about.variable_measure.get(column.name) == "ordinal"
     return column.map(names).astype(pd.CategoricalDtype(list(names.values()), is_ordered))
@@ -120,12 +113,17 @@ def _level_names(labels: dict[Any, str]) -> dict[Any, str]:
     return names
 
 
-def _off_the_scale(present: pd.Series, labels: dict[Any, str]) -> list[str]:
-    """Labelled codes that are neither within the range of the others nor next to it."""
-    is_labelled = present.isin(list(labels))
-    low, high = present[~is_labelled].min(), present[~is_labelled].max()
-    used = sorted(present[is_labelled].unique())
-    return [f"{code} = {labels[code]}" for code in used if not low - 1 <= code <= high + 1]
+def _with_far_labels(column: pd.Series, labels: dict[Any, str]) -> pd.Series:
+    """A labelled code beyond a gap is no amount. As a word, it is refused where one is needed."""
+    plain = np.unique(column[~column.isin(list(labels))].dropna())
+    if column.dtype.kind not in "iuf" or not labels or not len(plain):
+        return column
+    reach = WIDEST_STEPS * np.diff(plain).max(initial=1)
+    codes = [code for code in column.dropna().unique() if code in labels]
+    far = [code for code in codes if not plain[0] - reach <= code <= plain[-1] + reach]
+    if not far:
+        return column
+    return column.astype(object).replace({code: labels[code] for code in far})
 
 
 def _as_times(column: pd.Series, zero: str | None, unit: str, size: float) -> pd.Series:

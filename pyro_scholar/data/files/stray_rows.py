@@ -12,9 +12,9 @@ import pandas as pd
 
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.files.values import as_number
-from pyro_scholar.data.metadata.cells import MISSING_WORDS
+from pyro_scholar.data.metadata.cells import MISSING_WORDS, missing_option
 from pyro_scholar.data.text.documents import is_missing, take
-from pyro_scholar.errors import InputError, Option
+from pyro_scholar.errors import InputError
 
 _IMPORT_ID = re.compile(r"""\s*\{["']ImportId["']\s*:""")  # the third line of a Qualtrics export
 _QUESTIONS = {"StartDate": "Start Date", "EndDate": "End Date", "ResponseId": "Response ID"}
@@ -35,10 +35,10 @@ DEPTH, WIDTH = 200, 50  # rows that show what a column holds, and columns that a
 def leave_out_strays(table: Table, where: str) -> None:
     """Take them out of the table, and into its account."""
     table.account.rows_read = len(table.metadata)
-    for reason, find in ("headings", _headings), ("totals", _totals):
+    for reason, find in ("of headings", _headings), ("of totals", _totals):
         rows = find(table, where) if len(table.documents.get("texts", ())) else []
         if rows:
-            table.account.leave_out("row", reason, [table.name_row(row) for row in rows])
+            table.account.leave_out(reason, table.row_names[rows])
             others = np.delete(np.arange(len(table.metadata)), rows)
             table.documents = {"texts": take(table.documents["texts"], others)}
             table.metadata = table.metadata.iloc[others]
@@ -86,11 +86,11 @@ def _refuse_words_above_figures(table: Table, where: str) -> None:
         below = [cell for cell in below if cell.strip().lower() not in MISSING_WORDS]
         is_word = any(map(str.isalpha, word)) and word.strip().lower() not in MISSING_WORDS
         if is_word and len(below) >= FEWEST and all(map(_FIGURES.fullmatch, below)):
-            option = Option("missing", word, f"missing=[{word!r}] of Corpus.read")
+            option = missing_option(name, [word])
             raise InputError(
                 f"In {where}, {table.name_row(0)} has {word!r:.80} above the figures of column "
                 f"{name!r}, and looks like a row of headings. If it is one, delete it. If it is a "
-                "document, make that cell blank, or pass ",
+                "document, make that cell blank, or read the file with ",
                 *(option, "."),
             )
 

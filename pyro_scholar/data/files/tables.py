@@ -15,7 +15,7 @@ from pyro_scholar.data.files.options import Options
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.files.stray_rows import leave_out_strays
 from pyro_scholar.data.files.streams import opened
-from pyro_scholar.data.files.values import mask
+from pyro_scholar.data.files.values import mask_codes
 from pyro_scholar.errors import InputError, Option, listing
 
 # The module that reads each. It is imported, with its library, only when its format is met.
@@ -70,15 +70,13 @@ def tidy(table: Table, options: Options, where: str) -> None:
     if table.id_column == table.text_column:
         problem = f" both name the column {table.id_column!r}. Leave "
         raise InputError(Option("id"), " and ", Option("text"), problem, Option("id"), " out.")
-    columns = {}
-    for name, column in frame.items():
-        codes = [] if name == table.id_column else options.missing_in(name)
-        columns[name] = _narrow(mask(column, codes))
+    masked = mask_codes(frame, options, table.id_column)
+    columns = {name: _narrow(column) for name, column in masked.items()}
     table.metadata = pd.DataFrame(columns, frame.index, copy=False)
     if table.unit != "file":
         leave_out_strays(table, where)
     if table.id_column is not None:
-        _check_ids(table.metadata[table.id_column], table.unit, where)
+        _check_ids(table.metadata[table.id_column], str(table.unit), where)
     # pandas keeps strings in Arrow's memory, which would hold on to that of every temporary.
     pyarrow.default_memory_pool().release_unused()
 
@@ -97,7 +95,7 @@ def read_sheet(source: str | os.PathLike[str] | pd.DataFrame, column: str) -> pd
             table = read_file(as_path(source), Options(column))
         except InputError as error:
             raise error.without_advice() from None
-        frame = table.metadata.assign(**{table.text_column: list(table.documents["texts"])})
+        frame = table.metadata.assign(**{str(table.text_column): list(table.documents["texts"])})
     cells = frame.astype(object).where(frame.notna(), "").map(lambda cell: str(cell).strip())
     return cells.replace(r"^'(?='*[=+\-@＝＋－＠])", "", regex=True).reset_index(drop=True)
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from pyro_scholar.data.files.options import Options
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.metadata.cells import MISSING_WORDS
 from pyro_scholar.errors import InputError, Option
@@ -43,6 +44,15 @@ class Survey(NamedTuple):
 
     kinds: set[str]
     example: str
+    has_comma: bool
+
+
+def mask_codes(frame: pd.DataFrame, options: Options, id_column: str | None) -> pd.DataFrame:
+    """Make missing the cells that are blank or, but for ids, hold one of the user's codes."""
+    columns = {}
+    for name, column in frame.items():
+        columns[name] = mask(column, [] if name == id_column else options.missing_in(name))
+    return pd.DataFrame(columns, frame.index, copy=False)
 
 
 def mask(column: pd.Series, codes: Iterable[str]) -> pd.Series:
@@ -79,7 +89,7 @@ def survey(table: Table) -> dict[Any, Survey]:
         if cells:
             kinds = {kind for kind, form in _KINDS.items() if all(map(form.fullmatch, cells))}
             marked = (cell for mark in ".," for cell in cells if mark in cell)
-            surveys[name] = Survey(kinds, next(marked, ""))
+            surveys[name] = Survey(kinds, next(marked, ""), any("," in cell for cell in cells))
     return surveys
 
 
@@ -94,9 +104,14 @@ def give_types(table: Table, decimal: str | None, surveys: Iterable[dict[Any, Su
     whole: dict[Any, Survey] = {}
     for name, part in (item for each in surveys for item in each.items()):
         before = whole.get(name, part)
-        whole[name] = Survey(before.kinds & part.kinds, before.example or part.example)
+        whole[name] = Survey(
+            before.kinds & part.kinds,
+            before.example or part.example,
+            before.has_comma or part.has_comma,
+        )
     mark = decimal or _decimal_mark(whole.values(), table.account.read_as.get("separator"))
     columns = dict(table.metadata.items())
+    shown = set()
     for name, found in whole.items():
         if not found.kinds:
             continue
@@ -105,9 +120,13 @@ def give_types(table: Table, decimal: str | None, surveys: Iterable[dict[Any, Su
             column = _convert(column, lambda text: text.lower() == "true")
         elif own_mark := _mark_of(name, found, mark, is_given=decimal is not None):
             column = _convert(column, partial(as_number, mark=own_mark))
-            if own_mark == ",":
-                table.account.read_as["decimal mark"] = ","
+            if own_mark == "," and found.has_comma:
+                shown.add(",")
+            elif found.kinds & {".", ","} == {"."}:
+                shown.add(".")
         columns[name] = column
+    if shown:
+        table.account.read_as["decimal mark"] = " and ".join(sorted(shown))
     table.metadata = pd.DataFrame(columns, table.metadata.index, copy=False)
 
 
@@ -119,7 +138,7 @@ def as_number(text: str, mark: str) -> float:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-def _decimal_mark(surveys: Collection[Survey], separator: str | None) -> str | None:
+def _decimal_mark(surveys: Collection[Survey], separator: object) -> str | None:
     """The mark that some column shows to be the file's, or None if that is in doubt."""
     commas = [found for found in surveys if found.kinds & {".", ","} == {","}]
     has_points = any(found.kinds & {".", ","} == {"."} for found in surveys)

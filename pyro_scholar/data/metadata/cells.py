@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from pyro_scholar.data.account import list_rows
 from pyro_scholar.errors import InputError, Option, listing
 
 Value = str | int | float | bool
@@ -36,8 +37,8 @@ def fold(value: object) -> str:
 
 
 def name_rows(series: pd.Series, rows: NDArray[np.bool_]) -> str:
-    """The ids of the chosen rows, for a message."""
-    return f"{'row' if rows.sum() == 1 else 'rows'} {listing(series.index[rows], 5)}"
+    """The chosen rows, for a message."""
+    return list_rows(series.index[rows])
 
 
 def missing_option(column: object, cells: Iterable[object]) -> Option:

@@ -27,15 +27,7 @@ from pyro_scholar.data.metadata.formula import Formula, parse
 from pyro_scholar.data.metadata.levels import MISSING, UNSEEN
 from pyro_scholar.data.metadata.missing_codes import refuse_codes
 from pyro_scholar.data.metadata.terms import Encoded, Term, Training
-from pyro_scholar.errors import (
-    InputError,
-    Option,
-    ScholarWarning,
-    UnseenLevelWarning,
-    listing,
-    must_be,
-    warn,
-)
+from pyro_scholar.errors import InputError, Option, ScholarWarning, listing, must_be
 
 
 @dataclass
@@ -143,21 +135,17 @@ class Design:
             check_defined(number, series, cells)
 
     def _check_unseen(self, frame: pd.DataFrame, cells: Cells) -> None:
-        categories = {f.key: f for t in self.terms for f in t.factors if isinstance(f, Category)}
-        for key, category in categories.items():
-            if not (rows := cells[key] == UNSEEN).any():
-                continue
-            series = find_column(frame, category.column)
-            problem = (
-                f"Column {category.column!r} has levels that were not seen in training: "
-                f"{listing(series[rows].unique())} in {name_rows(series, rows)}."
-            )
-            if self.unseen == "error":
-                known = f" The known levels are {listing(category.names)}. Pass "
-                option = Option("unseen_levels", "average", 'unseen_levels="average"')
-                purpose = " to score such rows with no effect of this column."
-                raise InputError(problem, known, option, purpose)
-            warn(f"{problem} These rows get no effect of this column.", kind=UnseenLevelWarning)
+        categories = (f for term in self.terms for f in term.factors if isinstance(f, Category))
+        for category in categories:
+            if self.unseen == "error" and (rows := cells[category.key] == UNSEEN).any():
+                series = find_column(frame, category.column)
+                raise InputError(
+                    f"Column {category.column!r} has levels that were not seen in training: "
+                    f"{listing(series[rows].unique())} in {name_rows(series, rows)}. The known "
+                    f"levels are {listing(category.names)}. Pass ",
+                    Option("unseen_levels", "average", 'unseen_levels="average"'),
+                    " to score such rows with no effect of this column.",
+                )
 
     def to_json(self) -> dict[str, Any]:
         terms = [

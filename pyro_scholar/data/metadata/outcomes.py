@@ -272,7 +272,7 @@ def _levels(series: pd.Series, kind: str, order: Sequence[Any] | None) -> list[A
     if values == "category":
         problem = f"The ordinal label {series.name!r} has words for levels ({listing(levels)}), so"
         flag = f"{series.name}:ordinal=low,mid,high"
-        option = Option("labels", flag, f"families.Ordinal(order=[...]), or --label {flag}")
+        option = Option("labels", flag, "families.Ordinal(order=[...])")
         raise InputError(problem, " their order is unknown. Give it: ", option, ".")
     if len(levels) > max(20, 0.9 * series.notna().sum()):
         raise InputError(

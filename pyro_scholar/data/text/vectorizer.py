@@ -12,6 +12,7 @@ from scipy.sparse import csr_matrix
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data import limits
+from pyro_scholar.data.account import list_rows
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.blocks import document_counts, word_counts
 from pyro_scholar.data.text.languages import stemmer
@@ -20,7 +21,7 @@ from pyro_scholar.data.text.preprocessing import resolve
 from pyro_scholar.data.text.segmenters import SEGMENTERS
 from pyro_scholar.data.text.tally import Numbering, align
 from pyro_scholar.data.text.tokenizer import Splitter, Tokenizer
-from pyro_scholar.errors import InputError, Option, listing, must_be, warn
+from pyro_scholar.errors import InputError, Option, must_be, warn
 
 PHRASE_SAMPLE = 25_000  # Phrases are learned from at most this many documents.
 
@@ -131,24 +132,6 @@ class Vectorizer:
         """A function from a text to all of its words, stop words too, in the vocabulary's forms."""
         words = self._build_tokenizer().words
         return lambda text: self._stand_ins([word for word in words(text) if word])
-
-    def describe(self) -> dict[str, Any]:
-        """The languages and stop words of the training texts, as plain data.
-
-        Returns:
-            languages: The share of a sample of the texts that is in each, largest first. They are
-                looked for only if `stop_words` was "auto" or named a language.
-            stop_lists: The languages whose lists were used.
-            learned_stop_words: Those that were found by their use, where no list served.
-            n_stop_words: How many there are in all, with the user's own.
-        """
-        is_used = self.source == "texts"
-        return {
-            "languages": self.rules["languages"],
-            "stop_lists": self.rules["stop_lists"] if is_used else [],
-            "learned_stop_words": self.rules["learned_stop_words"],
-            "n_stop_words": len(self.rules["stop_words"]) if is_used else 0,
-        }
 
     def to_json(self) -> dict[str, Any]:
         return {"vocabulary": list(self.vocabulary), "source": self.source, **self.rules}
@@ -274,7 +257,7 @@ def _tally_texts(
     def documents() -> Iterator[bytes]:
         for row, text in enumerate(texts):
             if len(text) > limits.MAX_CHARACTERS:
-                raise limits.too_long(f"The document {listing([corpus.ids[row]])}")
+                raise limits.too_long(f"The document in {list_rows(corpus.row_names[[row]])}")
             empty[row] = not text or text.isspace()
             yield pack(text)
 

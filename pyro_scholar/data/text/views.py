@@ -54,7 +54,7 @@ class View:
 
     def encode(self, frame: pd.DataFrame) -> Observed:
         if not has_column(frame, self.name):
-            warn(f"There is no column {self.name!r}, so documents are read by their main text.")
+            warn(f"There is no column {self.name!r}, so only the main texts are read. Add it.")
         if not has_column(frame, self.name) or not len(frame):
             return self.blank(len(frame))
         counts = self.vectorizer.count(_as_corpus(frame, self.name)).matrix

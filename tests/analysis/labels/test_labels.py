@@ -143,7 +143,7 @@ def test_families_are_inferred(values, family):
 
 def test_an_inferred_family_is_announced(capsys):
     quick(steps=1, labels="y", verbose=True).fit(TRUTH.corpus(y=LEVELS["binary"]))
-    assert "The label 'y' is taken to be binary." in capsys.readouterr().err
+    assert "Column 'y' is a label, taken to be binary," in capsys.readouterr().err
 
 
 def test_cells_with_a_separator_match_lists():

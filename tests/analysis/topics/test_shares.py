@@ -111,8 +111,7 @@ def test_every_table_has_the_share_that_effects_tests(world, scale):
 
 
 def test_a_document_with_no_word_has_no_tokens_to_share(fit):
-    with pytest.warns(ps.ScholarWarning, match="1 of 2 documents have no known word"):
-        shares = fit.shares(write(np.array([[0, 0, 0, 0], [9, 0, 0, 0]])))
+    shares = fit.shares(write(np.array([[0, 0, 0, 0], [9, 0, 0, 0]])))
     assert shares.iloc[0].isna().all() and shares.iloc[1].sum() == pytest.approx(1)
 
 
@@ -136,8 +135,7 @@ def test_merged_topics_add_up_and_junk_is_left_out(fit, world, tmp_path):
     order, before, theta = world[1], fit.shares().to_numpy(), fit.transform()
     stale = fit.effects("side")
     fit.merge_topics({"both": order[:2]}, junk=[order[2]])
-    with pytest.warns(ps.ScholarWarning, match="no known word of any topic"):
-        shares = fit.shares().dropna()
+    shares = fit.shares().dropna()
     assert list(shares) == [f"topic_{order[3]}", "both"] and fit.transform().equals(theta)
     kept = before[shares.index][:, order]
     assert shares["both"].to_numpy() == pytest.approx(

@@ -256,8 +256,9 @@ def test_explain_is_exact_for_a_users_own_model():
 def test_labels_must_exist_and_wordless_documents_are_named(fit, frame):
     with pytest.raises(ps.InputError, match="label="):
         fit.explain()
-    with pytest.warns(ps.ScholarWarning, match="1 of 2 documents"):
-        assert set(fit.explain(["", frame["text"][0]], "size")["id"]) == {1}
+    explained = fit.explain(["", frame["text"][0]], "size")
+    assert set(explained["id"]) == {1}
+    assert "1 row with no known word" in explained.attrs["notes"][0]
     plain = quick(steps=2, prevalence="party").fit(TRUTH.corpus(party=frame["party"]))
     with pytest.raises(ps.InputError, match="no label"):
         plain.topic_labels()

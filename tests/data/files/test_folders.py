@@ -21,7 +21,7 @@ def test_every_kind_of_text_is_read_and_the_rest_is_accounted_for(tmp_path):
     corpus = Corpus.read(write(tmp_path, *texts, *others, "news/._a.txt", "Thumbs.db"))
     assert list(corpus.ids) == corpus.texts == texts
     assert list(corpus.metadata.folder.fillna("?")) == ["news"] * 3 + ["?"] * 2
-    assert corpus.account.left_out[0].first == others
+    assert corpus.account.left_out[0].where == f"files {str(others)[1:-1]}"
 
 
 def test_word_files_give_their_paragraphs_and_tables(tmp_path):

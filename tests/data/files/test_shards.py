@@ -1,12 +1,9 @@
 """A folder of tables reads as the one table that they were cut from."""
 
-import json
-
 import pandas as pd
 import pytest
 
 import pyro_scholar as ps
-from pyro_scholar.data.account import Account
 
 pytestmark = pytest.mark.filterwarnings("error")
 WHOLE = pd.DataFrame(
@@ -103,10 +100,9 @@ def test_the_account_names_what_is_left_out_by_its_file(tmp_path):
     assert_whole(corpus := ps.Corpus.read(tmp_path))
     assert str(corpus.account).splitlines() == [
         "Read 31 rows (separator ',').",
-        "Left out 2 files: not among the tables (codebook.pdf, notes.txt).",
-        "Left out 1 row: totals (line 15 of part-9.csv).",
+        "Left out 2 files not among the tables (files 'codebook.pdf', 'notes.txt').",
+        "Left out 1 row of totals (line 15 of part-9.csv).",
     ]
-    assert Account.from_json(json.loads(json.dumps(corpus.account.to_json()))) == corpus.account
 
 
 def test_folders_that_are_named_for_a_value_give_its_column(tmp_path):

@@ -4,7 +4,8 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from pyro_scholar import Corpus, ScholarWarning
+from pyro_scholar import Corpus, InputError
+from pyro_scholar.data.metadata.columns import as_numbers
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -47,11 +48,15 @@ def test_a_label_for_no_answer_is_missing(tmp_path, label):
     assert cells(write(tmp_path, "sav", [20, 99, 30], {99: label})) == [20, None, 30]
 
 
-def test_only_a_labelled_code_that_is_off_the_scale_gets_a_warning(tmp_path):
+def test_only_a_labelled_code_that_is_off_the_scale_is_no_number(tmp_path):
     labels = {1: "Disagree", 5: "Agree", 8: "Weiß nicht"}
     assert cells(write(tmp_path, "sav", [1, 2, 4, 5], labels)) == [1, 2, 4, 5]
-    with pytest.warns(ScholarWarning, match="'x: 8 = Weiß nicht'"):
-        Corpus.read(write(tmp_path, "sav", [1, 2, 4, 5, 8], labels))
+    warmth = [0, 15, 30, 50, 70, 85, 100]
+    assert cells(write(tmp_path, "sav", warmth, {0: "Cold", 100: "Warm"})) == warmth
+    path = write(tmp_path, "sav", [1, 2, 3, 4, 5, 8], labels)
+    with pytest.raises(InputError, match=r"'Weiß nicht' in .*missing="):
+        as_numbers(Corpus.read(path).metadata.x)
+    assert cells(path, missing={"x": ["Weiß nicht"]}) == [1, 2, 3, 4, 5, None]
 
 
 @pytest.mark.parametrize("form", ["td", "tc", "tm", "tq", "th", "tw"])

@@ -47,18 +47,18 @@ def test_a_surveys_headings_are_left_out(read, rows):
     corpus = read(pd.DataFrame(rows).to_csv(index=False, header=False), "Q1")
     assert (list(corpus.texts), list(corpus.metadata["Q2"])) == (["one", "two"], [1, 0])
     [entry] = corpus.account.left_out
-    assert (entry.reason, entry.count + 2) == ("headings", corpus.account.rows_read)
+    assert (entry.reason, entry.count + 2) == ("of headings", corpus.account.rows_read)
 
 
 def test_headings_are_found_in_a_shuffled_frame_and_a_series_still_matches():
     frame = pd.DataFrame(QUALTRICS[1:] + ANSWERS, columns=QUALTRICS[0]).iloc[[3, 1, 2, 0]]
     corpus = Corpus.from_frame(frame, "Q1")
-    assert corpus.account.left_out[0].first == ["index 1", "index 0"]
+    assert corpus.account.left_out[0].where == "rows '1', '0'"
     assert (corpus.texts, corpus[frame["Q2"] == "1"].texts) == (["two", "one"], ["one"])
 
 
 def test_words_above_a_column_of_figures_are_refused(read):
-    with pytest.raises(InputError, match=r"(line 2|index 0) has 'Your age' .* headings"):
+    with pytest.raises(InputError, match=r"(line 2|row '0') has 'Your age' .* headings"):
         read("group,text,age\nYour group,Why?,Your age\n" + ROWS)
     for blank in ("n/a", "-"):
         assert len(read(f"group,text,age\na,first,{blank}\n{ROWS}")) == 7
@@ -72,7 +72,7 @@ def test_certain_totals_are_left_out(read, row):
     for content in (f"{ROWS}{row}\n", f"{row}\n{ROWS}"):
         corpus = read("group,text,age\n" + content)
         assert list(corpus.metadata["age"]) == list(range(20, 26))
-        assert corpus.account.left_out[0].reason == "totals"
+        assert corpus.account.left_out[0].reason == "of totals"
 
 
 def test_totals_are_found_among_the_rows_and_with_decimal_commas(read):
@@ -82,7 +82,7 @@ def test_totals_are_found_among_the_rows_and_with_decimal_commas(read):
 
 @pytest.mark.parametrize("row", [",Yhteensä,135", "a,Total,140", ",Average,22.5"])
 def test_doubtful_totals_are_refused(read, row):
-    with pytest.raises(InputError, match=r"(line 8|index 6) looks like a row of totals"):
+    with pytest.raises(InputError, match=r"(line 8|row '6') looks like a row of totals"):
         read(f"group,text,age\n{ROWS}{row}\n")
 
 

@@ -177,7 +177,7 @@ def test_sparks_escaped_quotes_and_a_last_backslash(read):
 def test_the_separator_is_not_a_mark_inside_a_name(read):
     corpus = read("Survey\nid;Age (years, about, or so);text\n1;2;a, b\n")
     assert corpus.texts == ["a, b"]
-    assert str(corpus.account) == "Read 1 row (header on line '2', separator ';')."
+    assert str(corpus.account) == "Read 1 row (header 2, separator ';')."
 
 
 def test_advice_does_not_name_the_encoding_that_failed(read):

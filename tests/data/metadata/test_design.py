@@ -8,7 +8,7 @@ import pytest
 from scipy.interpolate import BSpline
 
 from pyro_scholar.data.metadata.design import Design, missing_rows
-from pyro_scholar.errors import InputError, ScholarWarning
+from pyro_scholar.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
 EVERYTHING = (
@@ -223,9 +223,7 @@ def test_unseen_levels(frame):
     with pytest.raises(InputError, match=r"'Whig' in row 'd1'.*unseen_levels=\"average\""):
         Design.fit("party", frame).encode(new)
     design = Design.fit("party + party:x", frame, unseen="average")
-    with pytest.warns(ScholarWarning, match="Whig") as caught:
-        assert dense(design, new).any(1).tolist() == [True, False]
-    assert len(caught) == 1
+    assert dense(design, new).any(1).tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -129,7 +129,7 @@ def test_a_saved_model_refuses_them_in_a_single_document(tmp_path):
 def test_a_model_of_format_2_refuses_them():
     folder = Path(__file__).parents[2] / "format_2"
     fit, corpus = ps.load(folder / "fast"), ps.Corpus.read(folder / "documents.csv")[:1]
-    name = next(c["column"] for c in fit.schema_.describe_columns() if c["type"] == "number")
+    name = next(name for name, reading in fit.account_.columns.items() if "has numbers" in reading)
     with pytest.raises(ps.InputError, match="'-999' in row"):
         fit.transform(corpus.with_metadata(corpus.metadata.assign(**{name: -999})))
 
@@ -138,8 +138,8 @@ def test_a_real_value_and_a_level_can_be_kept():
     corpus = TRUTH.corpus(x=coded(), y=coded(ROWS % 3))
     fit = quick(steps=1, prevalence="I(x) + I(x^2)", labels={"y": "categorical"}).fit(corpus)
     assert fit.transform(corpus[:3]).notna().all(axis=None)
-    described = {column["column"]: column for column in fit.schema_.describe_columns()}
-    assert described["x"]["range"] == [-99, 7] and described["y"]["levels"][0] == "-99"
+    columns = fit.account_.columns
+    assert "from -99 to 7" in columns["x"] and "levels: '-99'" in columns["y"]
 
 
 def test_the_command_line_names_its_flag_and_the_remedy_works(tmp_path, capsys):
@@ -150,4 +150,4 @@ def test_the_command_line_names_its_flag_and_the_remedy_works(tmp_path, capsys):
     assert cli.main(command) != 0
     assert "--missing x=-99" in capsys.readouterr().err
     assert cli.main([*command, "--missing", "x=-99", "--missing-covariates", "drop"]) == 0
-    assert ps.load(tmp_path / "out/model").schema_.describe_columns()[0]["range"] == [1, 7]
+    assert "from 1 to 7" in ps.load(tmp_path / "out/model").account_.columns["x"]

@@ -42,7 +42,7 @@ def fitted(texts, **options):
 def test_the_list_is_that_of_the_texts(language, text, words):
     vectorizer = fitted([text] * 3)
     assert vectorizer.vocabulary == sorted(words.split())
-    described = vectorizer.describe()
+    described = vectorizer.rules
     assert (described["languages"], described["stop_lists"]) == ({language: 1}, [language])
 
 
@@ -74,7 +74,7 @@ def test_a_choice_is_respected():
 def test_a_mixed_corpus_loses_both_lists_and_keeps_an_english_war():
     english = ["The war and the army cost more than that"] * 20 + [ENGLISH] * 70
     vectorizer = fitted([*english, *[GERMAN] * 4, "Das war nicht gut für die Länder"])
-    assert vectorizer.describe()["stop_lists"] == ["english", "german"]
+    assert vectorizer.rules["stop_lists"] == ["english", "german"]
     assert {"war", "the", "und", "die", "nicht"} & set(vectorizer.vocabulary) == {"war"}
 
 
@@ -87,7 +87,7 @@ def test_without_a_list_function_words_are_found_by_their_use():
     """English in another alphabet's order is a language with no list, whose truth is known."""
     plain = list(ps.datasets.state_of_the_union()[::12].texts)
     vectorizer = fitted([codecs.encode(text, "rot13") for text in plain])
-    learned = {codecs.encode(word, "rot13") for word in vectorizer.describe()["learned_stop_words"]}
+    learned = {codecs.encode(word, "rot13") for word in vectorizer.rules["learned_stop_words"]}
     uses = Counter(" ".join(plain).lower().split())
     listed = {word for word in stop_lists()["english"] if len(word) > 2}
     assert sum(uses[word] for word in learned & listed) > 0.85 * sum(uses[w] for w in listed)
@@ -112,8 +112,8 @@ def test_a_saved_model_keeps_its_list(tmp_path):
     fit = quick(2, steps=1).fit([GERMAN, "Die Steuern sind zu hoch für die Länder"] * 5)
     fit.save(tmp_path)
     vectorizer = ps.load(tmp_path).state_.vectorizer
-    assert vectorizer.describe() == fit.state_.vectorizer.describe()
+    assert vectorizer.rules == fit.state_.vectorizer.rules
     assert vectorizer._build_tokenizer()("the law und die Länder") == ["the", "law", "länder"]
     released = ps.load(Path(__file__).parents[2] / "format_2/fast").state_.vectorizer
-    assert released.describe()["stop_lists"] == ["english"]
+    assert released.rules["stop_lists"] == ["english"]
     assert released._build_tokenizer()("the law und Kund:innen") == ["law", "und", "kundinnen"]
