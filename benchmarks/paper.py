@@ -85,7 +85,9 @@ class Corpus:
 
     def fit(self, system: str, recipe: str, n_topics: int, **settings: Any) -> ps.Scholar:
         checkpoint = self.args.output / f"{self.name} {system} {recipe}.safetensors"
-        chosen = replace(as_recipe(recipe), label_regressions=system != UNAIDED)
+        chosen = as_recipe(recipe)
+        if system == UNAIDED:
+            chosen = replace(chosen, label_regressions=False)
         fit = ps.Scholar(n_topics, recipe=chosen, **settings).fit(self.train, checkpoint=checkpoint)
         checkpoint.unlink(missing_ok=True)
         return fit

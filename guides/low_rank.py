@@ -20,28 +20,34 @@ from pyro_scholar import InputError, parts, variational
 
 from .amortized import Amortized
 
+SMALL_START = 0.1  # so F starts near the diagonal posterior. At zero it would have no gradient.
+
 
 class LowRank(Amortized):
+    diagonal = True
+
     def __init__(self, model: PyroModule, schema: parts.Schema, rank: int | None = None) -> None:
         super().__init__(model, schema)
         if rank is not None and (not isinstance(rank, Integral) or rank < 1):
             raise InputError(f"rank= must be a whole number above 0, or None, not {rank!r}.")
-        self.rank = rank
         self.factors = nn.ModuleDict()
+        for choice in self.plan.values():
+            if choice.kind == "diagonal" and len(choice.shape) == 1:  # a vector
+                (size,) = choice.shape
+                layer = nn.Linear(self.encoder.size, size * min(rank or size, size))
+                layer.weight.data *= SMALL_START
+                layer.bias.data *= SMALL_START
+                self.factors[choice.key] = layer
 
     def document_posterior(self, key: str, prior: Any) -> Any:
         diagonal = super().document_posterior(key, prior)
-        if diagonal.event_dim != 1:  # only a vector has a covariance here
+        if key not in self.factors:
             return diagonal
         transforms = getattr(diagonal, "transforms", [])
         normal = variational.unwrap(diagonal.base_dist if transforms else diagonal)
-        encoding, size = self.encode(), normal.loc.shape[1]
-        if key not in self.factors:
-            self.factors[key] = nn.Linear(self.encoder.size, size * min(self.rank or size, size))
-            for weights in self.factors[key].parameters():
-                weights.data *= 0.1  # near the diagonal posterior; at zero F has no gradient
-        factor = self.factors[key](encoding.hidden).unflatten(1, (size, -1))
+        encoding = self.encode()
+        factor = self.factors[key](encoding.hidden).unflatten(-1, (normal.loc.shape[-1], -1))
         has_words = encoding.lengths[:, None] > 0  # an empty document keeps its prior
-        factor = (normal.scale * has_words)[:, :, None] * factor / factor.shape[2]
+        factor = (normal.scale * has_words)[..., None] * factor / factor.shape[-1]
         joint = dist.LowRankMultivariateNormal(normal.loc, factor, normal.scale**2)
         return dist.TransformedDistribution(joint, transforms) if transforms else joint

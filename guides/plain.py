@@ -1,4 +1,4 @@
-"""A guide written by hand, for a model whose only latents are `topics` and `r`.
+"""A guide written by hand, to copy and change, for a model whose only latents are `topics` and `r`.
 
     q(topics)     = Delta(B)                one point: the most probable topics
     q(r | words)  = Normal(mean, scale)     both from a network that reads the document
@@ -37,4 +37,5 @@ class Plain(PyroModule):
 
         with batch.plate:
             mean, spread = self.encoder(normalize(batch.counts.to_dense().sqrt())).chunk(2, -1)
-            pyro.sample("r", dist.Normal(mean, softplus(spread - 1) + 1e-4).to_event(1))
+            scale = softplus(spread - 1) + 1e-4  # it starts near 0.3, and is never zero
+            pyro.sample("r", dist.Normal(mean, scale).to_event(1))

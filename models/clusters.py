@@ -17,6 +17,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro.nn import PyroModule
+from pyro.ops.indexing import Vindex
 from torch import nn
 
 from pyro_scholar import parts
@@ -44,7 +45,8 @@ class Clusters(PyroModule):
 
         with batch.plate:
             cluster = pyro.sample("cluster", dist.Categorical(sizes))
-            r = pyro.sample("r", dist.Normal(means[cluster], self.prior_scale).to_event(1))
+            mean = Vindex(means)[..., cluster, :]  # means[cluster], for any number of draws
+            r = pyro.sample("r", dist.Normal(mean, self.prior_scale).to_event(1))
             theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
             eta = self.background + theta @ topics
             pyro.sample("words", self.words(eta, batch), obs=batch.words)

@@ -43,9 +43,9 @@ class Correlated(PyroModule):
             mean = pyro.sample("mean", dist.Normal(0.0, ones).to_event(1))
             stretch = pyro.sample("stretch", dist.LogNormal(0.0, ones / 2).to_event(1))
             cholesky = pyro.sample("cholesky", dist.LKJCholesky(len(ones), ones[0]))
-        root = stretch[:, None] * cholesky
-        centred = nn.functional.normalize(root - root.mean(0))
-        pyro.deterministic("correlation", centred @ centred.T)
+        root = stretch[..., None] * cholesky
+        centred = nn.functional.normalize(root - root.mean(-2, keepdim=True), dim=-1)
+        pyro.deterministic("correlation", centred @ centred.mT, event_dim=2)
 
         with batch.plate:
             prior = dist.MultivariateNormal(mean + shift, scale_tril=scale[..., None] * root)

@@ -46,7 +46,7 @@ class Dynamic(PyroModule):
 
     def forward(self, batch: parts.Batch) -> None:
         topics = self.topics()
-        topic, word = range(len(topics)), self.vocabulary
+        topic, word = range(len(self.prior_scale)), self.vocabulary
         with self.prior_weight(batch):
             means, spread = self.walk("prevalence", self.fine, topic=topic)
         wordings, _ = self.walk("content", self.fine, self.fine.wording_start, word=word)
@@ -54,12 +54,14 @@ class Dynamic(PyroModule):
 
         with batch.plate:
             when = self.fine(batch)  # documents x times
-            variance = self.prior_scale**2 + self.fine.beyond(batch) * spread**2
-            r = pyro.sample("r", dist.Normal(when @ means, variance.sqrt()).to_event(1))
+            variance = self.prior_scale**2 + self.fine.beyond(batch) * spread[..., None] ** 2
+            r = pyro.sample(
+                "r", dist.Normal(when @ parts.as_matrix(means), variance.sqrt()).to_event(1)
+            )
             theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
-            theta_when = self.coarse(batch)[:, :, None] * theta[:, None, :]
-            drift = theta_when.flatten(1) @ drifts.flatten(0, 1)
-            eta = self.background + when @ wordings + theta @ topics + drift
+            theta_when = self.coarse(batch)[:, :, None] * theta[..., None, :]
+            drift = theta_when.flatten(-2) @ parts.as_matrix(drifts.flatten(-3, -2))
+            eta = self.background + when @ parts.as_matrix(wordings) + theta @ topics + drift
             pyro.sample("words", self.words(eta, batch), obs=batch.words)
             self.labels(theta, batch)
 

@@ -38,7 +38,7 @@ class Embeddings(PyroModule):
     def forward(self, batch: parts.Batch) -> None:
         prior = dist.Normal(0.0, self.point_scale).to_event(2)
         points = pyro.sample("points", prior, infer={"point": True})
-        topics = pyro.deterministic("topics", points @ self.vectors.T)
+        topics = parts.as_matrix(pyro.deterministic("topics", points @ self.vectors.T, event_dim=2))
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(0.0, self.prior_scale).to_event(1))

@@ -38,6 +38,6 @@ class Gamma(PyroModule):
         with batch.plate:
             g = pyro.sample("intensities", dist.Gamma(self.alpha, self.alpha).to_event(1))
             theta = pyro.deterministic("theta", g / g.sum(-1, keepdim=True), event_dim=1)
-            eta = self.background + g @ topics / len(topics)
+            eta = self.background + g @ topics / len(self.alpha)
             pyro.sample("words", self.words(eta, batch), obs=batch.words)
             self.labels(theta, batch)

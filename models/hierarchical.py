@@ -39,24 +39,28 @@ class Hierarchical(PyroModule):
 
     def forward(self, batch: parts.Batch) -> None:
         topics = self.topics()
+        ones = torch.ones_like(self.prior_scale)
         with self.prior_weight(batch):
-            ones, by_topic = torch.ones_like(self.prior_scale), {"topic": range(len(topics))}
-            prior = dist.Normal(0.0, ones).to_event(1)
-            mean = pyro.sample("prevalence.mean", prior, infer={"axes": by_topic})
+            by_topic: Any = {"axes": {"topic": range(len(ones))}}
+            mean = pyro.sample(
+                "prevalence.mean", dist.Normal(0.0, ones).to_event(1), infer=by_topic
+            )
             stretch = pyro.sample("stretch", dist.LogNormal(0.0, ones[0] / 2))
-        variance, wording = (stretch * self.prior_scale) ** 2, torch.zeros_like(self.background)
+        variance = (stretch[..., None] * self.prior_scale) ** 2
+        wording = torch.zeros_like(self.background)
 
-        means, wordings = mean[None], wording[None]  # a row for each group of the tier above
+        means, wordings = mean[..., None, :], wording[None]  # a row for each group of a tier
         for tier in self.tiers:
             with self.prior_weight(batch):
                 site = f"prevalence.{tier.name}"
-                means, spread = around(site, means[tier.parents], 1.0, tier.by_topic)
+                means, spread = around(site, means[..., tier.parents, :], 1.0, tier.by_topic)
             site = f"content.{tier.name}"
             infer = tier.by_word | {"spread": f"{site}.spread"}
-            wordings, _ = around(site, wordings[tier.parents], 0.5, infer)
+            wordings, _ = around(site, wordings[..., tier.parents, :], 0.5, infer)
             group, seen = tier(batch)
-            mean, wording = means[group].where(seen, mean), wordings[group].where(seen, wording)
-            variance = variance + ~seen * spread**2
+            mean = parts.as_matrix(means)[..., group, :].where(seen, mean)
+            wording = parts.as_matrix(wordings)[..., group, :].where(seen, wording)
+            variance = variance + ~seen * spread[..., None] ** 2
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(mean, variance.sqrt()).to_event(1))
@@ -69,4 +73,5 @@ class Hierarchical(PyroModule):
 def around(site: str, parents: Tensor, scale: float, infer: Any) -> tuple[Tensor, Tensor]:
     """Sample how far groups lie from their parents, and then the groups."""
     spread = pyro.sample(f"{site}.spread", dist.HalfNormal(parents.new_tensor(scale)))
-    return pyro.sample(site, dist.Normal(parents, spread).to_event(2), infer=dict(infer)), spread
+    prior = dist.Normal(parents, spread[..., None, None]).to_event(2)
+    return pyro.sample(site, prior, infer=infer), spread

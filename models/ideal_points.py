@@ -22,7 +22,7 @@ import pyro
 import pyro.distributions as dist
 import torch
 from pyro.nn import PyroModule
-from pyro.poutine import infer_config
+from pyro.ops.indexing import Vindex
 from torch import Tensor, nn
 
 from pyro_scholar import parts
@@ -34,27 +34,37 @@ class IdealPoints(PyroModule):
         self.background = nn.Buffer(schema.background)
         self.prior_scale = nn.Buffer(schema.prior_scale)
         self.topics = parts.Topics(schema)
-        self.schema, self.author = schema, schema.group(author)
+        self.schema = schema
+        self.author = schema.group(author)
+        self.axes = {
+            "level": ["position"],
+            "topic": range(schema.n_topics),
+            "word": schema.vocabulary,
+        }
         self.words = parts.Words(schema)
         self.labels = parts.Labels(schema, labels)
 
     def forward(self, batch: parts.Batch) -> None:
         topics = self.topics()
+        by_author: Any = {"axes": {"author": self.author.levels}}
         prior = dist.Normal(topics.new_zeros(self.author.size), 1.0).to_event(1)
-        with infer_config(config_fn=lambda site: {"axes": {"author": self.author.levels}}):
-            raw = pyro.sample("raw", prior)  # the last is for any author that training never saw
-            variance, mean = torch.var_mean(raw[:-1], correction=0)
-            position = pyro.deterministic("position", (raw - mean) / (variance + 1e-6).sqrt())
+        raw = pyro.sample("raw", prior, infer=by_author)  # the last is for any unseen author
+        variance, mean = torch.var_mean(raw[..., :-1], -1, correction=0, keepdim=True)
+        position = (raw - mean) / (variance + 1e-6).sqrt()
+        with pyro.poutine.infer_config(config_fn=lambda site: by_author):
+            position = pyro.deterministic("position", position, event_dim=1)
+
         spread = pyro.sample("spread", dist.HalfNormal(topics.new_ones(())))
-        axes = {"level": ["position"], "topic": range(len(topics)), "word": self.schema.vocabulary}
-        prior = dist.Normal(0.0, spread).expand([1, *topics.shape]).to_event(3)
-        infer: Any = {"axes": axes, "spread": "spread"}
-        (slant,) = pyro.sample("interactions.position", prior, infer=infer)
+        zeros = topics.new_zeros(1, *topics.shape[-2:])
+        prior = dist.Normal(zeros, spread[..., None, None, None]).to_event(3)
+        infer: Any = {"axes": self.axes, "spread": "spread"}
+        slant = pyro.sample("interactions.position", prior, infer=infer).squeeze(-3)
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(0.0, self.prior_scale).to_event(1))
             theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
-            wording = (position[batch[self.author], None] * theta) @ slant
+            x = Vindex(position)[..., batch[self.author]]  # each document's author's
+            wording = (x[..., None] * theta) @ parts.as_matrix(slant)
             eta = self.background + theta @ topics + wording
             pyro.sample("words", self.words(eta, batch), obs=batch.words)
             self.labels(theta, batch)

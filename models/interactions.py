@@ -42,6 +42,7 @@ class WithInteractions(PyroModule):
 
     def forward(self, batch: parts.Batch) -> None:
         topics = pyro.sample("topics", dist.Normal(0.0, self.topic_scale).to_event(2))
+        topics = parts.as_matrix(topics)  # for `@`, should Pyro make many draws at once
         mean, scale = self.prevalence(batch)  # samples W, and gives c W
         wording = self.content(batch)  # samples B_cov, and gives c B_cov
         wording_within = self.interactions(batch)  # samples B_int, and gives a function of theta

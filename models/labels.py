@@ -34,6 +34,7 @@ class WithLabels(PyroModule):
 
     def forward(self, batch: parts.Batch) -> None:
         topics = pyro.sample("topics", dist.Normal(0.0, self.topic_scale).to_event(2))
+        topics = parts.as_matrix(topics)  # for `@`, should Pyro make many draws at once
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(0.0, self.prior_scale).to_event(1))

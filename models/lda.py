@@ -36,6 +36,6 @@ class LDA(PyroModule):
 
         with batch.plate:
             theta = pyro.sample("theta", dist.Dirichlet(self.alpha))
-            mixture = (theta @ phi).log()
+            mixture = (theta @ parts.as_matrix(phi)).log()
             pyro.sample("words", parts.BagOfWords(mixture, batch.lengths), obs=batch.words)
             self.labels(theta, batch)

@@ -48,6 +48,7 @@ class Seeded(PyroModule):
 
     def forward(self, batch: parts.Batch) -> None:
         topics = pyro.sample("topics", dist.Normal(self.topic_mean, self.topic_scale).to_event(2))
+        topics = parts.as_matrix(topics)  # for `@`, should Pyro make many draws at once
         mean, scale = self.prevalence(batch)
 
         with batch.plate:

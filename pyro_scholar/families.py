@@ -111,8 +111,8 @@ class Ordinal(Family):
         return 1, n_levels - 1
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
-        cutpoints = (2 * shared).exp().cumsum(-1)
-        return dist.OrderedLogistic(x[..., 0], cutpoints - cutpoints.mean())
+        cutpoints = (2 * shared).exp().cumsum(0).movedim(0, -1)
+        return dist.OrderedLogistic(x[..., 0], cutpoints - cutpoints.mean(-1, keepdim=True))
 
 
 @dataclass

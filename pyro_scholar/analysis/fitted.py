@@ -244,15 +244,15 @@ class Scorer(NamedTuple):
 
     batch: Batch
     pair: Pair
-    is_exact: bool = False
+    is_structured: bool = False
 
     def distributions(self, name: str) -> list[Any]:
         """An observed site's, over draws of the latents above it.
 
-        A latent that keeps its prior carries much of the spread, so an exact fit takes many draws,
-        evenly spread, and of the global latents too.
+        A latent that keeps its prior carries much of the spread, so a structured guide takes many
+        draws, evenly spread, and of the global latents too.
         """
-        if not self.is_exact:
+        if not self.is_structured:
             return [model[name]["fn"] for model, _ in self.draws(FEW_DRAWS)]
         noise, runs = Noise(MANY_DRAWS, even=True), range(MANY_DRAWS)
         with self.pair.isolated(device=self.batch.rows.device), torch.no_grad():
@@ -284,7 +284,7 @@ def scorers(fit: Fitted, data: Dataset, on_device: bool = False) -> Iterator[Sco
 
 def blank_batch(fit: Fitted) -> Batch:
     """Two documents of which nothing is known, for a run of the pair that needs none."""
-    return fit.schema_.blank(sparse.csr_matrix((2, fit.schema_.n_words))).batch()
+    return fit.schema_.blank_batch()
 
 
 def global_sites(fit: Fitted) -> tuple[Sites, Sites]:

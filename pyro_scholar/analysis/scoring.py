@@ -9,7 +9,7 @@ import pandas as pd
 from torch import Tensor
 
 from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers, stack
-from pyro_scholar.core.sites import unwrap
+from pyro_scholar.core.sites import word_probs
 from pyro_scholar.data.batch import Dataset
 
 DRAWS = 20
@@ -40,5 +40,5 @@ def read_theta(fit: Fitted, data: Dataset) -> np.ndarray:
 
 
 def word_probabilities(scorer: Scorer) -> Tensor:
-    total: Any = sum(unwrap(model["words"]["fn"]).probs for model, _ in scorer.draws(DRAWS))
+    total: Any = sum(word_probs(model) for model, _ in scorer.draws(DRAWS))
     return (total / DRAWS).clamp(min=1e-30)

@@ -7,10 +7,16 @@
           1                for any other
 
 A site in the plate is scaled from the batch to the corpus, as always in Pyro. With every w_s at 1
-the loss is minus the ELBO. Two more settings act beside it:
+the loss is minus the ELBO. These settings act beside it:
 
+    word_dropout    in training, the encoder is not shown this share of each document's words
+    dropout         the paper's, in its encoder and on r
+    batch_norm      in training, a document's posterior depends on the others in its batch
     weight_decay    each step shrinks the matrices of networks by its rate x `decay_rate`
     anneal_logits   early in training, p(words) is blended with a batch-normed copy of itself
+    elbo            `RenyiELBO` is another bound
+
+The estimator's loop applies `kl_weight` and `weight_decay`. The rest are in the pair itself.
 """
 
 from __future__ import annotations
@@ -22,10 +28,12 @@ import pandas as pd
 import torch
 from pyro.nn import PyroModule
 from pyro.poutine.messenger import Messenger
-from torch import nn
+from torch import Tensor, nn
 
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
+
+FEW_DOCUMENTS = 500  # added to a corpus's size, so that a tiny one does not decay without limit
 
 
 class Weight(NamedTuple):
@@ -50,10 +58,13 @@ def weigh_latents(recipe: Recipe, model: Sites) -> Weigh:
 
     `model` is a run of the model in training. A guide may run first, and so needs to be told.
     """
-    named = {name: site["weight"] for name, site in model.items() if "weight" in site}
     kl = Weight(recipe.kl_weight, "kl_weight")
+    named = {name: kl for name, site in model.items() if "sets_prior" in site}
+    named |= {name: site["weight"] for name, site in model.items() if "weight" in site}
 
     def weight_of(site: Any) -> Weight | None:
+        if "sets_prior" in site:
+            return kl
         if not is_latent(site):
             return None
         return named.get(site["name"], kl if is_per_document(site) else None)
@@ -66,14 +77,29 @@ class PriorWeight:
 
     The recipe weighs each document's KL term by `kl_weight`, and that term is all the evidence
     these latents have. With their own KL term at full weight, ten documents would count as one at
-    a weight of 0.1, and small groups would be pooled away. So in training they get the same weight.
+    a weight of 0.1, and small groups would be pooled away. So this marks them, and whatever loop
+    weighs the documents' terms gives them the same weight.
     """
 
     def __init__(self, schema: Any) -> None:
-        self.weight = schema.recipe.kl_weight
+        """Like any part, it is made from the schema."""
 
-    def __call__(self, batch: Any) -> Weigh:
-        return Weigh(lambda site: Weight(self.weight, "kl_weight") if batch.progress < 1 else None)
+    def __call__(self, batch: Any) -> Messenger:
+        return _SetsPrior()
+
+
+class _SetsPrior(Messenger):
+    def _pyro_sample(self, msg: Any) -> None:
+        msg["sets_prior"] = True
+
+
+class WordDropout(nn.Dropout):
+    """Whether each value is shown. In training a share `p` is not, and the rest is not rescaled."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training:
+            return torch.ones_like(values, dtype=torch.bool)
+        return torch.rand_like(values) >= self.p
 
 
 def label_weight(recipe: Recipe, given: float | None, mean_length: float, known: float) -> Weight:
@@ -85,7 +111,7 @@ def label_weight(recipe: Recipe, given: float | None, mean_length: float, known:
 
 
 def decay_rate(recipe: Recipe, n_documents: int) -> float:
-    return recipe.weight_decay / (n_documents + 500)
+    return recipe.weight_decay / (n_documents + FEW_DOCUMENTS)
 
 
 def plain_share(recipe: Recipe, progress: float) -> float:
@@ -113,19 +139,35 @@ def parameter_kinds(modules: nn.Module) -> dict[nn.Parameter, str]:
 
 def list_terms(model: Sites, modules: nn.Module, recipe: Recipe, n_documents: int) -> pd.DataFrame:
     """The formula's terms, from a run under `weigh_latents` on a batch that is its own corpus."""
-    rows = []
-    for name, site in model.items():
-        if not is_deterministic(site):
-            weight = float(torch.as_tensor(site["scale"], dtype=torch.float64).mean())
-            given, setting = site.get("weight", (1.0, ""))
-            settings = [setting] * (given != 1) + ["poutine.scale"] * (weight != given)
-            kind = "latent" if is_latent(site) else "observed"
-            kind = "factor" if site["infer"].get("is_auxiliary") and kind == "observed" else kind
-            rows.append((name, kind, weight, ", ".join(settings)))
+    rows = [_term(site) for site in model.values() if not is_deterministic(site)]
+    for name, module in modules.named_modules():
+        if isinstance(module, nn.Dropout) and module.p:
+            settings = [s for s in ("word_dropout", "dropout") if getattr(recipe, s) == module.p]
+            rows.append((name, "dropout", module.p, ", ".join(settings) or "nn.Dropout"))
+        elif getattr(module, "is_annealed", False):
+            rows.append(("words", "annealing", recipe.anneal_logits, "anneal_logits"))
+        elif name.startswith("guide.") and getattr(module, "reads_whole_batch", False):
+            rows.append((name, "batch norm", 1.0, "batch_norm"))
     if recipe.weight_decay:
-        kinds, rate = parameter_kinds(modules), decay_rate(recipe, n_documents)
-        matrices = [name for name, p in modules.named_parameters() if kinds.get(p) == "matrix"]
-        rows += [(name, "decay", rate, "weight_decay") for name in matrices]
-    if any(getattr(module, "is_annealed", False) for module in modules.modules()):
-        rows.append(("words", "annealing", recipe.anneal_logits, "anneal_logits"))
+        kinds = parameter_kinds(modules)
+        for name, weight in modules.named_parameters():
+            if kinds.get(weight) == "matrix":
+                rows.append((name, "decay", decay_rate(recipe, n_documents), "weight_decay"))
+    if recipe.elbo == "RenyiELBO":
+        rows.append((recipe.elbo, "bound", recipe.particles, "elbo, particles"))
     return pd.DataFrame(rows, columns=["term", "kind", "weight", "setting"])
+
+
+def _term(site: Any) -> tuple[str, str, float, str]:
+    weight = float(torch.as_tensor(site["scale"], dtype=torch.float64).mean())
+    given, setting = site.get("weight", (1.0, ""))
+    settings = []
+    if given != 1:
+        settings.append(setting)
+    if weight != given:
+        settings.append("poutine.scale")
+    if is_latent(site):
+        kind = "latent"
+    else:
+        kind = "factor" if site["infer"].get("is_auxiliary") else "observed"
+    return site["name"], kind, weight, ", ".join(settings)

@@ -10,6 +10,12 @@ from typing import Any
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.errors import InputError, listing
 
+# The length of training, as chosen on development splits. More steps gained little there.
+STEPS_PER_ROOT = 4  # of the number of documents
+FEWEST_STEPS = 400
+MOST_STEPS = 6000
+STEP_CAP = 3000  # with a tolerance, since the topics of real text can creep without end
+
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
@@ -33,7 +39,8 @@ class Recipe:
         anneal_logits: The share of training over which batch norm on the word logits fades out.
         elbo, particles: Pyro's class of loss, or its name, and its number of draws in a step.
         vectorize_particles: Draw the documents' particles in one run of the model, by repeating
-            the batch. They then share one draw of the global latents.
+            the batch. They then share one draw of the global latents. Pyro's own option of this
+            name needs a model that broadcasts, and this one does not.
 
     Of the guide:
         posterior: "independent" gives each number its own Normal. "structured" keeps the
@@ -41,7 +48,7 @@ class Recipe:
         encoder: "topics" reads a document through the current topics. "embedding" is the
             paper's, which reads raw counts and covariates through embeddings of its own.
         label_regressions: Whether the "topics" encoder also reads what ridge regressions from
-            tf-idf predict of each label.
+            tf-idf predict of each label. With None it does, and the paper's cannot.
         hidden_size: The encoder's width.
         word_dropout: The share of a document's words that the encoder does not see in training.
         dropout: Dropout in the paper's encoder. The model has it too, on r.
@@ -57,7 +64,8 @@ class Recipe:
         optimizer, betas: A class of `torch.optim` or its name, and Adam's two decay rates.
         warm_up, decay: The shares of training over which the rates rise from 0 and fall to 0.
         start: "graph" starts topics from groups of neighbouring documents, "nmf" from a
-            factorisation of their words alone, and "random" near zero.
+            factorisation of their words alone, and "random" near zero. A model's embeddings are
+            read through the graph, so with them "nmf" is "graph".
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
 
     Of predictions:
@@ -83,7 +91,7 @@ class Recipe:
     # The guide
     posterior: str = "independent"
     encoder: str = "topics"
-    label_regressions: bool = True
+    label_regressions: bool | None = None
     hidden_size: int = 128
     word_dropout: float = 0.4
     dropout: float = 0.0
@@ -160,17 +168,16 @@ class Recipe:
     def __post_init__(self) -> None:
         object.__setattr__(self, "betas", tuple(self.betas))
         for name in ("elbo", "optimizer"):  # kept by name, so that a saved model holds no code
-            if isinstance(kind := getattr(self, name), type) and kind.__module__.startswith(
-                _LIBRARIES
-            ):
+            kind = getattr(self, name)
+            if isinstance(kind, type) and kind.__module__.startswith(_LIBRARIES):
                 object.__setattr__(self, name, kind.__name__)
         for names, expected, accepts in _RULES:
             for name in names.split():
                 value = getattr(self, name)
                 if not accepts(value):
                     raise InputError(f"The recipe's {name} must be {expected}, not {value!r}.")
-        if self.encoder != "topics":  # no other reads them
-            object.__setattr__(self, "label_regressions", False)
+        if self.label_regressions is None:
+            object.__setattr__(self, "label_regressions", self.encoder == "topics")
         if self.posterior == "structured" and self.encoder != "topics":
             raise InputError('A structured posterior needs the recipe\'s encoder to be "topics".')
         if self.elbo == "RenyiELBO" and (self.particles < 2 or self.vectorize_particles):
@@ -180,12 +187,43 @@ class Recipe:
         if self.steps and self.epochs:
             raise InputError("Give the recipe steps or epochs, not both.")
 
+    @property
+    def is_exact(self) -> bool:
+        """Whether the guide is fitted to the model's own posterior, dependence and all.
+
+        Otherwise a latent can come out at half its size, with intervals that seldom cover.
+        """
+        is_tempered = self.kl_weight != 1 or self.word_dropout or self.dropout
+        return self.posterior == "structured" and not is_tempered
+
+    @property
+    def drops_score(self) -> bool:
+        """Whether a posterior's score has a mean of zero in the gradient, and may be left out."""
+        return self.elbo != "RenyiELBO"
+
+    def idle_settings(self) -> list[str]:
+        """A sentence for each setting that was changed, and that another leaves without effect."""
+        idle = []
+        if self.label_scale and self.label_network != "linear":
+            idle.append(
+                "label_network does nothing, as label_scale puts a regression in its place."
+            )
+        if self.label_regressions and self.encoder != "topics":
+            idle.append("label_regressions does nothing, as the paper's encoder reads none.")
+        if self.batch_norm and self.posterior == "structured":
+            idle.append("batch_norm does nothing, as a structured posterior has none.")
+        is_usual = self.betas in (Recipe().betas, Recipe.exact().betas, Recipe.paper().betas)
+        if not is_usual and "Adam" not in self.optimizer:
+            idle.append(f"betas does nothing, as {self.optimizer} has none.")
+        return idle
+
     def count_steps(self, n_documents: int) -> int:
         if self.epochs:
             return self.epochs * max(1, n_documents // self.batch_size)
         if self.tolerance:
-            return self.steps or 3000
-        return self.steps or min(max(400, round(4 * math.sqrt(n_documents))), 6000)
+            return self.steps or STEP_CAP
+        wanted = round(STEPS_PER_ROOT * math.sqrt(n_documents))
+        return self.steps or min(max(FEWEST_STEPS, wanted), MOST_STEPS)
 
     def rate_factor(self, step: int, steps: int, end: int) -> float:
         """The rates rise over a share of the planned `steps`, and fall to zero at `end`."""
@@ -228,11 +266,11 @@ _RULES: list[tuple[str, str, Any]] = [
     ("posterior", '"independent" or "structured"', lambda v: v in ("independent", "structured")),
     ("elbo", f"one of {listing(_ELBOS)}", lambda v: v in _ELBOS),
     ("optimizer", f"one of {listing(_OPTIMIZERS)}", lambda v: v in _OPTIMIZERS),
-    ("calibrate", "True, False or None", lambda v: v is None or isinstance(v, bool)),
-    ("particles", "a whole number above 0", lambda v: is_whole(v, 1)),
     (
-        "batch_norm label_regressions vectorize_particles",
-        "True or False",
-        lambda v: isinstance(v, bool),
+        "calibrate label_regressions",
+        "True, False or None",
+        lambda v: v is None or isinstance(v, bool),
     ),
+    ("particles", "a whole number above 0", lambda v: is_whole(v, 1)),
+    ("batch_norm vectorize_particles", "True or False", lambda v: isinstance(v, bool)),
 ]

@@ -30,7 +30,7 @@ class Batch:
 
     Attributes:
         counts: Their word counts, for an encoder to read.
-        words: The same counts as the observation of the `words` site: sparse, dense or None.
+        words: The same counts as the observation of the `words` site, or None to draw them.
         rows: Their positions in the corpus.
         corpus_size: The number of documents that they stand for.
         progress: The share of training that is done. It is 1 when scoring.
@@ -67,17 +67,17 @@ class Batch:
         counts = self.counts.to(device)
         columns = {k: map_arrays(lambda t: t.to(device), c) for k, c in self.columns.items()}
         moved = replace(self, counts=counts, rows=self.rows.to(device), columns=columns)
-        return replace(moved, words=counts.to_tensor())
+        return replace(moved, words=counts.to_observation())
 
     def take(self, rows: Tensor) -> Batch:
         """The documents at these positions, which may repeat."""
         counts = self.counts.take(rows)
         columns = {k: map_arrays(lambda t: t[rows], c) for k, c in self.columns.items()}
-        words = counts.to_tensor()
+        words = counts.to_observation()
         return replace(self, counts=counts, words=words, rows=self.rows[rows], columns=columns)
 
     def dense(self) -> Batch:
-        """Observe dense counts, which Pyro's `Predictive` and `render_model` need."""
+        """With `words` as a bare tensor, whose likelihood takes torch's usual path."""
         return replace(self, words=self.counts.to_dense())
 
     def unobserved(self) -> Batch:
@@ -133,13 +133,14 @@ class Dataset:
         return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
 
     @torch.inference_mode(False)
-    def batch(self, rows: Any = None, progress: float = 1.0) -> Batch:
-        """The documents at these positions, or all of them."""
+    def batch(self, rows: Any = None, progress: float = 1.0, zeros: Tensor | None = None) -> Batch:
+        """The documents at these positions, or all. Their `words` are put in `zeros`, if given."""
         rows = np.arange(len(self)) if rows is None else np.asarray(rows)
         chosen = self.take(rows)
         counts = SparseCounts.from_scipy(chosen.matrix, self.dtype)
         columns = {key: map_arrays(self._tensor, column) for key, column in chosen.columns.items()}
-        return Batch(counts, counts.to_tensor(), torch.tensor(rows), self.size, columns, progress)
+        words = counts.to_observation(zeros)
+        return Batch(counts, words, torch.tensor(rows), self.size, columns, progress)
 
     def batches(self) -> Iterator[Batch]:
         """Every document once, in order, in batches whose dense word logits stay small."""

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
 from pyro import poutine
-from pyro.poutine.messenger import Messenger
 from torch import Tensor
 
+from pyro_scholar.core.noise import Until
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.errors import InputError, listing
 
-MAX_COPIES = 100  # of a document, on average
+MAX_COPIES = 100  # of a document, on average, as a step takes that many times as long
+FEWEST_COUNTED = 100  # documents, so that the limit is not met by chance in a tiny batch
 
 
 @dataclass(frozen=True)
@@ -38,31 +38,41 @@ class Copies:
 
     @classmethod
     def of(cls, model: Any, batch: Batch, names: Collection[str]) -> Copies:
-        found = _Supports(names, batch)
-        with poutine.block(), torch.no_grad(), torch.random.fork_rng([]), suppress(_Found), found:
+        with poutine.block(), torch.no_grad(), torch.random.fork_rng([]), Until(names) as run:
             model(batch)
-        owner, places = torch.arange(len(batch), device=batch.rows.device), dict[str, Tensor]()
-        for name, support in found.supports.items():
-            tried = found.is_free[name][owner, None] | (torch.arange(len(support)) == 0).to(
-                owner.device
-            )
-            rows, place = tried.nonzero(as_tuple=True)
-            owner, places = owner[rows], {n: p[rows] for n, p in places.items()} | {name: place}
-            if len(owner) > MAX_COPIES * max(len(batch), 100):
+        owner = torch.arange(len(batch), device=batch.rows.device)
+        supports, is_free = {}, {}
+        places: dict[str, Tensor] = {}
+        for name, site in run.sites.items():
+            supports[name] = values_of(site["fn"])
+            is_free[name] = torch.ones_like(batch.rows, dtype=torch.bool)
+            if site["mask"] is not None:
+                is_free[name] &= site["mask"]
+            is_first = torch.arange(len(supports[name]), device=owner.device) == 0
+            rows, place = (is_free[name][owner, None] | is_first).nonzero(as_tuple=True)
+            owner = owner[rows]
+            places = {other: each[rows] for other, each in places.items()}
+            places[name] = place
+            if len(owner) > MAX_COPIES * max(len(batch), FEWEST_COUNTED):
                 raise InputError(
                     f"The discrete latents {listing(places)} have over {MAX_COPIES} combinations "
                     "for each document, which is too many to sum over. Give them fewer values."
                 )
-        choices = {name: found.supports[name][place] for name, place in places.items()}
+        choices = {name: supports[name][place] for name, place in places.items()}
         copied = replace(batch.take(owner), choices=choices)
-        return cls(copied, owner, len(batch), found.supports, places, found.is_free)
+        return cls(copied, owner, len(batch), supports, places, is_free)
 
     def sum(self, values: Tensor) -> Tensor:
-        return values.new_zeros(self.size, *values.shape[1:]).index_add(0, self.owner, values)
+        """Over each document's rows, which are the last dimension here and below."""
+        return values.new_zeros(*values.shape[:-1], self.size).index_add(-1, self.owner, values)
 
     def log_sum(self, logs: Tensor) -> Tensor:
         top = self._max(logs.detach())
-        return top + self.sum((logs - top[self.owner]).exp()).log()
+        return top + self.sum((logs - top[..., self.owner]).exp()).log()
+
+    def log_shares(self, logs: Tensor) -> Tensor:
+        """The log softmax over each document's rows."""
+        return logs - self.log_sum(logs)[..., self.owner]
 
     def pick(self, logs: Tensor) -> Tensor:
         """One row for each document, drawn in proportion to exp(logs)."""
@@ -71,24 +81,11 @@ class Copies:
         return self._max(rows.where(noisy == self._max(noisy)[self.owner], 0))
 
     def _max(self, values: Tensor) -> Tensor:
-        blank = values.new_zeros(self.size)
-        return blank.scatter_reduce(0, self.owner, values, "amax", include_self=False)
+        blank = values.new_zeros(*values.shape[:-1], self.size)
+        owner = self.owner.expand_as(values)
+        return blank.scatter_reduce(-1, owner, values, "amax", include_self=False)
 
 
-class _Found(BaseException):
-    """Ends a run. A model's own `except Exception` does not catch it."""
-
-
-class _Supports(Messenger):
-    def __init__(self, names: Collection[str], batch: Batch) -> None:
-        super().__init__()
-        self.names, self.everywhere = names, torch.ones_like(batch.rows).bool()
-        self.supports, self.is_free = dict[str, Tensor](), dict[str, Tensor]()
-
-    def _pyro_sample(self, msg: Any) -> None:
-        if (name := msg["name"]) in self.names:
-            self.supports[name] = msg["fn"].enumerate_support(expand=False)[:, 0]
-            self.is_free[name] = self.everywhere & (True if msg["mask"] is None else msg["mask"])
-            msg["value"] = self.supports[name][0].expand(msg["fn"].shape())
-            if len(self.supports) == len(self.names):
-                raise _Found
+def values_of(prior: Any) -> Tensor:
+    """Each value that a document's discrete latent can have, along the first dimension."""
+    return prior.enumerate_support(expand=False).reshape(-1, *prior.event_shape)

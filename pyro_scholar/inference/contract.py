@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from pyro import poutine
-from pyro.distributions import Delta, MaskedDistribution, constraints
+from pyro.distributions import Delta, DirichletMultinomial, MaskedDistribution, constraints
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
@@ -23,7 +23,7 @@ from pyro_scholar.core.sites import (
     is_discrete,
     is_latent,
     is_per_document,
-    support_of,
+    is_real,
     unwrap,
 )
 from pyro_scholar.core.tracebacks import explain
@@ -48,14 +48,15 @@ REMEDIES = {
     "Shape mismatch inside plate": "Declare the dimensions that one document has with "
     ".to_event(), as in dist.Normal(loc, scale).to_event(1).",
     "collide at dim": "Put no plate around batch.plate: declare that dimension with .to_event().",
+    "'Gaussian' object has no": "Under the exact recipe a document's posterior is structured. To "
+    "build on a diagonal one, give your guide's class `diagonal = True`.",
     "Cannot transform": "The guide cannot reach that latent's support. Sample a Normal, and "
     "transform it in a pyro.deterministic.",
 }
 
 
-def check_model(pair: Pair, data: Dataset, n_topics: int) -> Sites:
+def check_model(model: Any, guide: type, data: Dataset, n_topics: int) -> Sites:
     """Trace the model alone. Two batch sizes show which sites grow with the documents."""
-    model = pair.model
     check_frozen(model, "model")
     small, large = (_probe(data, size) for size in (2, 3))
     with isolated(), torch.no_grad():
@@ -64,7 +65,7 @@ def check_model(pair: Pair, data: Dataset, n_topics: int) -> Sites:
         sites = {n: s for n, s in nodes.items() if s["type"] == "sample"}
         for name, site in sites.items():
             _check_site(name, site, before.get(name, site), len(large))
-            check_hints(name, site, pair.guide)
+            check_hints(name, site, guide)
         _check_required(sites, len(large), n_topics, data.matrix.shape[1])
         outcomes = {key: c for key, c in data.columns.items() if isinstance(c, Observed)}
         _check_outcomes(model, small, outcomes)
@@ -75,14 +76,15 @@ def check_model(pair: Pair, data: Dataset, n_topics: int) -> Sites:
 
 
 def check_guide(pair: Pair, data: Dataset) -> None:
-    """Trace the pair. This also makes the parameters that a guide builds on first use."""
+    """Trace the pair. This also makes any parameter that a user's guide builds on first use."""
     check_frozen(pair.guide, "guide")
     batch = _probe(data, 2)
     with torch.no_grad(), _explained("guide"), poutine.trace(param_only=True) as parameters:
         model, guide = pair.run(batch)
     check_names(pair)
     check_parameters(parameters.trace.nodes, pair.modules, "guide")
-    if unguided := [name for name, site in model.items() if is_latent(site) and name not in guide]:
+    unguided = [name for name, site in model.items() if is_latent(site) and name not in guide]
+    if unguided:
         problem = f"The guide does not sample {listing(unguided)}. Add each to the guide, or use "
         option = Option("guide", "amortized", 'guide="amortized"')
         raise ContractError(problem, option, ", which follows any model.")
@@ -218,10 +220,11 @@ def _check_required(sites: Sites, size: int, n_topics: int, n_words: int) -> Non
                 f"The site {name!r} must be {meaning}, here {shape}, but its shape is "
                 f"{tuple(sites[name]['value'].shape)}."
             )
-    if not hasattr(type(unwrap(sites["words"]["fn"])), "probs"):
+    words = unwrap(sites["words"]["fn"])
+    if not hasattr(type(words), "probs") and not isinstance(words, DirichletMultinomial):
         raise ContractError(
             "The distribution of the site 'words' must have `probs`, documents x words. "
-            "Use the parts' Words or BagOfWords."
+            "Use the parts' Words or BagOfWords, or Pyro's DirichletMultinomial."
         )
 
 
@@ -293,11 +296,11 @@ def _check_posterior(name: str, site: Any, prior: Any) -> None:
             f"The guide must sample {name!r} as the model does: {where} `with batch.plate:`, with "
             f"the batch and event shapes {shapes[1]}. It has {shapes[0]}."
         )
-    if is_discrete(prior) and not hasattr(site["fn"], "choose"):
+    if is_discrete(prior) and not hasattr(site["fn"], "marginal"):
         problem = f"This guide does not sum over the discrete latent {name!r}. Use "
         raise ContractError(problem, Option("guide", "amortized", 'guide="amortized"'), ".")
     is_normal = isinstance(unwrap(site["fn"]), torch.distributions.Normal)
-    if is_normal and support_of(prior["fn"]) is not constraints.real:
+    if is_normal and not is_real(prior["fn"]):
         raise ContractError(
             f"The guide's Normal for {name!r} can leave the prior's support. Transform it, as "
             "dist.LogNormal does."

@@ -18,13 +18,13 @@ PYROS_OWN = {"baseline", "is_auxiliary", "prior", "was_observed"}
 SUMMARY_COLUMNS = {"site", "name", "mean", "sd", "lower", "upper", "method"}
 
 
-def check_hints(name: str, site: Any, guide: Any) -> None:
+def check_hints(name: str, site: Any, guide: type) -> None:
     hints = {key: value for key, value in site["infer"].items() if value is not None}
-    known = {*HINTS, *PYROS_OWN, *getattr(type(guide), "hints", ())}
+    known = {*HINTS, *PYROS_OWN, *getattr(guide, "hints", ())}
     for key in (str(key) for key in hints if key not in known and not str(key).startswith("_")):
         close = get_close_matches(key.lower(), HINTS, 1, 0.7)
         problem = f"The site {name!r} has the unknown hint {key!r}. The hints are {listing(HINTS)}."
-        if close and type(guide).__module__.startswith("pyro_scholar."):
+        if close and guide.__module__.startswith("pyro_scholar."):
             raise ContractError(f"{problem} Did you mean {close[0]!r}?")
         warn(f"{problem} If your guide reads it, give its class `hints = [{key!r}]`.")
     idle = {"zero_below"} if not hints.get("point", name == "topics") else {"spread"}

@@ -18,7 +18,14 @@ from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.distributions import Chi2, biject_to
 
-from pyro_scholar.core.sites import Sites, is_discrete, is_latent, is_per_document, unwrap
+from pyro_scholar.core.sites import (
+    Sites,
+    is_discrete,
+    is_latent,
+    is_per_document,
+    unwrap,
+    word_probs,
+)
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.copies import Copies
 from pyro_scholar.inference.pair import Pair
@@ -122,7 +129,7 @@ class _LogJoint(Messenger):
         # A `log_prob` that is a density, say of word vectors, is on no other model's scale. One
         # token shows it, and then `probs` is used, as it is wherever words are predicted.
         words = unwrap(centre["words"]["fn"])
-        top = words.probs.max(-1, keepdim=True)
+        top = word_probs(centre).max(-1, keepdim=True)
         token = torch.zeros(batch.counts.shape).scatter(1, top.indices, 1.0)
         self.is_density = not torch.allclose(words.log_prob(token), top.values.log().T, atol=1e-2)
 
@@ -140,7 +147,7 @@ class _LogJoint(Messenger):
     def _pyro_sample(self, msg: Any) -> None:
         if msg["name"] == "words" and self.is_density:
             counts = self.batch.counts
-            log_probs = unwrap(msg["fn"]).probs.take(counts.cells).log()
+            log_probs = word_probs({"words": msg}).take(counts.cells).log()
             self.total = self.total + counts.row_sums(counts.values * log_probs)
         elif msg["name"] == "words":
             self.total = self.total + msg["fn"].log_prob(msg["value"])

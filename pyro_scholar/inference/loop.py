@@ -19,15 +19,18 @@ from tqdm.auto import tqdm
 from pyro_scholar.core.objective import parameter_kinds
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.team import join_team
-from pyro_scholar.data.batch import Dataset, hide_outcomes
+from pyro_scholar.data.batch import Batch, Dataset, hide_outcomes
 from pyro_scholar.errors import InputError, Option, TrainingError, listing
 from pyro_scholar.inference.checkpoint import Checkpoint
+from pyro_scholar.inference.convergence import Convergence
 from pyro_scholar.inference.optimiser import Optimiser, make_elbo
 from pyro_scholar.inference.pair import CPU, Pair, reseed
 from pyro_scholar.inference.parallel import Exchange, Share, agree, shuffled
-from pyro_scholar.inference.stillness import Watch
 
-REHEARSAL = 100  # steps
+FOLLOWED = 64  # documents whose theta shows whether training has converged
+REHEARSAL = 100  # steps, which are enough as only the guide's networks learn
+REHEARSAL_WARM_UP = 10  # steps, for the new optimiser to find its scale
+REHEARSAL_RATE = 0.5  # of the recipe's, so that what was learned is amended and not lost
 
 
 def optimise(
@@ -48,17 +51,19 @@ def optimise(
         Each step's loss and its terms, in nats per token, and the sites that were still moving,
         or None if that was not looked into.
     """
-    team, size = join_team(device), (data if part is None else part).size
+    team = join_team(device)
     share = Share.of(team, data if part is None else part, recipe.batch_size, seed)
-    steps, weigh = recipe.count_steps(size), pair.weigh(recipe, data.batch([0, 1]))
-    watch = Watch(pair, data.spread(64).batch(), recipe, steps, device)
+    size = share.data.size
+    steps = recipe.count_steps(size)
+    weigh = pair.weigh(recipe, data.batch([0, 1]))
+    convergence = Convergence(pair, data.spread(FOLLOWED).batch(), recipe, steps, device)
     modules = pair.modules.to(device).train()
     optimiser = Optimiser(parameter_kinds(modules), recipe, size)
     n_tokens = float(share.data.matrix.data.sum())
     elbo = make_elbo(recipe, n_tokens if part is None else sum(team.gather(n_tokens)))
     if team.size > 1 and not hasattr(elbo, "differentiable_loss"):
         raise InputError(f"{recipe.elbo} cannot be shared among processes. Use one.")
-    kept = torch.nn.ModuleDict({**modules, "watch": watch})
+    kept = torch.nn.ModuleDict({**modules, "convergence": convergence})
     history = checkpoint.restore(kept, optimiser.inner) if checkpoint else []
     if len(set(team.gather(len(history)))) > 1:
         raise InputError(
@@ -69,26 +74,28 @@ def optimise(
         optimiser.exchange = Exchange(team, modules, share.weight)
     svi = SVI(pair.model, pair.guide, optimiser, elbo)
     copies = recipe.particles if recipe.vectorize_particles else 1
+    zeros = None
     with (
         pair.isolated(device=device),
         torch.enable_grad(),
         checkpoint.holding_signals() if checkpoint else nullcontext(),
-        _progress_bar(len(history), watch.end, verbose and team.rank == 0) as bar,
+        _progress_bar(len(history), convergence.end, verbose and team.rank == 0) as bar,
     ):
         for step, rows in islice(enumerate(share.batches), len(history), None):
-            if step >= watch.end:
+            if step >= convergence.end:
                 break
             reseed(hash((seed, step, team.rank)), device)
-            batch = share.data.batch(np.tile(rows, copies), progress=step / steps)
-            optimiser.set_rates(recipe.rate_factor(step, steps, watch.end))
+            batch = share.data.batch(np.tile(rows, copies), step / steps, zeros)
+            optimiser.set_rates(recipe.rate_factor(step, steps, convergence.end))
             with weigh:
                 loss = svi.step(batch.to(device))
+            zeros = _cleared(batch)
             history.append(elbo.per_token(batch))
             if not math.isfinite(loss):
                 raise TrainingError(*_advice(step, history[-1]))
-            if watch.note(step, elbo.sites):
-                agree(team, watch.buffers())
-                bar.total = watch.end
+            if convergence.note(step, elbo.sites):
+                agree(team, convergence.buffers())
+                bar.total = convergence.end
             bar.set_postfix_str(f"loss {history[-1]['loss']:.3f}", refresh=False)
             bar.update()
             if checkpoint and checkpoint.is_due and team.rank == 0:
@@ -102,7 +109,7 @@ def optimise(
             _rehearse(pair, replace(data, corpus_size=size), recipe, batches, device)
     if not all(parameter.isfinite().all() for parameter in modules.cpu().eval().parameters()):
         raise TrainingError(*_advice(len(history), {}))
-    return pd.DataFrame(history).rename_axis("step"), watch.moving()
+    return pd.DataFrame(history).rename_axis("step"), convergence.moving()
 
 
 def _rehearse(
@@ -118,9 +125,16 @@ def _rehearse(
     svi = SVI(pair.model.eval(), pair.guide, optimiser, make_elbo(recipe, 0))
     steps = min(REHEARSAL, recipe.count_steps(data.size))
     for step, rows in enumerate(islice(batches, steps)):
-        optimiser.set_rates(min((step + 1) / 10, 1 - step / steps) / 2)
+        optimiser.set_rates(REHEARSAL_RATE * min((step + 1) / REHEARSAL_WARM_UP, 1 - step / steps))
         svi.step(hide_outcomes(data.batch(rows), 0.5).to(device))
     pair.modules.zero_grad()
+
+
+def _cleared(batch: Batch) -> torch.Tensor:
+    """Its dense words, for the next batch. With a large vocabulary, new ones would slow a step."""
+    assert batch.words is not None
+    batch.words.view(-1).scatter_(0, batch.counts.cells, 0)
+    return batch.words
 
 
 def _progress_bar(done: int, steps: int, verbose: bool) -> Any:

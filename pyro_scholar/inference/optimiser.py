@@ -8,13 +8,15 @@ from typing import Any
 
 import pyro.infer
 import torch
+from pyro.distributions import Delta
 from pyro.optim import PyroOptim
 from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from pyro_scholar.core.objective import decay_rate
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.core.sites import is_deterministic, is_per_document
+from pyro_scholar.core.sites import is_deterministic, is_per_document, unwrap
+from pyro_scholar.core.traps import as_point_mass
 from pyro_scholar.data.batch import Batch
 
 
@@ -125,7 +127,12 @@ class _Itemized:
 
     def _get_trace(self, *args: Any, **kwargs: Any) -> Any:
         model, guide = super()._get_trace(*args, **kwargs)  # type: ignore[misc]
-        self.sites, self.guide_sites = model.nodes, guide.nodes
+        self.sites = model.nodes
+        self.guide_sites = guide.nodes
+        for site in guide.nodes.values():  # a guide's own Delta may hold a Jacobian too
+            if site["type"] == "sample" and isinstance(unwrap(site["fn"]), Delta):
+                density = site["unscaled_log_prob"]
+                site["fn"] = as_point_mass(site["value"], density, site["fn"].event_dim)
         return model, guide
 
     def per_token(self, batch: Batch) -> dict[str, float]:

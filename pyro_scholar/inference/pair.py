@@ -14,7 +14,7 @@ from pyro.nn import PyroModule
 from pyro.poutine.guide import GuideMessenger
 from pyro.poutine.util import prune_subsample_sites
 
-from pyro_scholar.core.noise import FixedNoise
+from pyro_scholar.core.noise import fixed_draw
 from pyro_scholar.core.objective import Weigh, weigh_latents
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites
@@ -97,6 +97,6 @@ class Pair:
         with (
             self.isolated(draw or 0, batch.rows.device),
             torch.no_grad(),
-            FixedNoise(draw, batch.rows.device),
+            fixed_draw(draw, batch.rows.device),
         ):
             return self.run(batch)

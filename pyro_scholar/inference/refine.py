@@ -10,7 +10,7 @@ from pyro.nn import PyroModule
 from pyro.optim import Adam
 from torch import Tensor, nn
 
-from pyro_scholar.core.noise import FixedNoise
+from pyro_scholar.core.noise import fixed_draw
 from pyro_scholar.core.sites import Sites, is_discrete, is_latent, is_per_document
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.errors import InputError, Option, listing
@@ -32,7 +32,7 @@ def refine(pair: Pair, batch: Batch, steps: int) -> Pair:
         model = pyro.poutine.block(pair.model, hide_types=["param"])
         svi = SVI(model, guide, Adam({"lr": RATE}), Trace_ELBO())
         for step in range(steps):
-            with FixedNoise(FIRST_DRAW + step, batch.rows.device):
+            with fixed_draw(FIRST_DRAW + step, batch.rows.device):
                 svi.step(batch)
         pair.model.zero_grad()
     return Pair(pair.model, guide)

@@ -5,99 +5,79 @@ from __future__ import annotations
 import warnings
 import zlib
 from collections.abc import Collection
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pyro.distributions as dist
 import torch
-from pyro.poutine.messenger import Messenger
 from torch import Tensor
 from torch.quasirandom import SobolEngine
 
-from pyro_scholar.core.noise import from_noise
-from pyro_scholar.core.sites import Sites, is_latent, is_per_document, unwrap
+from pyro_scholar.core.noise import NORMALS, FixedNoise, Until
+from pyro_scholar.core.sites import Sites, is_per_document, unwrap
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.inference.pair import Pair, reseed
 
 MAX_SERIES = 2**19  # numbers of a site's noise, for all draws, that are made at once
-MAX_SOBOL = 32  # dimensions
+MAX_SOBOL = 32  # dimensions, beyond which they come in correlated pairs
 MAX_CELLS = 2**23  # that a vectorised run may be expected to hold
-NORMALS = (
-    torch.distributions.Normal,
-    torch.distributions.MultivariateNormal,
-    torch.distributions.LowRankMultivariateNormal,
-)
 
 
 def base_of(posterior: Any) -> tuple[Any, list[Any]]:
     """The innermost distribution, and the maps that carry it to this one."""
-    base, maps = unwrap(posterior), list[Any]()
-    while isinstance(base, torch.distributions.TransformedDistribution):
-        base, maps = unwrap(base.base_dist), [*base.transforms, *maps]
-    return base.marginals() if hasattr(base, "marginals") else (base, maps)
+    base = unwrap(posterior)
+    maps: list[Any] = []
+    while hasattr(base, "transforms"):
+        maps = [*base.transforms, *maps]
+        base = unwrap(base.base_dist)
+    return base, maps
 
 
-class _Enough(BaseException):
-    """Ends a run. A model's own `except Exception` does not catch it."""
-
-
-class Noise(Messenger):
-    """Give each latent a value that depends on its posterior, its name and the draw's number alone.
+class Noise:
+    """The noise of `n` draws, which depends on a site's name and the draw's number alone.
 
     So a draw is the same wherever its run stops, and a document gets the same draws in any batch.
 
     Args:
-        n: The number of draws.
         even: Use a Sobol sequence, whose quantiles are steadier than those of independent draws.
     """
 
     def __init__(self, n: int, seed: int = 0, even: bool = False) -> None:
-        super().__init__()
-        self.n, self.seed, self.even, self.series = n, seed, even, dict[str, Tensor]()
+        self.n = n
+        self.seed = seed
+        self.even = even
+        self.series: dict[str, Tensor] = {}
 
     def run(
         self, pair: Pair, batch: Batch, names: Collection[str], draws: range, at: Any = 0
     ) -> Sites:
         """These sites in the draw `draws[at]`. A latent's `fn` is its posterior."""
-        self.names, self.draws, self.at, self.sites = names, draws, at, dict[str, Any]()
-        self.device = batch.rows.device
-        with suppress(_Enough), self:
-            pair.run(batch)
-        return self.sites
 
-    def _pyro_sample(self, msg: Any) -> None:
-        name, posterior = msg["name"], msg["fn"]
-        if not is_latent(msg) or msg["value"] is not None:
-            return
-        if isinstance(unwrap(posterior), dist.Delta):
-            return
-        shape = posterior.event_shape if is_per_document(msg) else posterior.shape()
-        if isinstance(base_of(posterior)[0], NORMALS) or hasattr(posterior, "choose"):
-            noise = self._noise(name, shape.numel())[self.at].reshape(shape).to(self.device)
-            value: Any = from_noise(posterior, noise)
-            msg["value"] = value.expand(posterior.shape())
-        else:  # Pyro draws it, which a vectorised run refuses to do
-            draw = self.draws[self.at if isinstance(self.at, int) else 0]
+        def noise_of(site: Any) -> Tensor:
+            name, posterior = site["name"], site["fn"]
+            shape = posterior.event_shape if is_per_document(site) else posterior.shape()
+            if isinstance(base_of(posterior)[0], NORMALS) or hasattr(posterior, "from_noise"):
+                noise = self._noise(name, shape.numel(), draws)[at]
+                return noise.reshape(shape).to(batch.rows.device)
+            # It takes no noise. Pyro draws it, which a vectorised run refuses to do.
+            draw = draws[at if isinstance(at, int) else 0]
             reseed(int(self._generator(name, draw).integers(2**32)))
+            return torch.zeros(shape)
 
-    def _pyro_post_sample(self, msg: Any) -> None:
-        if msg["name"] in self.names:
-            self.sites.setdefault(msg["name"], msg)
-            if len(self.sites) == len(self.names):
-                raise _Enough
+        with Until(names) as run, FixedNoise(noise_of):
+            pair.run(batch)
+        return run.sites
 
     def _generator(self, name: str, draw: int = -1) -> np.random.Generator:
         return np.random.default_rng([zlib.crc32(name.encode()), draw + 1, self.seed])
 
-    def _noise(self, name: str, width: int) -> Tensor:
+    def _noise(self, name: str, width: int, draws: range) -> Tensor:
         dtype = torch.get_default_dtype()
         if self.n * width > MAX_SERIES:
-            rows = [self._generator(name, draw).standard_normal(width) for draw in self.draws]
+            rows = [self._generator(name, draw).standard_normal(width) for draw in draws]
             return torch.from_numpy(np.stack(rows)).to(dtype)
         if name not in self.series:
             self.series[name] = self._series(self._generator(name), width).to(dtype)
-        return self.series[name][self.draws.start : self.draws.stop]
+        return self.series[name][draws.start : draws.stop]
 
     def _series(self, generator: np.random.Generator, width: int) -> Tensor:
         if not self.even or not width:

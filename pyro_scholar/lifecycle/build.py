@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
+from copy import copy
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from pyro_scholar.analysis.state import FitState, Origin
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.recipe import Recipe
+from pyro_scholar.core.traps import keep_own_parameters
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus, as_corpus
@@ -25,7 +27,7 @@ from pyro_scholar.data.metadata.covariates import Embedder
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
-from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
+from pyro_scholar.errors import InputError, ScholarWarning, warn
 from pyro_scholar.inference.contract import check_guide, check_model, check_weights
 from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.inference.start import MAX_DOCUMENTS, start_topics
@@ -35,6 +37,7 @@ from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_sett
 from pyro_scholar.parts.gaps import FillGaps
 from pyro_scholar.parts.priors import start_values
 from pyro_scholar.parts.schema import Schema
+from pyro_scholar.variational.survey import AtStart, TopicForm
 
 
 class Counted(NamedTuple):
@@ -65,23 +68,31 @@ def build(
     with isolated():
         recipe = as_recipe(settings.recipe)
         schema = _schema(settings, recipe, corpus, counted, kept, answers)
-        pair = build_pair(settings, schema, classes, seed)
+        model = _build_model(settings, schema, classes["model"], seed)
         if not (usable := schema.usable_rows(corpus))[kept].all():
             # Levels, scales and the background must come from the rows that are trained on.
             schema = _schema(settings, recipe, corpus, counted, kept & usable, answers)
-            pair = build_pair(settings, schema, classes, seed)
+            model = _build_model(settings, schema, classes["model"], seed)
+        data = schema.encode(schema.corpus, schema.counts, observe=True)
+        sites = check_model(model, classes["guide"], data, schema.n_topics)
+        choice = choose(model, sites) if is_open(settings.recipe) else name_of(settings.recipe)
+        if (chosen := as_recipe(settings.recipe, choice.name)) != recipe:
+            schema = replace(schema, recipe=chosen)
+            model = _build_model(settings, schema, classes["model"], seed)
+            data = schema.encode(schema.corpus, schema.counts, observe=True)
+        for idle in chosen.idle_settings():
+            warn(f"The recipe's {idle}")
+        started = _with_start(model, schema, data, seed)
+        columns = set(schema.columns)
+        pair = Pair(model, _build_guide(settings, model, started, classes["guide"], seed + 1))
+        if schema.columns.keys() != columns:  # the guide asked for one of its own
+            data = schema.encode(schema.corpus, schema.counts, observe=True)
+        check_guide(pair, data)
+        check_weights(pair, data, schema.recipe)
         # Build it as `load` will, so that a model that could not be loaded fails before training.
         build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
-        data = schema.encode(schema.corpus, schema.counts, observe=True)
-        sites = check_model(pair, data, schema.n_topics)
-        choice = choose(pair.model, sites) if is_open(settings.recipe) else name_of(settings.recipe)
-        if (chosen := as_recipe(settings.recipe, choice.name)) != recipe:
-            schema.tensors.pop("label_regressions", None)
-            schema = replace(schema, recipe=chosen)
-            pair = build_pair(settings, schema, classes, seed)
-            data = schema.encode(schema.corpus, schema.counts, observe=True)
-        _start(pair, schema, data, settings.guide_options or {}, seed)
-    schema.training, schema.spell = None, str
+    for each in (schema, started):
+        each.training, each.spell = None, str
     origin = Origin(
         as_dict(settings) | {"random_state": seed},
         definitions.describe("model", classes["model"]),
@@ -111,16 +122,30 @@ def build_for_prior(settings: Settings, data: Any) -> FitState:
         return build(Settings(**as_dict(settings) | changes), as_corpus(data))[0]
 
 
-def build_pair(settings: Settings, schema: Schema, classes: dict[str, type], seed: int = 0) -> Pair:
+def build_pair(settings: Settings, schema: Schema, classes: dict[str, type]) -> Pair:
+    """With no start, for saved weights to be loaded into."""
+    model = _build_model(settings, schema, classes["model"], 0)
+    return Pair(model, _build_guide(settings, model, schema, classes["guide"], 0))
+
+
+def _build_model(settings: Settings, schema: Schema, definition: type, seed: int) -> Any:
     options = {name: value for name in STORY if (value := getattr(settings, name)) is not None}
     options |= settings.model_options or {}
     with isolated(seed):
-        model = definitions.build(classes["model"], schema, options=options)
-        if gaps := schema.gaps():
-            model.register_forward_pre_hook(FillGaps(gaps))
-        options = settings.guide_options or {}
-        guide = definitions.build(classes["guide"], model, schema, options=options)
-    return Pair(model.eval(), guide.eval())
+        model = definitions.build(definition, schema, options=options)
+    keep_own_parameters(model)
+    if gaps := schema.gaps():
+        model.register_forward_pre_hook(FillGaps(gaps))
+    return model.eval()
+
+
+def _build_guide(
+    settings: Settings, model: Any, schema: Schema, definition: type, seed: int
+) -> Any:
+    with isolated(seed):
+        guide = definitions.build(definition, model, schema, options=settings.guide_options or {})
+    keep_own_parameters(guide)
+    return guide.eval()
 
 
 def fingerprint(data: Dataset) -> str:
@@ -172,25 +197,19 @@ def _schema(
     return schema
 
 
-def _start(pair: Pair, schema: Schema, data: Dataset, options: dict[str, Any], seed: int) -> None:
-    """Check the guide, and replace the guide with one whose topics have their start values."""
-    with isolated(seed):
-        check_guide(pair, data)
-        common = None if schema.has_background else schema.frequencies.log()
-        sample, vectors = data.spread(MAX_DOCUMENTS), None
-        if meaning := schema.meaning:
-            vectors = meaning.standardise(torch.tensor(sample.columns[meaning.column.key]))[
-                0
-            ].numpy()
-        schema.start, centres = start_topics(
-            pair, sample, schema.n_topics, schema.recipe, common, vectors
+def _with_start(model: Any, schema: Schema, data: Dataset, seed: int) -> Schema:
+    """The schema for the guide: a copy that also says where the topics start."""
+    blank = AtStart(model, start_values(model, schema), TopicForm(model, schema))
+    common = None if schema.has_background else schema.frequencies.log()
+    sample = data.spread(MAX_DOCUMENTS)
+    vectors = None
+    if meaning := schema.meaning:
+        vectors = meaning.standardise(torch.tensor(sample.columns[meaning.column.key]))[0].numpy()
+    started = copy(schema)
+    with isolated(seed), torch.no_grad():
+        started.start, centres = start_topics(
+            blank.run, sample, schema.n_topics, schema.recipe, common, vectors
         )
-        if centres is not None:
-            schema.start_centres = torch.tensor(centres).to(schema.start)
-    with isolated(seed + 1):
-        pair.guide = type(pair.guide)(pair.model, schema, **options).eval()
-        check_guide(pair, data)
-        check_weights(pair, data, schema.recipe)
-        sites = pair.read(data.batch([0, 1]))[0]
-        if unknown := start_values(pair.model, schema).keys() - sites.keys():
-            warn(f"start_from gives a start for {listing(sorted(unknown))}, which is not a site.")
+    if centres is not None:
+        started.start_centres = torch.tensor(centres).to(schema.start)
+    return started

@@ -8,10 +8,9 @@ from typing import Any
 
 from pyro_scholar.analysis.state import Choice
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.core.sites import Sites, is_latent
+from pyro_scholar.core.sites import Sites, is_latent, is_per_document, is_real, is_stock
 from pyro_scholar.errors import listing, must_be
 from pyro_scholar.parts.labels import Label
-from pyro_scholar.parts.priors import Deviations
 from pyro_scholar.parts.terms import TermWeights
 
 NAMED: dict[str, Any] = {"fast": Recipe, "exact": Recipe.exact, "paper": Recipe.paper}
@@ -47,36 +46,37 @@ def name_of(wanted: Any) -> Choice:
 
 def choose(model: Any, sites: Sites) -> Choice:
     """The fast recipe was tuned on the stock story, and distorts whatever is added to it."""
-    if (own := getattr(type(model), "default_recipe", None)) is not None:
+    own = getattr(type(model), "default_recipe", None)
+    if own is not None:
         if own not in NAMED:
             raise must_be("default_recipe", f"one of {listing(NAMED)}", own)
         return Choice(own, "the model asks for it")
     terms = [part.term for part in model.modules() if isinstance(part, TermWeights)]
-    labels = [part for part in model.modules() if isinstance(part, Label)]
-    terms += [term for part in labels if part.covariates for term in part.covariates.design.terms]
-    if pooled := [term.name for term in terms if term.kind in ("group", "walk")]:
+    for part in model.modules():  # under the fast recipe, a label's terms have no sites
+        if isinstance(part, Label) and part.covariates and not part.regression:
+            terms += part.covariates.design.terms
+    pooled = [term.name for term in terms if term.kind in ("group", "walk")]
+    if pooled:
         return Choice("exact", f"the model learns how much to pool in {listing(pooled, 3)}")
-    factors = {n for n, s in sites.items() if s["is_observed"] and s["infer"].get("is_auxiliary")}
-    latents = added_latents(model, sites)
-    if added := [name for name in sites if name in factors or name in latents]:
+    factors = [n for n, s in sites.items() if s["is_observed"] and s["infer"].get("is_auxiliary")]
+    added = added_latents(sites) + factors
+    if added:
         return Choice("exact", f"the model adds {listing(added, 3)} to the stock story")
     return Choice("fast", "the model has only the stock latents")
 
 
-def added_latents(model: Any, sites: Sites) -> list[str]:
-    """Those that are not the stock story's: a model's own, and the spreads of pooled terms."""
-    labels = (part for part in model.modules() if isinstance(part, Label))
-    keys = tuple(f"{part.outcome.key}." for part in labels if part.regression)
-    stock = {
-        "topics",
-        "r",
-        "meaning.centres",
-        "meaning.noise",
-        *(name for name in sites if name.startswith(keys)),
-    }
-    for part in model.modules():
-        if isinstance(part, TermWeights):
-            stock |= {part.site, f"{part.site}.embedding", f"{part.site}.local_scale"}
-        elif isinstance(part, Deviations) and part.site == "topics":
-            stock.add("topics.local_scale")
-    return [name for name, site in sites.items() if is_latent(site) and name not in stock]
+def added_latents(sites: Sites) -> list[str]:
+    """Those beyond the stock story, whatever they are called.
+
+    That story has the topics, one vector of logits behind theta, and the weights that its parts
+    mark as theirs. A pooled term's spread is not among those.
+    """
+    latents = {name: site for name, site in sites.items() if is_latent(site)}
+    shape = sites["theta"]["value"].shape
+    logits = [
+        name
+        for name, site in latents.items()
+        if is_per_document(site) and is_real(site["fn"]) and site["value"].shape == shape
+    ]
+    stock = {"topics", *logits[:1]}
+    return [name for name, site in latents.items() if name not in stock and not is_stock(site)]

@@ -47,18 +47,14 @@ def migrate_weights(version: int, tensors: dict[str, Tensor]) -> dict[str, Tenso
             names |= {name: name.removesuffix(old) + new for name in tensors if name.endswith(old)}
         tensors = {names[name]: tensor for name, tensor in tensors.items()}
     if version < 3:
+        if "schema.label_regressions" in tensors:  # `fit_weights` puts them into the guide
+            tensors["label_regressions"] = tensors.pop("schema.label_regressions")
         tensors["seen"] = tensors.pop("schema.supervised", torch.empty(0, dtype=torch.int64))
         rates = tensors.get("profiles.rates", torch.empty(0, 0))
         mixture = tensors.get("profiles.mixture", torch.empty(0, 0))
         profiles = Profiles.without_documents(rates.numpy(), mixture.numpy())
         tensors |= {f"profiles.{n}": torch.tensor(a) for n, a in profiles._asdict().items()}
     return tensors
-
-
-def complete_weights(saved: dict[str, Tensor], wanted: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Before format 3, the exact recipe's encoder read no single word, as it would with zeros."""
-    name = "guide.encoder.embeddings"
-    return {name: torch.zeros_like(wanted[name])} | saved if name in wanted else saved
 
 
 def migrate_state(state: FitState) -> FitState:

@@ -38,12 +38,12 @@ from pyro_scholar.lifecycle.choice import as_recipe, name_of
 from pyro_scholar.lifecycle.identity import behaviour, check_behaviour, contents
 from pyro_scholar.lifecycle.migrations import (
     FORMAT,
-    complete_weights,
     migrate_index,
     migrate_state,
     migrate_weights,
 )
 from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.lifecycle.weight_migrations import fit_weights
 from pyro_scholar.parts.labels import as_family, as_mapping
 from pyro_scholar.parts.schema import Schema
 
@@ -155,7 +155,7 @@ def restore(
         pair = build_pair(Settings(**settings), schema, classes)
         check_guide(pair, schema.blank(sparse.csr_matrix((2, schema.n_words))))
         try:
-            pair.modules.load_state_dict(complete_weights(tensors, pair.modules.state_dict()))
+            pair.modules.load_state_dict(fit_weights(pair, schema, tensors, saved["format"]))
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the model and guide: {error}") from None
     saved["choice"] = Choice(*saved.get("choice") or name_of(settings["recipe"]))

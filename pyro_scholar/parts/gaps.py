@@ -8,7 +8,6 @@ The model then runs as if that value had been given, and the guide sums over the
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +20,7 @@ from torch import Tensor
 from pyro_scholar.core.sites import PLATE
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.metadata.gaps import Gaps
+from pyro_scholar.errors import InputError
 
 
 @dataclass
@@ -30,34 +30,38 @@ class FillGaps:
     gaps: Gaps
 
     def __call__(self, model: Any, arguments: tuple[Batch]) -> Batch:
-        (batch,), state = arguments, self.gaps.state
+        (batch,) = arguments
         gaps, read = batch[self.gaps]
         with poutine.block(hide=[PLATE]):  # the model's own plate is the one that is recorded
             plate = batch.plate
-        drawn = {}
-        for name, gap in zip(state, gaps, strict=True):
+        chosen = {}
+        for (name, state), gap in zip(self.gaps.state.items(), gaps, strict=True):
             with plate, poutine.mask(mask=gap.is_missing):
-                prior, infer = (
-                    dist.Categorical(logits=gap.log_prior),
-                    {"_names": state[name]["names"]},
+                prior = dist.Categorical(logits=gap.log_prior)
+                chosen[name] = pyro.sample(
+                    f"missing.{name}", prior, infer={"_names": state["names"]}
                 )
-                drawn[name] = gap.is_missing, pyro.sample(f"missing.{name}", prior, infer=infer)
-        rows = torch.stack([is_missing for is_missing, _ in drawn.values()]).any(0)
+        rows = torch.stack([gap.is_missing for gap in gaps]).any(0)
         if not rows.any():
             return batch
+        if any(value.numel() > len(batch) for value in chosen.values()):
+            raise InputError(
+                "Missing covariates are filled in one draw at a time: use parallel=False."
+            )
 
         cells = {
-            k: cell[rows].numpy(force=True) for k, cell in zip(self.gaps.keys, read, strict=True)
+            key: cell[rows].numpy(force=True)
+            for key, cell in zip(self.gaps.keys, read, strict=True)
         }
-        for name, both in drawn.items():
-            is_missing, chosen = (each[rows].numpy(force=True) for each in both)
-            for kind, candidates in state[name]["candidates"].items():
-                cells[name, kind] = np.where(
-                    is_missing, np.take(candidates, chosen), cells[name, kind]
-                )
-        put = partial(_put, rows)
+        for (name, state), gap in zip(self.gaps.state.items(), gaps, strict=True):
+            is_missing = gap.is_missing[rows].numpy(force=True)
+            places = chosen[name].flatten()[rows].numpy(force=True)
+            for kind, candidates in state["candidates"].items():
+                filler = np.take(candidates, places)
+                cells[name, kind] = np.where(is_missing, filler, cells[name, kind])
         filled = {
-            each.key: put(batch[each], each.from_cells(cells)) for each in self.gaps.covariates
+            each.key: _put(rows, batch[each], each.from_cells(cells))
+            for each in self.gaps.covariates
         }
         return replace(batch, columns={**batch.columns, **filled})
 

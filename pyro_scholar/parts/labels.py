@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import pyro
 import torch
 from pyro import poutine
+from pyro.distributions import TorchDistribution
+from pyro.distributions.util import broadcast_shape
 from torch import Tensor, nn
 
 from pyro_scholar.core.objective import Weigh, label_weight
@@ -23,7 +25,6 @@ from pyro_scholar.data.metadata.missing_codes import refuse_codes
 from pyro_scholar.data.metadata.outcomes import KINDS, Outcome, find_outliers, holds_lists
 from pyro_scholar.errors import InputError, Option, listing, must_be
 from pyro_scholar.families import BY_NAME, Binary, Binomial, Family, Normal
-from pyro_scholar.parts.censoring import Censored
 from pyro_scholar.parts.regression import Regression
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import combine
@@ -177,6 +178,54 @@ def _shares_and_logs(theta: Tensor) -> Tensor:
     n_topics, logs = theta.shape[-1], (theta.clamp(min=0) + 1e-6).log()
     shares = (theta - 1 / n_topics) * math.sqrt(n_topics)
     return torch.cat([shares, 0.3 * (logs - logs.mean(-1, keepdim=True))], -1)
+
+
+class Censored(TorchDistribution):
+    """`base`, whose `log_prob` is log P(Y > value) where `is_bound`. A draw is never censored."""
+
+    arg_constraints: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, base: Any, is_bound: Tensor) -> None:
+        shape = broadcast_shape(base.batch_shape, is_bound.shape)
+        self.base = base.expand(shape)
+        self.is_bound = is_bound
+        super().__init__(shape, validate_args=False)
+
+    @property
+    def support(self) -> Any:
+        return self.base.support
+
+    @property
+    def mean(self) -> Tensor:
+        return self.base.mean
+
+    @property
+    def variance(self) -> Tensor:
+        return self.base.variance
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.base.sample(sample_shape)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return torch.where(
+            self.is_bound, _log_survival(self.base, value), self.base.log_prob(value)
+        )
+
+
+def _log_survival(base: Any, value: Tensor) -> Tensor:
+    """1 - cdf rounds to zero in the tail, and then has no gradient. These families avoid it."""
+    if isinstance(base, torch.distributions.Weibull):
+        return -((value / base.scale) ** base.concentration)
+    if isinstance(base, torch.distributions.Exponential):
+        return -base.rate * value
+    if isinstance(base, torch.distributions.LogNormal):
+        return _log_survival(base.base_dist, value.log())
+    if isinstance(base, torch.distributions.Normal):
+        return torch.special.log_ndtr((base.loc - value) / base.scale)
+    try:
+        return (1 - base.cdf(value)).clamp(min=1e-30).log()
+    except NotImplementedError:
+        raise TypeError(f"A censored {type(base).__name__} needs a `cdf`.") from None
 
 
 def family_names(model: nn.Module) -> dict[str, str]:

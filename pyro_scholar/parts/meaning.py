@@ -11,12 +11,14 @@ from sklearn.preprocessing import normalize as unit_rows
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
+from pyro_scholar.core.sites import STOCK
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.errors import InputError, Option
+from pyro_scholar.parts.priors import as_matrix
 from pyro_scholar.parts.schema import Schema
 
-CENTRE_SCALE = 2.0
-DIMENSIONS = 128
+CENTRE_SCALE = 2.0  # wider than e's own, which is 1, since no document is of one topic alone
+DIMENSIONS = 128  # that are kept. Later components add more cost than meaning.
 DAMPING = 0.7  # of the mean variance, which is added to each component's before it is divided by it
 
 
@@ -35,7 +37,8 @@ class Meaning(nn.Module):
 
     def __init__(self, schema: Schema, source: str | None) -> None:
         super().__init__()
-        self.schema, self.column = schema, None
+        self.n_topics = schema.n_topics
+        self.column = None
         if source is None:
             return
         if not isinstance(source, str):
@@ -63,19 +66,20 @@ class Meaning(nn.Module):
 
     def forward(self) -> Any:
         """Sample the shared sites. What it returns observes a batch, given theta, in the plate."""
-        if (column := self.column) is None:
+        column = self.column
+        if column is None:
             return lambda theta, batch: None
-        shape, start = (self.schema.n_topics, self.size), self.schema.start_centres
-        prior = dist.Normal(self.mean.new_zeros(shape), CENTRE_SCALE).to_event(2)
-        centres = pyro.sample("meaning.centres", prior, infer={"point": True, "start": start})
+        prior = dist.Normal(self.mean.new_zeros(self.n_topics, self.size), CENTRE_SCALE).to_event(2)
+        centres = pyro.sample("meaning.centres", prior, infer={"point": True, **STOCK})
         one = self.mean.new_ones(())
-        infer: Any = {"point": True, "start": one}
+        infer: Any = {"point": True, "start": one, **STOCK}
         noise = pyro.sample("meaning.noise", dist.LogNormal(0 * one, one), infer=infer)
 
         def observe(theta: Tensor, batch: Batch) -> None:
             vectors, known = self.standardise(batch[column])
             with pyro.poutine.mask(mask=known):
-                pyro.sample("meaning", dist.Normal(theta @ centres, noise).to_event(1), obs=vectors)
+                likelihood = dist.Normal(theta @ as_matrix(centres), noise[..., None])
+                pyro.sample("meaning", likelihood.to_event(1), obs=vectors)
 
         return observe
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any, ClassVar
 
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.distributions.util import broadcast_shape
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 
+from pyro_scholar.core.sites import STOCK, shape_of_draws
 from pyro_scholar.errors import must_be
 from pyro_scholar.parts.schema import Schema
 
@@ -21,6 +24,15 @@ PRIORS = (None, "laplace", "horseshoe")
 ZERO = 0.02
 
 Sparsity = str | Mapping[str, str | None] | None
+
+
+def as_matrix(value: Tensor) -> Tensor:
+    """A global site's matrix, ready for `theta @ matrix`.
+
+    It is unchanged, unless Pyro makes many draws at once. The value then has a dimension of 1 in
+    the documents' place, which `@` would mistake for one of draws.
+    """
+    return value.squeeze(-3) if value.dim() > 2 else value
 
 
 def sparsity_of(sparsity: Sparsity, role: str) -> str | None:
@@ -50,7 +62,9 @@ class Deviations(PyroModule):
         start: Tensor | None = None,
     ) -> None:
         super().__init__()
-        self.site, self.sparsity = site, sparsity
+        self.site = site
+        self.sparsity = sparsity
+        self.marks: dict[str, bool] = {}  # for the `infer` of each of its sites
         self.shape = (*map(len, axes.values()), schema.n_words)
         self.infer = {"axes": {**axes, "word": schema.vocabulary}, "point": True, "start": start}
         scales = scale * schema.word_scale
@@ -65,11 +79,11 @@ class Deviations(PyroModule):
         scale, dims = self.scale, len(self.shape)
         if self.sparsity == "horseshoe":
             local = dist.HalfCauchy(torch.ones_like(scale)).expand(self.shape).to_event(dims)
-            scale = scale * pyro.sample(f"{self.site}.local_scale", local)
+            scale = scale * pyro.sample(f"{self.site}.local_scale", local, infer=self.marks)
         family = dist.Laplace if self.sparsity == "laplace" else dist.Normal
-        weights = family(0.0, scale).expand(self.shape)
+        weights = family(0.0, scale).expand(broadcast_shape(scale.shape, self.shape))
         prior = weights.to_event(dims) if self.sparsity else _FixedNormal(weights, dims)
-        return pyro.sample(self.site, prior, infer=dict(self.infer))
+        return pyro.sample(self.site, prior, infer=self.infer | self.marks)
 
 
 class _FixedNormal(dist.Independent):
@@ -104,6 +118,10 @@ class Topics(Deviations):
     def __init__(self, schema: Schema, sparsity: Sparsity = None) -> None:
         axes, prior = {"topic": range(schema.n_topics)}, sparsity_of(sparsity, "topics")
         super().__init__(schema, "topics", axes, schema.recipe.deviation_scale, prior)
+        self.marks = STOCK
+
+    def forward(self) -> Tensor:
+        return as_matrix(super().forward())
 
 
 def start_values(model: Any, schema: Schema) -> dict[str, Tensor]:
@@ -112,10 +130,13 @@ def start_values(model: Any, schema: Schema) -> dict[str, Tensor]:
     A model whose topics have another scale, order or form converts that start with a method
     `start_from(topics)`, which returns {site: value}.
     """
+    starts = {"topics": schema.start}
     # All zeros mean that the start is yet to be found, or that saved weights will be loaded.
     if schema.start.any() and hasattr(type(model), "start_from"):
-        return model.start_from(schema.start)
-    return {"topics": schema.start}
+        starts = model.start_from(schema.start)
+    if schema.start_centres is not None:
+        starts = {"meaning.centres": schema.start_centres} | starts
+    return starts
 
 
 class RandomWalk(dist.TorchDistribution):
@@ -129,10 +150,30 @@ class RandomWalk(dist.TorchDistribution):
     has_rsample = True
 
     def __init__(self, scale: Tensor, gaps: Tensor, shape: Sequence[int]) -> None:
+        draws = shape_of_draws()
+        scale = torch.as_tensor(scale)
+        if draws and scale.shape[: len(draws)] == draws:  # a scale for each of Pyro's draws
+            missing = 1 + len(shape) - (scale.dim() - len(draws))
+            scale = scale.reshape(*draws, *[1] * missing, *scale.shape[len(draws) :])
+        else:
+            draws = torch.Size()
         gaps = torch.cat([gaps.new_ones(1), gaps[1:]]).reshape(-1, *[1] * len(shape))
-        self.steps = dist.Normal(0.0, scale * gaps.sqrt()).expand([len(gaps), *shape])
-        self.time = -1 - len(shape)
-        super().__init__(event_shape=self.steps.batch_shape, validate_args=False)
+        event_shape = torch.Size([len(gaps), *shape])
+        steps = dist.Normal(0.0, scale * gaps.sqrt())
+        self.steps = steps.expand(broadcast_shape(steps.batch_shape, draws + event_shape))
+        self.time = -len(event_shape)
+        super().__init__(draws, event_shape, validate_args=False)
+
+    def expand(self, batch_shape: Sequence[int], _instance: Any = None) -> RandomWalk:
+        expanded = copy(self)
+        expanded._batch_shape = torch.Size(batch_shape)
+        expanded.steps = self.steps.expand(expanded.shape())
+        return expanded
+
+    @property
+    def first_scale(self) -> Tensor:
+        """The standard deviation of the first value."""
+        return self.steps.scale.narrow(self.time, 0, 1)
 
     @property
     def support(self) -> Any:

@@ -25,7 +25,8 @@ from pyro_scholar.parts.priors import Sparsity, sparsity_of
 from pyro_scholar.parts.schema import Schema
 from pyro_scholar.parts.terms import ADVICE, Draw, TermWeights, combine
 
-NEAR = 0.05  # of a walk's span
+NEAR = 0.05  # of a walk's span: how far a time's start borrows from its neighbours
+DAMPING = 10  # counts added to both sides of a ratio, so that a rare word starts near zero
 # Priors on wording are narrower than the topics', by these factors. A topic's weight reaches a
 # document only through its share, and a content weight in full: at the default scale of 6 it has
 # a prior of 0.5, so a level's word is typically within a factor of 1.6 of its usual rate. An
@@ -48,7 +49,7 @@ def wording_start(schema: Schema, covariates: Covariates, term: Term) -> Tensor 
         counts = np.exp(-abs(times[:, None] - times) / NEAR) @ counts
     observed = torch.tensor(counts, dtype=schema.background.dtype)
     expected = observed.sum(1, keepdim=True) * schema.frequencies
-    return ((observed + 10) / (expected + 10)).log()
+    return ((observed + DAMPING) / (expected + DAMPING)).log()
 
 
 class _Formula(PyroModule):
@@ -134,6 +135,6 @@ class Interactions(_Formula):
 def _interact(draw: Draw, theta: Tensor) -> Tensor:
     """Use only the K rows of weights that belong to each of a document's own levels."""
     topics = torch.arange(theta.shape[-1], device=theta.device)
-    columns = draw.columns[:, :, None] * len(topics) + topics
-    value = draw.value[:, :, None] * theta[:, None, :]
-    return combine(columns.flatten(1), value.flatten(1), draw.weights.flatten(0, 1))
+    columns = draw.columns[..., None] * len(topics) + topics
+    value = draw.value[..., None] * theta[..., None, :]
+    return combine(columns.flatten(-2), value.flatten(-2), draw.weights.flatten(-3, -2))

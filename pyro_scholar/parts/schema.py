@@ -3,8 +3,10 @@
 import math
 from functools import cached_property
 
+from scipy import sparse
 from torch import Tensor
 
+from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.schema import CorpusSchema
 
 
@@ -27,3 +29,12 @@ class Schema(CorpusSchema):
     def topic_scale(self) -> Tensor:
         """The prior standard deviations of the topics, K x V."""
         return (self.recipe.deviation_scale * self.word_scale).repeat(self.n_topics, 1)
+
+    @cached_property
+    def idf(self) -> Tensor:
+        """Each word's inverse document frequency, smoothed as in scikit-learn."""
+        return 1 + ((1 + self.n_documents) / (1 + self.document_counts)).log()
+
+    def blank_batch(self) -> Batch:
+        """Two documents of which nothing is known, for a run of the model that needs none."""
+        return self.blank(sparse.csr_matrix((2, self.n_words))).batch()

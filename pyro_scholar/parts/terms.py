@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 import pyro
 import pyro.distributions as dist
 import torch
+from pyro.distributions.util import broadcast_shape
 from pyro.nn import PyroModule
 from torch import Tensor, nn
 from torch.nn.functional import embedding_bag
 
+from pyro_scholar.core.sites import STOCK
 from pyro_scholar.data.metadata.covariates import Rows
 from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import Message, Option
-from pyro_scholar.parts.priors import Deviations, RandomWalk
+from pyro_scholar.parts.priors import Deviations, RandomWalk, as_matrix
 from pyro_scholar.parts.schema import Schema
 
 ADVICE = Message(
@@ -24,13 +26,18 @@ ADVICE = Message(
     Option("interactions"),
     ", use embed(column, n), or lower n_topics or max_words.",
 )
+SPARSE_FROM = 8  # times as many levels as a row has entries. With fewer, a dense design is quicker.
+FIRST_VECTORS = 0.3  # their scale. At zero, neither they nor their weights would have a gradient.
 
 
 def combine(columns: Tensor, value: Tensor, weights: Tensor) -> Tensor:
     """A sparse design times its weights. The cost follows a row's entries, not the levels."""
-    if len(weights) > 8 * columns.shape[1]:
+    n_levels = weights.shape[-2]
+    is_one_draw = weights.dim() == value.dim() == 2
+    if is_one_draw and n_levels > SPARSE_FROM * columns.shape[-1]:
         return embedding_bag(columns, weights, mode="sum", per_sample_weights=value)
-    return value.new_zeros(len(value), len(weights)).scatter_add(1, columns, value) @ weights
+    design = value.new_zeros(*value.shape[:-1], n_levels)
+    return design.scatter_add(-1, columns.expand_as(value), value) @ as_matrix(weights)
 
 
 class Draw(NamedTuple):
@@ -56,10 +63,11 @@ class TermWeights(PyroModule):
         start: Tensor | None,
     ) -> None:
         super().__init__()
-        self.site, self.term = site, term
+        self.site = site
+        self.term = term
         rows = {"dimension": range(term.rank)} if term.rank else {"level": term.names}
         self.axes = {**rows, **axes}
-        self.infer: Any = {"axes": self.axes, "start": start}
+        self.infer: Any = {"axes": self.axes, "start": start, **STOCK}
         self.shape = [len(axis) for axis in self.axes.values()]
         schema.reserve(site, math.prod(self.shape), ADVICE)
         self.scale: Tensor = nn.Buffer(torch.tensor(scale), persistent=False)
@@ -67,12 +75,13 @@ class TermWeights(PyroModule):
         if "word" in axes and term.kind in ("fixed", "embed"):
             before = {name: axis for name, axis in self.axes.items() if name != "word"}
             self.deviations = Deviations(schema, site, before, scale, sparsity, start)
+            self.deviations.marks = STOCK
         elif "word" in axes:
             self.infer["spread"] = f"{site}.spread"
         if term.gaps is not None:
             self.gaps = nn.Buffer(self.scale.new_tensor(term.gaps), persistent=False)
-        if term.rank:  # at zero, neither the vectors nor their weights would have a gradient
-            self.first_vectors = 0.3 * torch.randn(term.width, term.rank)
+        if term.rank:
+            self.first_vectors = FIRST_VECTORS * torch.randn(term.width, term.rank)
 
     def forward(self, rows: Rows) -> Draw:
         return getattr(self, self.term.kind)(rows)
@@ -86,11 +95,11 @@ class TermWeights(PyroModule):
     def embed(self, rows: Rows) -> Draw:
         """Each level has a vector ~ Normal(0, 1), and its dimensions have fixed weights."""
         axes = {"level": self.term.names, "dimension": self.axes["dimension"]}
-        infer: Any = {"axes": axes, "point": True, "start": self.first_vectors}
+        infer: Any = {"axes": axes, "point": True, "start": self.first_vectors, **STOCK}
         prior = dist.Normal(0.0, torch.ones_like(self.scale)).expand(self.first_vectors.shape)
         vectors = pyro.sample(f"{self.site}.embedding", prior.to_event(2), infer=infer)
         value = combine(rows.columns, rows.value, vectors)
-        columns = torch.arange(value.shape[1], device=value.device).expand(value.shape)
+        columns = torch.arange(value.shape[-1], device=value.device).expand(value.shape[-2:])
         return self.fixed(rows._replace(columns=columns, value=value))
 
     def group(self, rows: Rows) -> Draw:
@@ -101,12 +110,14 @@ class TermWeights(PyroModule):
         """
         if len(self.term.factors) > 1 or list(self.axes) != ["level", "topic"]:
             spread, variance = self.spread(rows)
-            return Draw(rows.columns, rows.value, self.normal(0.0, spread), variance)
+            return Draw(rows.columns, rows.value, self.normal(0.0, self.for_all(spread)), variance)
         prior = dist.Normal(0.0, self.scale).expand(self.shape[1:]).to_event()
         by_topic = {"axes": {"topic": self.axes["topic"]}}
         mean = pyro.sample(f"{self.site}.mean", prior, infer=by_topic)
         spread, variance = self.spread(rows)
-        weights = torch.cat([self.normal(mean, spread), mean[None]])
+        mean = mean[..., None, :]
+        weights = self.normal(mean, self.for_all(spread))
+        weights = torch.cat([weights, mean.expand_as(weights[..., :1, :])], -2)
         columns = rows.columns.where(rows.value > 0, self.shape[0])
         return Draw(columns, torch.ones_like(rows.value), weights, variance)
 
@@ -118,11 +129,16 @@ class TermWeights(PyroModule):
         return Draw(rows.columns, rows.value, weights, variance)
 
     def normal(self, mean: Tensor | float, scale: Tensor) -> Tensor:
-        prior = dist.Normal(mean, scale).expand(self.shape).to_event()
-        return pyro.sample(self.site, prior, infer=self.infer)
+        prior = dist.Normal(mean, scale)
+        prior = prior.expand(broadcast_shape(prior.batch_shape, self.shape))
+        return pyro.sample(self.site, prior.to_event(len(self.shape)), infer=self.infer)
+
+    def for_all(self, spread: Tensor) -> Tensor:
+        """With a dimension of 1 for each of the weights' own, after any of Pyro's draws."""
+        return spread.reshape(spread.shape + (1,) * len(self.shape))
 
     def spread(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """The learned scale, and the variance that it gives to unseen groups and later times."""
         infer = {"start": self.scale.clamp(max=1.0)}
         spread = pyro.sample(f"{self.site}.spread", dist.HalfNormal(self.scale), infer=infer)
-        return spread, rows.novelty[:, None] * spread**2
+        return spread, rows.novelty[:, None] * spread[..., None] ** 2

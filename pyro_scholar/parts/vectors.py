@@ -59,7 +59,7 @@ class BagOfVectors(BagOfWords):
         return BagOfVectors(mean, self.vectors, self.background, self.lengths)
 
     def log_prob(self, value: Tensor) -> Tensor:
-        counts = value.to_dense() * self.vectors.any(-1)
+        counts = value * self.vectors.any(-1)
         constants = self.vectors.square().sum(-1) + self.vectors.shape[1] * math.log(2 * math.pi)
         squares = counts @ constants + counts.sum(-1) * self.loc.square().sum(-1)
         return (counts @ self.vectors * self.loc).sum(-1) - squares / 2

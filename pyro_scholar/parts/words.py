@@ -1,4 +1,4 @@
-"""The likelihood of a document's words."""
+"""The likelihood of a document's words, and the paper's batch norm on its logits."""
 
 from __future__ import annotations
 
@@ -8,12 +8,16 @@ from typing import Any, ClassVar
 import torch
 from pyro.distributions import TorchDistribution, constraints
 from torch import Tensor, nn
+from torch.nn.functional import batch_norm
 
 from pyro_scholar.core.objective import plain_share
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.data.text.counts import SparseCounts
-from pyro_scholar.parts.batch_norm import BatchNorm
 from pyro_scholar.parts.schema import Schema
+
+MOMENTUM = 0.001  # of the paper's batch norm
+EPSILON = 0.001  # that it adds to each variance
+HALVING = 10  # steps after which our momentum has fallen from 1 to a half
 
 
 class Words(nn.Module):
@@ -21,21 +25,53 @@ class Words(nn.Module):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        self.recipe, self.is_annealed = schema.recipe, schema.recipe.anneal_logits > 0
+        self.recipe = schema.recipe
+        self.is_annealed = schema.recipe.anneal_logits > 0
         self.norm = BatchNorm(schema.n_words) if self.is_annealed else None
 
     def forward(self, eta: Tensor, batch: Batch) -> BagOfWords:
-        if self.norm is not None and (plain := plain_share(self.recipe, batch.progress)) < 1:
-            eta = (torch.lerp(self.norm(eta).softmax(-1), eta.softmax(-1), plain) + 1e-10).log()
+        plain = plain_share(self.recipe, batch.progress)
+        if self.norm is not None and plain < 1:
+            probs = torch.lerp(self.norm(eta).softmax(-1), eta.softmax(-1), plain)
+            eta = (probs + 1e-10).log()
         return BagOfWords(eta, batch.lengths)
+
+
+class BatchNorm(nn.Module):
+    """Batch norm with a learned shift and its scale fixed at 1.
+
+    The paper's momentum is 0.001, at which the running statistics of a short fit are still mostly
+    their initial values. Here the momentum starts at 1 and falls to that.
+    """
+
+    reads_whole_batch = True
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.statistics = nn.Buffer(torch.stack([torch.zeros(size), torch.ones(size)]))
+        self.updates = nn.Buffer(torch.zeros(()))
+        self.shift = nn.Parameter(torch.zeros(size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        # In training, batch_norm overwrites this copy with the batch's own mean and variance.
+        statistics = self.statistics.clone()
+        mean, variance = statistics
+        ones = torch.ones_like(mean)  # without a weight, CUDA's kernel gives the shift no gradient
+        rows = x.flatten(0, -2)
+        rows = batch_norm(rows, mean, variance, ones, self.shift, self.training, 1.0, EPSILON)
+        if self.training:
+            momentum = (HALVING / (HALVING + self.updates)).clamp(min=MOMENTUM)
+            self.statistics.lerp_(statistics, momentum)
+            self.updates.add_(1)
+        return rows.view_as(x)
 
 
 class BagOfWords(TorchDistribution):
     """Counts of tokens drawn independently from softmax(logits).
 
     `log_prob` is that of the token sequence: a multinomial's without its constant coefficient,
-    which is what perplexity needs. It takes sparse or dense counts, and documents may differ in
-    length. `lengths`, one for each document, is needed only to sample.
+    which is what perplexity needs. Documents may differ in length.
+    `lengths`, one for each document, is needed only to sample.
     """
 
     arg_constraints: ClassVar[dict[str, Any]] = {}
@@ -58,7 +94,7 @@ class BagOfWords(TorchDistribution):
         counts = getattr(value, "counts", None)
         if counts is not None and self.logits.shape == value.shape:
             return _SparseLogProb.apply(self.logits, counts)
-        return (value.to_dense() * self.logits.log_softmax(-1)).sum(-1)
+        return (value * self.logits.log_softmax(-1)).sum(-1)
 
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         if self.lengths is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 from scipy import sparse
 from sklearn.linear_model import LinearRegression
 from sklearn.preprocessing import normalize
@@ -13,12 +14,12 @@ from pyro_scholar.data.metadata.outcomes import Outcome, find_outliers
 from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.parts.schema import Schema
 
-FOLDS = 5
-ITERATIONS = 10
-PENALTY = 2.0
+FOLDS = 5  # so each regression sees four fifths of the labels
+ITERATIONS = 10  # of conjugate gradients, after which predictions hardly change
+PENALTY = 2.0  # the ridge, for rows of unit length
 SPREAD = 2.0  # the predictions' standard deviation, where the topics' scores have 1
-MAX_DOCUMENTS = 50_000
-MAX_SIZE = 100
+MAX_DOCUMENTS = 50_000  # that a regression is fitted to, which bounds its time
+MAX_SIZE = 100  # predictions for one label. More levels are projected down to this.
 
 
 class LabelRegressions(nn.Module):
@@ -33,15 +34,13 @@ class LabelRegressions(nn.Module):
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()
-        idf = inverse_document_frequency(schema)
-
-        def fit() -> np.ndarray:
-            each = [_fit(schema, outcome, idf.numpy()) for outcome in schema.outcomes.values()]
-            return np.concatenate(each, axis=-1)
-
-        # (words and an intercept) x folds x predictions
-        self.weights: Tensor = nn.Buffer(schema.tensor("label_regressions", fit), persistent=False)
-        self.size = self.weights.shape[-1]
+        outcomes = schema.outcomes.values()
+        self.size = sum(map(_n_predictions, outcomes))
+        # (words and an intercept) x folds x predictions. A saved model's are loaded afterwards.
+        self.weights: Tensor = nn.Buffer(torch.zeros(schema.n_words + 1, FOLDS, self.size))
+        if schema.training is not None:
+            each = [_fit(schema, outcome) for outcome in outcomes]
+            self.weights.copy_(torch.from_numpy(np.concatenate(each, axis=-1)))
 
     def forward(self, tfidf: SparseCounts) -> Tensor:
         """From rows of unit length."""
@@ -52,8 +51,11 @@ class LabelRegressions(nn.Module):
         return each.take_along_dim(_folds(tfidf)[:, None, None], 1)[:, 0]
 
 
-def inverse_document_frequency(schema: Schema) -> Tensor:
-    return 1 + ((1 + schema.n_documents) / (1 + schema.document_counts)).log()
+def _n_predictions(outcome: Outcome) -> int:
+    """One for a number, an order or two levels, and otherwise one for each level."""
+    if outcome.kind == "set" or (outcome.kind == "level" and len(outcome.levels) > 2):
+        return min(len(outcome.levels), MAX_SIZE)
+    return 1
 
 
 def _folds(counts: SparseCounts) -> Tensor:
@@ -61,7 +63,7 @@ def _folds(counts: SparseCounts) -> Tensor:
     return counts.row_sums(counts.words) % FOLDS
 
 
-def _fit(schema: Schema, outcome: Outcome, idf: np.ndarray) -> np.ndarray:
+def _fit(schema: Schema, outcome: Outcome) -> np.ndarray:
     values, known = outcome.encode(schema.frame)
     generator = np.random.default_rng(0)
     rows = np.sort(generator.permutation(np.flatnonzero(known))[:MAX_DOCUMENTS])
@@ -71,14 +73,14 @@ def _fit(schema: Schema, outcome: Outcome, idf: np.ndarray) -> np.ndarray:
         told = np.arcsinh(np.column_stack(given)).astype(np.float32)
         targets -= LinearRegression().fit(told, targets).predict(told)
     tfidf = schema.counts[rows].astype(np.float32)
-    tfidf.data = (1 + np.log(tfidf.data)) * idf[tfidf.indices]
+    tfidf.data = (1 + np.log(tfidf.data)) * schema.idf.numpy()[tfidf.indices]
     tfidf = normalize(tfidf, copy=False)
     folds = _folds(SparseCounts.from_scipy(tfidf)).numpy()
     return _ridge(tfidf, targets, folds)
 
 
 def _targets(outcome: Outcome, values: np.ndarray, generator: np.random.Generator) -> np.ndarray:
-    """One column for a number or an order, and one for each level otherwise."""
+    """Documents x `_n_predictions`."""
     if outcome.kind == "level" and len(outcome.levels) > 2:
         values = sparse.eye(len(outcome.levels), format="csr")[values.astype(int)]
     elif outcome.kind != "set":

@@ -15,7 +15,7 @@ from pyro.infer import Trace_ELBO
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.core.noise import FixedNoise
+from pyro_scholar.core.noise import fixed_draw
 from pyro_scholar.core.team import join_team
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.pair import Pair, isolated
@@ -47,7 +47,7 @@ def run(command):
 
 def gradient(pair, batch, weight=1):
     pair.modules.zero_grad()
-    with isolated(), FixedNoise(0):
+    with isolated(), fixed_draw(0):
         Trace_ELBO().differentiable_loss(pair.model, pair.guide, batch).backward()
     weights = [w for w in pair.modules.parameters() if w.numel()]
     if weight < 1:

@@ -14,7 +14,7 @@ import pyro_scholar as ps
 from pyro_scholar.core import team
 from pyro_scholar.inference.pair import isolated
 from pyro_scholar.lifecycle import definitions
-from pyro_scholar.parts import batch_norm
+from pyro_scholar.parts import words
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -51,8 +51,8 @@ def test_a_step_stays_on_its_device(case):
 
 def test_batch_norm_is_given_a_weight(monkeypatch):
     """Without one, the CUDA kernel gives the bias an empty gradient."""
-    spy = mock.Mock(wraps=batch_norm.batch_norm)
-    monkeypatch.setattr(batch_norm, "batch_norm", spy)
+    spy = mock.Mock(wraps=words.batch_norm)
+    monkeypatch.setattr(words, "batch_norm", spy)
     fit_one("scholar", "amortized", "paper")
     assert spy.called
     assert all((call.args[3] == 1).all() for call in spy.call_args_list)

@@ -14,7 +14,7 @@ import pyro_scholar as ps
 from pyro_scholar.analysis.fitted import prepare, scorers
 from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.analysis.metrics import predictive_measures
-from pyro_scholar.core.noise import FixedNoise
+from pyro_scholar.core.noise import fixed_draw
 from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.inference.pair import isolated
 from pyro_scholar.models.scholar import Scholar
@@ -35,7 +35,7 @@ def test_the_likelihood_is_a_multinomials_without_its_coefficient(spread):
             for c, x in zip(COUNTS, logits, strict=True)
         ]
         np.testing.assert_allclose(expected + coefficient, each, atol=1e-9)
-    for observed in (counts.to_tensor(), counts.to_dense()):
+    for observed in (counts.to_observation(), counts.to_dense()):
         x = torch.tensor(logits, dtype=torch.float32, requires_grad=True)
         log_prob = BagOfWords(x).log_prob(observed)
         np.testing.assert_allclose(log_prob.detach(), expected, rtol=1e-5, atol=1e-5)
@@ -90,7 +90,7 @@ def test_the_elbo_agrees_with_quadrature(recipe):
 
 def gradients(fit, batch):
     weights = [*fit.model_.parameters(), *fit.guide_.parameters()]
-    with isolated(), FixedNoise(0):
+    with isolated(), fixed_draw(0):
         loss = Trace_ELBO().differentiable_loss(fit.model_, fit.guide_, batch)
     return torch.cat([gradient.flatten() for gradient in torch.autograd.grad(loss, weights)])
 

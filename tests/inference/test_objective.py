@@ -67,6 +67,7 @@ def test_a_fit_lists_its_objective(tmp_path):
         ["r", "latent", 0.3, "kl_weight"],
         ["words", "observed", 1, ""],
         ["label.y", "observed", pytest.approx(TRUTH.counts.sum() / 60), "label_share"],
+        ["guide.encoder.word_dropout", "dropout", 0.4, "word_dropout"],
     ]
     decayed = terms[terms["kind"] == "decay"].set_index("term")["weight"]
     assert decayed["model.labels.labels.0.first.weight"] == 900 / 560
@@ -75,10 +76,35 @@ def test_a_fit_lists_its_objective(tmp_path):
     assert ps.load(tmp_path).objective_.equals(terms)
 
 
-def test_the_papers_objective_is_the_elbo_with_annealing():
+def test_the_papers_objective_is_the_elbo_with_dropout_and_batch_norm():
     terms = quick(recipe=ps.Recipe.paper(steps=1), labels="y").fit(CORPUS).objective_
     departures = terms[terms["setting"] != ""].to_numpy().tolist()
-    assert departures == [["words", "annealing", 0.75, "anneal_logits"]]
+    assert departures == [
+        ["model.dropout", "dropout", 0.2, "dropout"],
+        ["words", "annealing", 0.75, "anneal_logits"],
+        ["guide.heads.site r.layers.0", "dropout", 0.2, "dropout"],
+        ["guide.heads.site r.layers.2", "batch norm", 1, "batch_norm"],
+    ]
+
+
+def test_another_bound_is_listed():
+    recipe = ps.Recipe.exact(steps=1, elbo="RenyiELBO", particles=2)
+    terms = quick(recipe=recipe).fit(CORPUS).objective_
+    assert terms["kind"].tolist() == ["latent", "latent", "observed", "bound"]
+
+
+@pytest.mark.parametrize(
+    "recipe, idle",
+    [
+        (ps.Recipe.exact(steps=1, batch_norm=True), "batch_norm"),
+        (ps.Recipe.paper(steps=1, label_regressions=True), "label_regressions"),
+        (ps.Recipe.paper(steps=1, label_scale=1.0), "label_network"),
+        (ps.Recipe(steps=1, optimizer="Adagrad", betas=(0.5, 0.9)), "betas"),
+    ],
+)
+def test_no_setting_switches_another_off_without_a_word(recipe, idle):
+    with pytest.warns(ps.ScholarWarning, match=f"{idle} does nothing"):
+        quick(recipe=recipe).fit(CORPUS)
 
 
 def test_label_regressions_carry_what_no_topic_says():
@@ -89,7 +115,7 @@ def test_label_regressions_carry_what_no_topic_says():
     for wanted in (True, False):
         recipe = ps.Recipe(steps=100, hidden_size=32, label_regressions=wanted)
         fit = quick(labels="y", recipe=recipe).fit(corpus[:450])
-        assert ("label_regressions" in fit.schema_.tensors) == wanted
+        assert (fit.guide_.encoder.extras.regressions is not None) == wanted
         accuracy[wanted] = fit.evaluate(corpus[450:])["y.accuracy"]
     assert accuracy[True] > 0.8 > 0.7 > accuracy[False]
 

@@ -21,6 +21,12 @@ class Penalised(Unsupervised):
         super().forward(batch)
 
 
+class Namesake(Unsupervised):
+    def forward(self, batch):
+        pyro.sample("meaning.noise", pyro.distributions.HalfNormal(1.0))
+        super().forward(batch)
+
+
 def chosen(**settings):
     state = build(ps.Scholar(3, **settings), CORPUS)[0]
     return state.origin.choice, state.schema.recipe
@@ -41,8 +47,11 @@ def test_the_stock_story_keeps_the_fast_recipe(settings):
     assert chosen(**settings)[1] == ps.Recipe()
 
 
-def test_so_does_a_plain_copy(tmp_path):
+def test_so_does_a_copy_whose_latent_has_another_name(tmp_path):
     assert cli.main(["new", str(tmp_path / "copy.py")]) == 0
+    source = (tmp_path / "copy.py").read_text("utf-8")
+    assert '"r"' in source
+    (tmp_path / "copy.py").write_text(source.replace('"r"', '"logits"'), "utf-8")
     assert chosen(model=tmp_path / "copy.py", prevalence="team")[0].name == "fast"
 
 
@@ -52,6 +61,8 @@ def test_so_does_a_plain_copy(tmp_path):
         ({"prevalence": "(1|team)"}, "(1|team)"),
         ({"content": "rw(year)"}, "rw(year)"),
         ({"model": Penalised}, "penalty"),
+        ({"model": Namesake}, "meaning.noise"),
+        ({"labels": "y", "label_covariates": "(1|team)"}, "(1|team)"),
         ({"model": "hierarchical", "model_options": {"groups": ["team"]}}, "model"),
         ({"model": "dynamic", "model_options": {"time": "year"}}, "model"),
         ({"model": "seeded", "model_options": {"keywords": [["w000"]]}}, "asks"),

@@ -152,7 +152,7 @@ def test_word_vectors(make, tuned, tmp_path):
     settings = {"word_vectors": vectors, "tune_word_vectors": tuned, "recipe": make(steps=10)}
     fit = quick(**settings).fit(truth.corpus())
     encoder = fit.guide_.encoder
-    used = (encoder.vectors if make is ps.Recipe else encoder.embeddings).detach().numpy()
+    used = (encoder.extras.vectors if make is ps.Recipe else encoder.embeddings).detach().numpy()
     assert np.array_equal(used[:45], truth.topics.T[:45]) != tuned
     fit.save(tmp_path)
     loaded = ps.load(tmp_path)

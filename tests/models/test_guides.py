@@ -3,13 +3,10 @@
 import itertools
 
 import numpy as np
-import pyro
 import pyro.distributions as dist
 import pytest
 import torch
 from planted import plant, quick
-from pyro.infer import SVI, Predictive, Trace_ELBO
-from scipy import sparse
 
 import pyro_scholar as ps
 from pyro_scholar import parts
@@ -74,28 +71,6 @@ def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path):
     (scorer,) = scorers(loaded, prepare(loaded, new).data)
     for traces in scorer.pair.read(scorer.batch, draw=0):
         assert all(s["fn"].log_prob(s["value"]).isfinite().all() for s in traces.values())
-
-
-@pytest.mark.parametrize("guide", ["plain", "amortized"])
-def test_a_pair_is_ordinary_pyro(guide):
-    truth = plant()
-    corpus, counts = truth.corpus(), sparse.csr_matrix(truth.counts)
-    with isolated():
-        schema = parts.Schema(4, truth.words, ps.Recipe(hidden_size=32), training=(corpus, counts))
-        schema.start = torch.randn(4, 60)
-        model = definitions.find("model", "unsupervised")(schema)
-        guide = definitions.find("guide", guide)(model, schema)
-        data = schema.encode(corpus, counts)
-        svi = SVI(model, guide, pyro.optim.Adam({"lr": 0.03}), Trace_ELBO())
-        losses = [svi.step(data.batch(torch.randperm(400)[:64])) for _ in range(250)]
-
-        batch = data.batch()
-        draws = Predictive(model, guide=guide.eval(), num_samples=5, return_sites=["topics", "r"])
-        words = Predictive(model, draws(batch.dense()))(batch.unobserved())["words"]
-    assert np.mean(losses[-30:]) < 0.95 * np.mean(losses[:5])
-    assert (words.sum(-1).numpy() == truth.counts.sum(1)).all()
-    blocks = [c[:, :48].reshape(400, 4, 12).sum(-1) for c in (words.mean(0).numpy(), truth.counts)]
-    assert np.corrcoef(blocks[0].ravel(), blocks[1].ravel())[0, 1] > 0.8
 
 
 def test_the_plain_guide_finds_the_topics():

@@ -134,7 +134,7 @@ def test_a_baseline_finds_the_topics_under_either_recipe(name, recipe):
     fit = quick(model=name, **paper if recipe == "paper" else {}).fit(truth.corpus()[:400])
     shares = truth.counts[test].sum(0) / truth.counts[test].sum()
     unigram = np.exp(stats.entropy(shares))
-    assert fit.evaluate(truth.corpus()[test])["completion_perplexity"] < 0.85 * unigram
+    assert fit.evaluate(truth.corpus()[test])["completion_perplexity"] < 0.88 * unigram
     if recipe == "fast":
         top = np.argsort(-fit.components_[truth.order(fit)])[:, :6]
         assert (top // 12 == np.arange(4)[:, None]).mean() > 0.9

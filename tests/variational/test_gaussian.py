@@ -4,8 +4,7 @@ import pyro.distributions as dist
 import pytest
 import torch
 
-from pyro_scholar.variational.gaussian import Gaussian
-from pyro_scholar.variational.skew import Skew
+from pyro_scholar.variational.gaussian import Factor, Gaussian, Skew
 
 PRIOR = dist.Normal(torch.zeros(2, 3), 1.0).to_event(1)
 
@@ -19,7 +18,7 @@ def seeded():
 
 def normal(*rows):
     root = torch.randn(*rows, 3, 3)
-    return torch.randn(*rows, 3), root @ root.mT + 0.3 * torch.eye(3)
+    return Factor(torch.randn(*rows, 3), root @ root.mT + 0.3 * torch.eye(3))
 
 
 def test_it_is_the_product_of_two_normals():
@@ -27,7 +26,7 @@ def test_it_is_the_product_of_two_normals():
     pull = before @ loc[..., None] + precision @ mean[..., None]
     centre = torch.linalg.solve(before + precision, pull)[..., 0]
     expected = dist.MultivariateNormal(centre, precision_matrix=before + precision)
-    found = Gaussian(PRIOR, (loc, before), (mean, precision))
+    found = Gaussian(PRIOR, Factor(loc, before), Factor(mean, precision))
     assert torch.allclose(found.mean, centre, atol=1e-3)
     assert torch.allclose(found.variance, expected.variance, atol=1e-3)
     for value in (found.rsample(), torch.randn(5, 2, 3)):  # its own last draw, and any other
@@ -36,11 +35,11 @@ def test_it_is_the_product_of_two_normals():
 
 def test_without_the_score_the_true_posterior_has_no_gradient_noise():
     before, (mean, precision) = normal(2), normal(2)
-    true = Gaussian(PRIOR, before, (mean, precision))
-    evidence = mean.clone().requires_grad_(), precision.clone().requires_grad_()
+    true = Gaussian(PRIOR, before, Factor(mean, precision))
+    evidence = Factor(mean.clone().requires_grad_(), precision.clone().requires_grad_())
     sizes = []
-    for is_steady in (True, False):
-        posterior = Gaussian(PRIOR, before, evidence, is_steady=is_steady)
+    for drops_score in (True, False):
+        posterior = Gaussian(PRIOR, before, evidence, drops_score=drops_score)
         value = posterior.rsample()
         loss = (posterior.log_prob(value) - true.log_prob(value)).sum()
         of_mean, of_precision = torch.autograd.grad(loss, evidence)

@@ -4,7 +4,7 @@ import pyro.distributions as dist
 import torch
 from torch.distributions import StickBreakingTransform
 
-from pyro_scholar.variational.posteriors import Sticks, constrained_normal
+from pyro_scholar.variational.posteriors import Sticks, onto_support
 
 
 def test_sticks_are_torchs_where_nothing_underflows():
@@ -24,7 +24,9 @@ def test_a_wide_posterior_of_many_topics_has_a_finite_elbo_and_gradient():
     torch.manual_seed(0)
     prior = dist.Dirichlet(torch.full([128, 50], 0.1))
     loc = torch.zeros(128, 49, requires_grad=True)
-    posterior = constrained_normal(prior, loc, torch.full_like(loc, 10.0))
+    posterior = dist.TransformedDistribution(
+        dist.Normal(loc, 10.0).to_event(1), onto_support(prior)
+    )
     theta = posterior.rsample()
     (loss := (posterior.log_prob(theta) - prior.log_prob(theta)).sum()).backward()
     assert loss.isfinite() and loc.grad.isfinite().all()

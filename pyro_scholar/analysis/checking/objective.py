@@ -11,8 +11,9 @@ from pyro_scholar.core.objective import list_terms
 def objective(fit: Fitted) -> pd.DataFrame:
     """What training minimised: each `term`, its `kind`, its `weight` and the `setting` behind that.
 
-    The kinds are "latent", "observed" and "factor" for sites, "decay" for a network's matrix, and
-    "annealing". The loss is the model's own ELBO if it has only sites, each at a weight of 1.
+    The kinds are "latent", "observed" and "factor" for sites, and "dropout", "batch norm",
+    "annealing", "decay" and "bound" for what acts beside them. The loss is the model's own ELBO if
+    it has only sites, each at a weight of 1.
     """
     pair, schema = fit.state_.pair, fit.schema_
     batch = replace(blank_batch(fit), progress=0.5)

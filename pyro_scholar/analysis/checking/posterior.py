@@ -15,9 +15,10 @@ from torch.distributions import transforms
 from pyro_scholar.analysis.checking import quantities
 from pyro_scholar.analysis.fitted import Fitted, blank_batch, with_names
 from pyro_scholar.core.arguments import check_level
+from pyro_scholar.core.noise import NORMALS
 from pyro_scholar.core.sites import Sites, unwrap
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.inference.sampling import NORMALS, base_of
+from pyro_scholar.inference.sampling import base_of
 
 DRAWS = 1000
 MAX_DRAWN = 250_000  # numbers in all, so that their draws fit in a gigabyte

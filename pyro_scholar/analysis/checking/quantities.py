@@ -10,11 +10,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
+from pyro.poutine.guide import GuideMessenger
 
 from pyro_scholar.analysis.fitted import Documents, Fitted, blank_batch, prepare
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.memory import free_memory
-from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
 from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.errors import InputError, Option, listing, warn
@@ -27,26 +27,16 @@ MAX_KEPT = 2**23  # numbers in all of the draws that are kept
 _KEPT: WeakKeyDictionary[FitState, tuple[Any, dict[str, np.ndarray]]] = WeakKeyDictionary()
 
 
-def has_posterior(recipe: Recipe) -> bool:
-    """Whether the guide is fitted to the model's own posterior, dependence and all.
-
-    Under any other recipe a latent can come out at half its size, with intervals that seldom cover.
-    """
-    is_tempered = recipe.kl_weight != 1 or recipe.word_dropout or recipe.dropout
-    return recipe.posterior == "structured" and not is_tempered
-
-
 def consult_guide(fit: Fitted) -> tuple[Sites, Sites]:
     """The model's and the guide's sites. Whatever reports the guide's posterior starts here."""
-    guide = fit.guide_
-    if not has_posterior(fit.schema_.recipe):
+    if not fit.schema_.recipe.is_exact:
         raise InputError(
             "This fit's recipe is made for topics and predictions. It shrinks the latents, so they "
             "have no posterior to report. Test a covariate with `effects`, or fit again with ",
             Option("recipe", "exact"),
             ".",
         )
-    if not getattr(guide, "structure", None):
+    if not isinstance(fit.guide_, GuideMessenger):  # which alone is shown each prior
         warn(
             "Only the default guide and its subclasses keep the dependence between latents, so "
             'these intervals may be too narrow. Check them with draws(method="nuts").'

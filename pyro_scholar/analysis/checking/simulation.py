@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyro.distributions as dist
 import torch
 from pyro import poutine
 from pyro.poutine.messenger import Messenger
@@ -25,6 +26,7 @@ from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.errors import InputError, listing, must_be, warn
 from pyro_scholar.parts.schema import Schema
+from pyro_scholar.parts.words import BagOfWords
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,13 +109,24 @@ class Redraw(Messenger):
             msg["value"] = self.values[msg["name"]]
         elif msg["name"] in self.drawn:
             try:
-                msg["value"] = msg["fn"].sample()
+                msg["value"] = _draw(msg["fn"], msg["value"])
             except (NotImplementedError, ValueError, RuntimeError) as error:
                 raise InputError(
                     f"The site {msg['name']!r} cannot be drawn. Its distribution needs a `sample` "
                     f"method, and finite parameters: if a wide prior overflows, set the global "
                     f"sites with values=. {error}"
                 ) from error
+
+
+def _draw(likelihood: Any, observed: Tensor) -> Tensor:
+    """Pyro's own counts are drawn with one total for all documents, so these get their lengths."""
+    if isinstance(likelihood, dist.DirichletMultinomial):
+        probs = dist.Dirichlet(likelihood.concentration).sample()
+    elif isinstance(likelihood, dist.Multinomial):
+        probs = likelihood.probs
+    else:
+        return likelihood.sample()
+    return BagOfWords(probs.log(), observed.sum(-1)).sample()
 
 
 def run_model(model: Any, batch: Batch) -> Sites:
@@ -173,7 +186,7 @@ def _drawn_sites(schema: Schema) -> Collection[str]:
     labels, views = schema.outcomes.values(), schema.views
     return {
         "words",
-        *["meaning"] * bool(schema.meaning),
+        *(["meaning"] if schema.meaning else []),
         *(label.key for label in labels),
         *(view.key for view in views),
     }

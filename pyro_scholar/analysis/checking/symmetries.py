@@ -24,7 +24,7 @@ from pyro_scholar.core.sites import (
     is_latent,
     is_per_document,
     support_of,
-    unwrap,
+    word_probs,
 )
 from pyro_scholar.inference.pair import isolated, reseed
 
@@ -99,7 +99,7 @@ class _Probe(Messenger):
         self.model, self.n_topics = deepcopy(fit.model_).double(), fit.schema_.n_topics
         data = fit.schema_.encode(truth.corpus, truth.corpus.counts, observe=True)
         self.data = replace(data, dtype=torch.float64)
-        self.batch = self.data.spread(DOCUMENTS).batch().dense()
+        self.batch = self.data.spread(DOCUMENTS).batch()
         self.truth, self.first_draws = truth.latents, dict[str, Tensor]()
         self.base = self.run({})
         self.latents = [name for name, site in self.base.items() if is_latent(site)]
@@ -140,7 +140,7 @@ class _Probe(Messenger):
 
 def _observable(sites: Sites) -> list[Tensor]:
     """The words' log probabilities, less what a background could hold, and the labels' density."""
-    logs = unwrap(sites["words"]["fn"]).probs.clamp(min=1e-300).log()
+    logs = word_probs(sites).clamp(min=1e-300).log()
     logs = logs - logs.mean(0)
     observed = (s for n, s in sites.items() if n != "words" and s["is_observed"])
     rest = [_density(s) for s in observed if is_per_document(s) and not is_deterministic(s)]

@@ -14,7 +14,7 @@ from pyro_scholar.analysis.fitted import Fitted, all_names, global_sites, shown_
 from pyro_scholar.analysis.intervention import halfway
 from pyro_scholar.analysis.topics.profiles import typicality
 from pyro_scholar.core.arguments import check_whole, is_whole
-from pyro_scholar.core.sites import unwrap
+from pyro_scholar.core.sites import word_probs
 from pyro_scholar.errors import InputError, listing, must_be
 
 RANKINGS = ("typical", "weight", "probability", "frex", "lift")
@@ -182,7 +182,7 @@ def _with_merged(fit: Fitted, rows: np.ndarray, combine: Any) -> np.ndarray:
 
 def predicted_words(fit: Fitted) -> np.ndarray:
     """K x V: each word's probability in a document that is half the topic and half an even mix."""
-    parts = [unwrap(sites["words"]["fn"]).probs.cpu().numpy() for _, sites in halfway(fit)]
+    parts = [word_probs(sites).cpu().numpy() for _, sites in halfway(fit)]
     return np.concatenate(parts).astype(float).clip(min=1e-45)
 
 

@@ -64,17 +64,19 @@ class SparseCounts:
     def with_values(self, values: Tensor) -> SparseCounts:
         return replace(self, values=values)
 
+    def scaled(self, factors: Tensor) -> SparseCounts:
+        """With each cell's value multiplied by its own factor."""
+        return self.with_values(self.values * factors)
+
     def to(self, device: torch.device) -> SparseCounts:
         parts = self.offsets, self.rows, self.words, self.values
         offsets, rows, words, values = (part.to(device, non_blocking=True) for part in parts)
         return SparseCounts(offsets, rows, words, values, self.shape)
 
-    def to_tensor(self) -> Tensor:
-        """A sparse tensor, since Pyro wants tensors at its sites. `tensor.counts` leads back."""
-        indices = torch.stack([self.rows, self.words])
-        tensor: Any = torch.sparse_coo_tensor(
-            indices, self.values, self.shape, is_coalesced=True, check_invariants=False
-        )
+    def to_observation(self, zeros: Tensor | None = None) -> Tensor:
+        """Dense, as Pyro wants it, in `zeros` if given. Its `counts` serve a sparse likelihood."""
+        tensor: Any = self.values.new_zeros(self.shape) if zeros is None else zeros
+        tensor.view(-1).scatter_(0, self.cells, self.values)
         tensor.counts = self
         return tensor
 

@@ -26,7 +26,7 @@ def latent_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
     notes: list[str] = []
     shown: list[dict[str, Any]] = []
     shared, skipped = quantities.choose(fit, sites, None), []
-    added = added_latents(fit.model_, sites) if quantities.has_posterior(fit.schema_.recipe) else []
+    added = added_latents(sites) if fit.schema_.recipe.is_exact else []
     # A model often samples raw numbers, and computes from them those that are meant to be read.
     names = dict.fromkeys([*shared, *added] if added else [])
     for name in sorted(names, key=lambda name: (is_latent(sites[name]), name not in added)):
