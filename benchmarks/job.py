@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 
 import pyro_scholar as ps
-from pyro_scholar.lifecycle import build, training
+from pyro_scholar.fitting import build, training
 
 
 def timed(name, function):

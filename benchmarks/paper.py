@@ -23,7 +23,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
 import pyro_scholar as ps
-from pyro_scholar.lifecycle.choice import as_recipe
+from pyro_scholar.fitting.choice import as_recipe
 
 CORPORA = ["20ng", "imdb", "yahoo"]
 TOPICS: dict[str, dict[str, Any]] = {

@@ -27,11 +27,11 @@ from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.errors import InputError, VerdictWarning, must_be, warn
-from pyro_scholar.lifecycle import evaluation, recovery, scikit, storage
-from pyro_scholar.lifecycle.build import build_for_prior
-from pyro_scholar.lifecycle.search import run_search
-from pyro_scholar.lifecycle.settings import Settings
-from pyro_scholar.lifecycle.training import train
+from pyro_scholar.fitting import evaluation, recovery, scikit, storage
+from pyro_scholar.fitting.build import build_for_prior
+from pyro_scholar.fitting.search import run_search
+from pyro_scholar.fitting.settings import Settings
+from pyro_scholar.fitting.training import train
 from pyro_scholar.parts.labels import family_names
 from pyro_scholar.report import page, paper
 from pyro_scholar.validation import folder as tasks

@@ -78,7 +78,7 @@ def _check_checkpoint(checkpoint: Path, args: Namespace, is_saved: bool) -> None
 
 def _finish(fit: ps.Scholar, corpus: ps.Corpus, args: Namespace) -> int:
     """Write what a run that was stopped after saving its model had not reached."""
-    from pyro_scholar.lifecycle.training import recall
+    from pyro_scholar.fitting.training import recall
 
     if (state := recall(fit, corpus, args.output / "model")) is None:
         raise InputError(

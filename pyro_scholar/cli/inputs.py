@@ -9,6 +9,7 @@ from typing import Any
 
 import pyro_scholar as ps
 from pyro_scholar.cli import console, outputs, values
+from pyro_scholar.errors import InputError
 
 _FILE_OPTIONS = ("text", "id", "sep", "encoding", "sheet", "header", "decimal", "missing")
 

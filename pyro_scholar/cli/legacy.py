@@ -9,6 +9,6 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from pyro_scholar.legacy import main
+    from pyro_scholar.cli.scripts import main
 
     return main(args.words)

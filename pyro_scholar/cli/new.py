@@ -15,7 +15,7 @@ from importlib.util import resolve_name
 from pyro_scholar.cli import values
 from pyro_scholar.core.files import write_atomically
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.lifecycle.definitions import builtin_names
+from pyro_scholar.fitting.definitions import builtin_names
 
 _RELATIVE_IMPORT = re.compile(r"^( *from )(\.[\w.]*)(?= import )", re.MULTILINE)
 

@@ -126,7 +126,7 @@ def check_file(args: Namespace, *suffixes: str) -> None:
 
 
 def check_folder(args: Namespace) -> None:
-    from pyro_scholar.lifecycle.storage import check_place
+    from pyro_scholar.fitting.storage import check_place
 
     check_place(args.output / "model")
     check_files((args.output / name for name in ("model/model.json", *_RESULTS)), args)

@@ -54,7 +54,7 @@ def run(args: Namespace) -> None:
     outputs.check_files(paths, args)
     from pyro_scholar.core.files import superseding, write_atomically
     from pyro_scholar.estimator import as_estimator
-    from pyro_scholar.lifecycle.storage import restore_like
+    from pyro_scholar.fitting.storage import restore_like
 
     corpus = inputs.read(args)
     inputs.check_columns(corpus, args.weights, args.contrast and args.contrast[0])

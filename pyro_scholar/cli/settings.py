@@ -9,7 +9,7 @@ from typing import Any
 import pyro_scholar as ps
 from pyro_scholar.cli import inputs, values
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.lifecycle import definitions
+from pyro_scholar.fitting import definitions
 
 _AS_TYPED = (
     *("label_covariates", "label_weight", "prevalence", "content", "interactions", "background"),

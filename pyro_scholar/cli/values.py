@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pyro_scholar.errors import InputError
-from pyro_scholar.lifecycle import definitions
+from pyro_scholar.fitting import definitions
 
 _PYTHON_WORDS = {"True": "true", "False": "false", "None": "null"}
 

@@ -18,8 +18,8 @@ from pyro_scholar.data.text.preprocessing import Preprocessing
 from pyro_scholar.data.text.segmenters import UNSPACED
 from pyro_scholar.data.text.tokenizer import SYLLABLE
 from pyro_scholar.families import BY_NAME
-from pyro_scholar.lifecycle.choice import NAMED
-from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.fitting.choice import NAMED
+from pyro_scholar.fitting.settings import Settings
 from pyro_scholar.parts.labels import as_family, as_mapping, family_names
 from pyro_scholar.report.statements import joined
 

@@ -17,8 +17,8 @@ from pyro_scholar import cli, datasets
 from pyro_scholar.cli import settings
 from pyro_scholar.cli.console import with_flags
 from pyro_scholar.errors import Option, model_option
-from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.search import SCORES
+from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.search import SCORES
 
 QUICK = ["-k", "3", "--steps", "8", "--text", "answer", "--id", "case", "--quiet"]
 FAMILY = """

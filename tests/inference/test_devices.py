@@ -12,8 +12,8 @@ from test_guides import CORPUS, SETTINGS
 
 import pyro_scholar as ps
 from pyro_scholar.core import team
+from pyro_scholar.fitting import definitions
 from pyro_scholar.inference.pair import isolated
-from pyro_scholar.lifecycle import definitions
 from pyro_scholar.parts import words
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")

@@ -13,8 +13,8 @@ from torch import nn
 
 import pyro_scholar as ps
 from pyro_scholar import parts
+from pyro_scholar.fitting.build import build
 from pyro_scholar.inference.loop import optimise
-from pyro_scholar.lifecycle.build import build
 
 SIZE, RNG = 100, np.random.default_rng(0)
 X = RNG.normal(size=SIZE)

@@ -11,8 +11,8 @@ from planted import plant, quick
 import pyro_scholar as ps
 from pyro_scholar import parts
 from pyro_scholar.analysis.fitted import prepare, scorers
+from pyro_scholar.fitting import definitions
 from pyro_scholar.inference.pair import isolated
-from pyro_scholar.lifecycle import definitions
 from pyro_scholar.variational.posteriors import WalkPosterior
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")

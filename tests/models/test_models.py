@@ -10,8 +10,8 @@ from scipy.special import log_softmax, softmax
 
 import pyro_scholar as ps
 from pyro_scholar import parts
+from pyro_scholar.fitting import definitions
 from pyro_scholar.inference.pair import isolated
-from pyro_scholar.lifecycle import definitions
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 

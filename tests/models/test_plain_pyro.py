@@ -20,10 +20,10 @@ from torch import nn
 import pyro_scholar as ps
 from pyro_scholar import parts
 from pyro_scholar.core.sites import is_deterministic, is_latent, word_probs
+from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.build import build
 from pyro_scholar.guides.plain import Plain
 from pyro_scholar.inference.optimiser import make_elbo
-from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.build import build
 from pyro_scholar.models.lda import LDA
 from pyro_scholar.models.unsupervised import Unsupervised
 from pyro_scholar.variational.gaussian import Gaussian

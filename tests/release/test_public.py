@@ -14,7 +14,7 @@ from pyro_scholar import cli, parts, variational
 from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.verdict import Verdict
-from pyro_scholar.lifecycle import definitions
+from pyro_scholar.fitting import definitions
 from pyro_scholar.validation.scores import Scores
 
 LISTED = Path(__file__).with_name("public.txt")

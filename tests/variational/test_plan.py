@@ -9,8 +9,8 @@ from planted import exact, plant, quick
 from scipy import stats
 
 import pyro_scholar as ps
+from pyro_scholar.fitting.build import build
 from pyro_scholar.guides.amortized import Amortized, Head
-from pyro_scholar.lifecycle.build import build
 from pyro_scholar.models.unsupervised import Unsupervised
 from pyro_scholar.variational import Encoding
 

@@ -14,7 +14,7 @@ from pyro_scholar.analysis.fitted import Fitted, blank_batch
 from pyro_scholar.core.sites import is_discrete, is_latent, is_per_document
 from pyro_scholar.data.batch import sample_rows
 from pyro_scholar.errors import listing
-from pyro_scholar.lifecycle.choice import added_latents
+from pyro_scholar.fitting.choice import added_latents
 from pyro_scholar.report import charts
 from pyro_scholar.report.evidence import Evidence, noting
 

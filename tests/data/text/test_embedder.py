@@ -14,7 +14,7 @@ from transformers import BertConfig, BertModel, BertTokenizer
 import pyro_scholar as ps
 from pyro_scholar.data.text import embedder
 from pyro_scholar.data.text.vectors import load_vectors
-from pyro_scholar.lifecycle.build import build
+from pyro_scholar.fitting.build import build
 
 KINDS = [["army", "navy", "war", "tanks"], ["tax", "bank", "budget", "debt"]]
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "the", "and", *KINDS[0], *KINDS[1]]

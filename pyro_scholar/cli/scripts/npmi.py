@@ -6,11 +6,11 @@ from argparse import Namespace
 import numpy as np
 
 from pyro_scholar.analysis.metrics import npmi
+from pyro_scholar.cli.scripts.writing import write_lines
 from pyro_scholar.core.files import check_writable
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.files.processed import read_counts, read_text, read_vocabulary
 from pyro_scholar.errors import InputError, counted, listing, warn
-from pyro_scholar.legacy.writing import write_lines
 
 
 def main(args: Namespace) -> None:

@@ -30,20 +30,20 @@ from pyro_scholar.data.account import Account
 from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.errors import InputError, Option
 from pyro_scholar.families import BY_NAME
-from pyro_scholar.inference.contract import check_guide
-from pyro_scholar.inference.pair import isolated
-from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.build import build_pair
-from pyro_scholar.lifecycle.choice import as_recipe, name_of
-from pyro_scholar.lifecycle.identity import behaviour, check_behaviour, contents
-from pyro_scholar.lifecycle.migrations import (
+from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.build import build_pair
+from pyro_scholar.fitting.choice import as_recipe, name_of
+from pyro_scholar.fitting.identity import behaviour, check_behaviour, contents
+from pyro_scholar.fitting.migrations import (
     FORMAT,
     migrate_index,
     migrate_state,
     migrate_weights,
 )
-from pyro_scholar.lifecycle.settings import Settings
-from pyro_scholar.lifecycle.weight_migrations import fit_weights
+from pyro_scholar.fitting.settings import Settings
+from pyro_scholar.fitting.weight_migrations import fit_weights
+from pyro_scholar.inference.contract import check_guide
+from pyro_scholar.inference.pair import isolated
 from pyro_scholar.parts.labels import as_family, as_mapping
 from pyro_scholar.parts.schema import Schema
 

@@ -7,7 +7,7 @@ from planted import plant
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.lifecycle.build import build
+from pyro_scholar.fitting.build import build
 from pyro_scholar.models.unsupervised import Unsupervised
 
 TRUTH = plant(12)

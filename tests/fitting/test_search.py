@@ -9,7 +9,7 @@ from planted import plant, quick
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.analysis.effects.robustness import pair_topics
-from pyro_scholar.lifecycle import search
+from pyro_scholar.fitting import search
 
 TREATED = np.arange(600) % 2
 PLANTED = plant(size=600, shift=np.outer(TREATED, [1.0, 0, 0, 0]))

@@ -28,8 +28,8 @@ from pyro_scholar.data.metadata.levels import Levels
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.data.text.blocks import row_hashes
 from pyro_scholar.errors import InputError, ScholarWarning, listing, warn
-from pyro_scholar.lifecycle.choice import with_changes
-from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.fitting.choice import with_changes
+from pyro_scholar.fitting.settings import Settings
 from pyro_scholar.parts.labels import Label
 
 FOLDS = 3

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from importlib import import_module
 
-from pyro_scholar.legacy.flags import parser
+from pyro_scholar.cli.scripts.flags import parser
 
 __all__ = ["main"]
 

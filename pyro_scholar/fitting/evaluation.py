@@ -10,8 +10,8 @@ from pyro_scholar.analysis.labels.metrics import check_columns
 from pyro_scholar.analysis.metrics import predictive_measures, topic_measures
 from pyro_scholar.analysis.seen import is_seen
 from pyro_scholar.errors import InputError
-from pyro_scholar.lifecycle.calibration import refit
-from pyro_scholar.lifecycle.training import train
+from pyro_scholar.fitting.calibration import refit
+from pyro_scholar.fitting.training import train
 
 HELD_OUT = 0.2  # of the training documents: enough to measure, and few enough to change little
 

@@ -15,7 +15,7 @@ from planted import exact, plant, quick
 from scipy.optimize import linear_sum_assignment
 
 import pyro_scholar as ps
-from pyro_scholar.lifecycle import definitions, storage
+from pyro_scholar.fitting import definitions, storage
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (fit|loss)")
 

@@ -20,15 +20,15 @@ from pyro_scholar.analysis.topics.words import components
 from pyro_scholar.analysis.verdict import judge
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.text.blocks import row_hashes
+from pyro_scholar.fitting.build import build
+from pyro_scholar.fitting.calibration import calibrate
+from pyro_scholar.fitting.identity import course_of_training
+from pyro_scholar.fitting.settings import Settings
+from pyro_scholar.fitting.shards import Built, build_together
+from pyro_scholar.fitting.storage import restore_like, settings_to_json
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.loop import optimise
 from pyro_scholar.inference.parallel import find_device
-from pyro_scholar.lifecycle.build import build
-from pyro_scholar.lifecycle.calibration import calibrate
-from pyro_scholar.lifecycle.identity import course_of_training
-from pyro_scholar.lifecycle.settings import Settings
-from pyro_scholar.lifecycle.shards import Built, build_together
-from pyro_scholar.lifecycle.storage import restore_like, settings_to_json
 from pyro_scholar.parts.labels import unpooled_terms
 
 PROFILED = 50_000  # documents, at most, from which the topics' word rates are found

@@ -28,12 +28,12 @@ from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
 from pyro_scholar.errors import InputError, ScholarWarning, warn
+from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.choice import as_recipe, choose, is_open, name_of, with_changes
+from pyro_scholar.fitting.settings import STORY, Settings, as_dict, check_settings
 from pyro_scholar.inference.contract import check_guide, check_model, check_weights
 from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.inference.start import MAX_DOCUMENTS, start_topics
-from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.choice import as_recipe, choose, is_open, name_of, with_changes
-from pyro_scholar.lifecycle.settings import STORY, Settings, as_dict, check_settings
 from pyro_scholar.parts.gaps import FillGaps
 from pyro_scholar.parts.priors import start_values
 from pyro_scholar.parts.schema import Schema

@@ -6,14 +6,14 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
+from pyro_scholar.cli.scripts.covariates import Coding
+from pyro_scholar.cli.scripts.splits import Split
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.metadata.design import Design
 from pyro_scholar.errors import VerdictWarning, warn
 from pyro_scholar.estimator import Scholar, as_estimator
-from pyro_scholar.legacy.covariates import Coding
-from pyro_scholar.legacy.splits import Split
-from pyro_scholar.lifecycle import definitions, training
-from pyro_scholar.lifecycle.settings import Settings
+from pyro_scholar.fitting import definitions, training
+from pyro_scholar.fitting.settings import Settings
 from pyro_scholar.parts.priors import Deviations
 from pyro_scholar.parts.schema import Schema
 

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pyro_scholar.cli.scripts.splits import Split, is_category
 from pyro_scholar.data.files.processed import to_metadata
 from pyro_scholar.data.metadata.factors import Category, Number
 from pyro_scholar.data.metadata.terms import Term
 from pyro_scholar.errors import listing, warn
-from pyro_scholar.legacy.splits import Split, is_category
 
 FAR_FROM_ZERO = 5  # standard deviations
 

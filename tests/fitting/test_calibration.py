@@ -7,7 +7,7 @@ from scipy.special import expit, softmax
 
 import pyro_scholar as ps
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.lifecycle.calibration import _best_temperature
+from pyro_scholar.fitting.calibration import _best_temperature
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 RNG = np.random.default_rng(0)

@@ -7,13 +7,13 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from pyro_scholar.cli.scripts import results
+from pyro_scholar.cli.scripts.covariates import Coding, Columns, column_names, keep_columns, merge
+from pyro_scholar.cli.scripts.splits import Split, hold_out, is_category, read_split
+from pyro_scholar.cli.scripts.training import train
 from pyro_scholar.core.files import check_writable, superseding
 from pyro_scholar.errors import InputError, warn
 from pyro_scholar.estimator import load
-from pyro_scholar.legacy import results
-from pyro_scholar.legacy.covariates import Coding, Columns, column_names, keep_columns, merge
-from pyro_scholar.legacy.splits import Split, hold_out, is_category, read_split
-from pyro_scholar.legacy.training import train
 
 
 def main(args: Namespace) -> None:

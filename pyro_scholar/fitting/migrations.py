@@ -14,7 +14,7 @@ from pyro_scholar.analysis.state import FitState
 from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.topics.words import predicted_words
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.lifecycle.coding_migrations import migrate_coding
+from pyro_scholar.fitting.coding_migrations import migrate_coding
 
 FORMAT = 3
 _RENAMED_IN_2 = {

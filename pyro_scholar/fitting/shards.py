@@ -28,9 +28,9 @@ from pyro_scholar.data.text.blocks import document_counts, keep_rows, stack_rows
 from pyro_scholar.data.text.texts import Texts
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.errors import InputError, ScholarWarning
-from pyro_scholar.lifecycle.build import Counted, build, fingerprint
-from pyro_scholar.lifecycle.choice import with_changes
-from pyro_scholar.lifecycle.settings import Settings, as_dict, check_settings
+from pyro_scholar.fitting.build import Counted, build, fingerprint
+from pyro_scholar.fitting.choice import with_changes
+from pyro_scholar.fitting.settings import Settings, as_dict, check_settings
 from pyro_scholar.parts.schema import Schema
 
 SAMPLE = 50_000  # documents, which is as many as any start or summary reads

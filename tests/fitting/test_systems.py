@@ -17,8 +17,8 @@ import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.cli import console
 from pyro_scholar.core import files, memory
+from pyro_scholar.fitting.identity import contents
 from pyro_scholar.inference import checkpoint
-from pyro_scholar.lifecycle.identity import contents
 
 TRUTH = plant(40)
 FIT = ["fit", "data.csv", "-k", "2", "--steps", "4", "-q", "-o", "out"]

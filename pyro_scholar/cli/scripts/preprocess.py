@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from pyro_scholar.cli.scripts.tokens import Tokenizer, stop_words
+from pyro_scholar.cli.scripts.writing import write_arrays, write_json, write_lines
 from pyro_scholar.core.files import check_writable
 from pyro_scholar.data.files.processed import VOCABULARY, read_text
 from pyro_scholar.errors import InputError, listing, warn
-from pyro_scholar.legacy.tokens import Tokenizer, stop_words
-from pyro_scholar.legacy.writing import write_arrays, write_json, write_lines
 
 
 @dataclass

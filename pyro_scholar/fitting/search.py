@@ -45,13 +45,13 @@ from pyro_scholar.errors import (
     must_be,
     warn,
 )
-from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.build import build_for_prior, fingerprint
-from pyro_scholar.lifecycle.choice import as_recipe, is_open, with_changes
-from pyro_scholar.lifecycle.migrations import EarlierSearch, find_earlier_search, migrate_identity
-from pyro_scholar.lifecycle.settings import Settings, as_dict, check_n_topics
-from pyro_scholar.lifecycle.storage import restore_like, save, settings_to_json
-from pyro_scholar.lifecycle.training import train
+from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.build import build_for_prior, fingerprint
+from pyro_scholar.fitting.choice import as_recipe, is_open, with_changes
+from pyro_scholar.fitting.migrations import EarlierSearch, find_earlier_search, migrate_identity
+from pyro_scholar.fitting.settings import Settings, as_dict, check_n_topics
+from pyro_scholar.fitting.storage import restore_like, save, settings_to_json
+from pyro_scholar.fitting.training import train
 from pyro_scholar.parts.labels import as_mapping
 
 SCORES = "scores.json"

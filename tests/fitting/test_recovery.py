@@ -15,8 +15,8 @@ from pyro_scholar.analysis.checking.recovery import compare, match_topics, summa
 from pyro_scholar.analysis.checking.simulation import simulate
 from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, used_rows
 from pyro_scholar.analysis.fitted import Fitted, global_sites
-from pyro_scholar.lifecycle import recovery
-from pyro_scholar.lifecycle.build import build_for_prior
+from pyro_scholar.fitting import recovery
+from pyro_scholar.fitting.build import build_for_prior
 
 K, N = 3, 60
 RNG = np.random.default_rng(0)

@@ -15,11 +15,11 @@ from pyro_scholar.analysis.fitted import global_sites, prepare
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS
 from pyro_scholar.analysis.topics.words import top_indices
+from pyro_scholar.cli.scripts.covariates import Coding
+from pyro_scholar.cli.scripts.splits import Split
+from pyro_scholar.cli.scripts.writing import write_arrays, write_json, write_lines
 from pyro_scholar.errors import listing
 from pyro_scholar.estimator import Scholar
-from pyro_scholar.legacy.covariates import Coding
-from pyro_scholar.legacy.splits import Split
-from pyro_scholar.legacy.writing import write_arrays, write_json, write_lines
 
 ZERO = 1e-5  # A weight nearer to 0 than this counts as none.
 _ONCE = "beta bg beta_c beta_ci prior_w topics_to_labels"

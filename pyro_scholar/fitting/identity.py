@@ -19,8 +19,8 @@ from scipy import sparse
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.sites import is_deterministic, is_per_document
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.lifecycle import definitions
-from pyro_scholar.lifecycle.settings import STORY
+from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.settings import STORY
 
 SENTENCE = "The Cats' well-known e-mails weren't sent in 2024, Señor #1: 東京 <b>a_b</b>!"
 
