@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 import torch
 from pyro import poutine
+from scipy import sparse
+from sklearn.preprocessing import normalize
 from tqdm.auto import tqdm
 
 from pyro_scholar.analysis.checking import recovery
@@ -19,6 +21,7 @@ from pyro_scholar.analysis.checking.recovery import Arrays, Recovery
 from pyro_scholar.analysis.checking.simulation import Simulation, _as_values, run_model, simulate
 from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, is_real, used_rows
 from pyro_scholar.analysis.fitted import Fitted, blank_batch, global_sites
+from pyro_scholar.analysis.topics.matching import match_topics
 from pyro_scholar.core.arguments import check_level, check_whole
 from pyro_scholar.core.sites import Sites, is_latent
 from pyro_scholar.errors import (
@@ -92,10 +95,13 @@ def recover(
                 failures.append(error)
                 continue
             symmetries = symmetries or find_symmetries(source, truth)
-            order, similarity = recovery.match_topics(truth.latents["topics"], refit.components_)
+            pairs = _pair_with_truth(
+                truth.corpus.counts, truth.latents["topics"], refit.components_
+            )
+            order = pairs["match"].to_numpy()
             sides = _read(source, truth, refit, symmetries, level)
             numbers.append(recovery.compare(*sides, symmetries, order, level).assign(run=run))
-            rows.append((run, refit.verdict_.converged, similarity.min()))
+            rows.append((run, refit.verdict_.converged, pairs["similarity"].min()))
     for note in {str(each.message): each.message for each in caught}.values():
         warn(note)
     if not rows:
@@ -105,6 +111,19 @@ def recover(
     done = pd.DataFrame(rows, columns=["run", "converged", "similarity"])
     notes = _notes(done, failures)
     return Recovery(recovery.summarise(table, symmetries), table, done, level, notes)
+
+
+def _pair_with_truth(
+    counts: sparse.csr_matrix, true: np.ndarray, found: np.ndarray
+) -> pd.DataFrame:
+    """Both sets of topics read each document alike, by the mean weight of its words.
+
+    The true theta would not do, since a short text hides it even from the true topics. A word's
+    mean over topics belongs to the background, and is taken out.
+    """
+    rates = normalize(counts.astype(float), "l1")
+    readings = [rates @ (topics - topics.mean(axis=0)).T for topics in (true, found)]
+    return match_topics(*readings).pairs
 
 
 def _settings(source: Fitted, settings: dict[str, Any]) -> dict[str, Any]:

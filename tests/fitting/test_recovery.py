@@ -11,7 +11,7 @@ from torch import nn
 import pyro_scholar as ps
 from pyro_scholar import cli, parts
 from pyro_scholar.analysis.checking import latents
-from pyro_scholar.analysis.checking.recovery import compare, match_topics, summarise
+from pyro_scholar.analysis.checking.recovery import compare, summarise
 from pyro_scholar.analysis.checking.simulation import simulate
 from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, used_rows
 from pyro_scholar.analysis.fitted import Fitted, global_sites
@@ -148,8 +148,11 @@ def test_a_product_is_compared_whatever_its_sign_and_scale():
 
 def test_topics_match_whatever_the_background():
     topics = RNG.normal(size=(K, 50))
-    order, similarity = match_topics(topics, topics[[1, 2, 0]] + 9 * RNG.normal(size=50))
-    assert order.tolist() == [2, 0, 1] and similarity == pytest.approx(1)
+    found = topics[[1, 2, 0]] + 9 * RNG.normal(size=50)
+    counts = np.random.default_rng(0).poisson(0.5, (30, 50))
+    pairs = recovery._pair_with_truth(counts, topics, found)
+    assert pairs["match"].tolist() == [2, 0, 1]
+    assert pairs["similarity"].tolist() == pytest.approx([1, 1, 1])
 
 
 def test_a_fit_keeps_its_topics_and_redraws_its_small_latents():

@@ -8,7 +8,6 @@ from planted import plant, quick
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.analysis.effects.robustness import pair_topics
 from pyro_scholar.fitting import search
 
 TREATED = np.arange(600) % 2
@@ -114,12 +113,6 @@ def test_your_own_fit_is_aligned_by_word_and_keeps_its_names(result):
     assert (found["found"] == 3).all() and found["name"][0] == "war"
     with pytest.raises(ps.InputError, match="0% of the reference's words"):
         result.topics(tiny().fit(answers()))
-
-
-def test_two_copies_of_a_topic_cannot_both_claim_one():
-    weights = np.random.default_rng(0).normal(size=(3, 400))
-    _, match, similarity = pair_topics(weights[[2, 2, 0]], 3 * weights + 7)
-    assert match[2] == 0 and sorted(similarity >= 0.5) == [False, True, True]
 
 
 def test_clusters_are_held_out_and_drawn_whole(trained_on):

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.analysis.checking.symmetries import Symmetry
-from pyro_scholar.analysis.effects.robustness import pair_topics
 
 MAX_NUMBERS = 5000  # of one site in one run; a larger site is sampled
 MEASURES = ["size", "size_se", "coverage", "coverage_se", "width", "correlation"]
@@ -40,11 +39,6 @@ class Recovery:
     def __repr__(self) -> str:
         table = self.table.to_string(index=False, float_format="{:.2f}".format, na_rep="")
         return "\n".join([table, "", *self.notes])
-
-
-def match_topics(truth: np.ndarray, found: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each true topic, the refit's and their correlation, whatever the two backgrounds."""
-    return pair_topics(truth - truth.mean(0), found - found.mean(0))[1:]
 
 
 def compare(

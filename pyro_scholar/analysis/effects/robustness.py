@@ -10,26 +10,27 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
-from sklearn.preprocessing import normalize
 
 from pyro_scholar.analysis.effects.estimates import effects
 from pyro_scholar.analysis.fitted import Fitted, text_alone, unmerged, with_names
 from pyro_scholar.analysis.metrics import TOP, completion_perplexity, npmi
+from pyro_scholar.analysis.topics.matching import match_topics
+from pyro_scholar.analysis.topics.mixing import token_shares
 from pyro_scholar.analysis.topics.words import components, top_indices, topics, word_scores
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.errors import InputError, Option, must_be
 
 THRESHOLD = 0.5
+MATCHED_DOCUMENTS = 20_000  # at most: enough for any correlation, and every run's shares are kept
 
 
 class Search:
     """What `search` found.
 
     A `reference` is a run's number, or a fitted model of your own. Its topics are paired one to
-    one with each run's, so that the correlations of their word weights have the largest sum. A
-    topic is found in a run if its pair's correlation is `threshold` or more.
+    one with each run's, so that the correlations of their shares over the documents have the
+    largest sum. A topic is found in a run if its pair's correlation is `threshold` or more.
 
     Attributes:
         table: A row for each `run`: `n_topics`, `seed`, `n_documents`, the held-out
@@ -50,14 +51,16 @@ class Search:
     ) -> None:
         self.fits, self.held_out = list(fits), held_out
         self._corpus, self._cluster = corpus, cluster
-        self._weights = [components(fit) for fit in fits]
+        order = np.random.default_rng(0).permutation(len(corpus))
+        self._sample = corpus[np.sort(order[:MATCHED_DOCUMENTS])]
+        self._shares = [self._read_shares(fit) for fit in fits]
         self.table = pd.DataFrame(scores).rename_axis("run").reset_index()
-        shares = np.full((len(fits), len(fits)), np.nan)
+        found = np.full((len(fits), len(fits)), np.nan)
         for a, b in combinations(range(len(fits)), 2):
-            if len(self._weights[a]) == len(self._weights[b]):
-                similarity = pair_topics(self._weights[a], self._weights[b])[2]
-                shares[a, b] = shares[b, a] = (similarity >= THRESHOLD).mean()
-        self.table["found_share"] = pd.DataFrame(shares).mean()
+            if self._shares[a].shape == self._shares[b].shape:
+                pairs = match_topics(self._shares[a], self._shares[b]).pairs
+                found[a, b] = found[b, a] = (pairs["similarity"] >= THRESHOLD).mean()
+        self.table["found_share"] = pd.DataFrame(found).mean()
         self._runs = self.table[["run", "n_topics", "seed"]].copy()
 
     def matches(
@@ -78,12 +81,11 @@ class Search:
                 f"The runs have only {shared.mean():.0%} of the reference's words. Fit both on "
                 "the same corpus, with the same preprocessing."
             )
-        own, parts = components(fit)[:, shared], []
-        for run, weights in enumerate(self._weights):
-            topic, match, similarity = pair_topics(own, weights[:, places[shared]])
-            parts.append(
-                pd.DataFrame({"topic": topic, "run": run, "match": match, "similarity": similarity})
-            )
+        own = self._read_shares(fit)
+        parts = [
+            match_topics(own, theirs).pairs.assign(run=run)
+            for run, theirs in enumerate(self._shares)
+        ]
         words = (
             topics(unmerged(fit), 5, ranking)
             .groupby("topic")["word"]
@@ -149,6 +151,11 @@ class Search:
     def __repr__(self) -> str:
         return f"A search of {len(self.fits)} runs.\n{self.table.round(3).to_string(index=False)}"
 
+    def _read_shares(self, fit: Fitted) -> np.ndarray:
+        """Before any merging, and from the words alone, since a search keeps only counts."""
+        counts = fit.state_.vectorizer.count(self._sample)
+        return token_shares(counts.matrix, fit.state_.profiles)
+
     def _reference(self, reference: Any) -> Fitted:
         if isinstance(reference, Fitted):
             return reference
@@ -156,16 +163,6 @@ class Search:
             runs = f"a run from 0 to {len(self.fits) - 1}"
             raise must_be("reference", f"a fitted model or {runs}", reference)
         return self.fits[reference]
-
-
-def pair_topics(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The best one-to-one pairs of rows, and their correlations. A constant row has 0 with all."""
-    left, right = (
-        normalize(w - w.mean(axis=1, keepdims=True, dtype=float)) for w in (first, second)
-    )
-    correlations = (left @ right.T).round(12)  # so that a topic has exactly 1 with itself
-    rows, columns = linear_sum_assignment(-correlations)
-    return rows, columns, correlations[rows, columns]
 
 
 def measure(fit: Fitted, held_out: Corpus) -> dict[str, Any]:
