@@ -29,5 +29,5 @@ def test_a_constant_topic_is_like_none_and_unscored_documents_are_left_out():
     other[:50] = np.nan
     similarities = match_topics(SHARES, other).similarities
     assert similarities.diagonal().tolist() == [1, 0, 1, 1]
-    with pytest.raises(ps.InputError, match="at least 3 documents .* there are 2"):
+    with pytest.raises(ps.InputError, match=r"at least 3 documents .* there are 2"):
         match_topics(SHARES[:52], other[:52])
