@@ -26,12 +26,14 @@ from pyro_scholar.analysis.topics import names, shares, sides
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.data.metadata.columns import find_column
-from pyro_scholar.errors import InputError, VerdictWarning, must_be, warn
+from pyro_scholar.distributed.run import prepare_together
+from pyro_scholar.distributed.team import is_launched
+from pyro_scholar.errors import InputError, must_be
 from pyro_scholar.fitting import evaluation, recovery, scikit, storage
 from pyro_scholar.fitting.build import build_for_prior
+from pyro_scholar.fitting.run import Run, announce, prepare
 from pyro_scholar.fitting.search import run_search
 from pyro_scholar.fitting.settings import Settings
-from pyro_scholar.fitting.training import train
 from pyro_scholar.parts.labels import family_names
 from pyro_scholar.report import page, paper
 from pyro_scholar.validation import folder as tasks
@@ -97,18 +99,31 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         `checkpoint` is a file that training writes now and then, and on Ctrl-C. If it exists,
         training goes on from it, and ends with the same model as an unbroken run.
         """
-        corpus = scikit.attach_target(as_corpus(data), self.labels, y)
-        for column in (self.cluster, self.weights):
-            if isinstance(column, str):
-                find_column(
-                    corpus.metadata, column
-                )  # a slip is refused now, and not after training
-        self.state_ = train(self, corpus, checkpoint, announce=self.verbose)
-        if y is not None and len(self.schema_.outcomes) == 1:
-            self.schema_.states[scikit.SORTED] = True
-        if not self.verdict_.ok:
-            warn(self.verdict_, kind=VerdictWarning)
+        run = self.prepare(data, y)
+        run.train(checkpoint)
+        self.state_ = run.finish().state_
         return self
+
+    def prepare(self, data: Any, y: Any = None) -> Run:
+        """The first step of `fit`: count the documents, and build and start the model and guide.
+
+        Train the run with any loop, and its `finish` gives a fitted copy of this estimator:
+
+            run = Scholar(20).prepare(corpus)
+            svi = SVI(run.model, run.guide, Adam({"lr": 0.02}), Trace_ELBO())
+            for batch in run.batches(400):
+                svi.step(batch)
+            fit = run.finish()
+        """
+        corpus = scikit.attach_target(as_corpus(data), self.labels, y)
+        for column in (self.cluster, self.weights):  # a slip is refused now, not after training
+            if isinstance(column, str):
+                find_column(corpus.metadata, column)
+        answers = {} if y is None else {scikit.SORTED: True}
+        run = (prepare_together if is_launched() else prepare)(self, corpus, answers)
+        if self.verbose:
+            announce(run)
+        return run
 
     # Documents
     shares = shares.shares

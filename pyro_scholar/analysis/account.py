@@ -17,7 +17,7 @@ from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.factors import Category, Number
 from pyro_scholar.data.metadata.levels import UNSEEN, Levels
 from pyro_scholar.data.metadata.outcomes import Outcome
-from pyro_scholar.data.text.vectorizer import Vectorizer
+from pyro_scholar.data.text.vectorizer import Counts, Vectorizer
 from pyro_scholar.errors import counted, listing
 from pyro_scholar.parts.schema import Schema
 
@@ -39,16 +39,18 @@ def left_out_by_status(corpus: Corpus, status: np.ndarray) -> list[LeftOut]:
     return account.left_out
 
 
-def account_of_rows(corpus: Corpus, status: np.ndarray) -> Account:
-    """From the rows that were read to those that are "ok". Each process gives its own part."""
-    account = deepcopy(corpus.account)
-    n_given = sum(corpus.team.gather(len(corpus)))
+def left_out_of_training(schema: Schema, corpus: Corpus, counts: Counts) -> list[LeftOut]:
+    return left_out_by_status(corpus, status_of(counts.status, schema.usable_rows(corpus)))
+
+
+def account_of_rows(read: Account, n_given: int, left_out: list[LeftOut]) -> Account:
+    """From the rows that were read, by way of those that the fit was given, to those it used."""
+    account = deepcopy(read)
     n_unselected = (account.rows_read or 0) - account.rows_left_out - n_given
     if n_unselected > 0:
         account.add(LeftOut("row", UNSELECTED, n_unselected))
-    for entries in corpus.team.gather(left_out_by_status(corpus, status)):
-        for entry in entries:
-            account.add(entry)
+    for entry in left_out:
+        account.add(entry)
     return account
 
 

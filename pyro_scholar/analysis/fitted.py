@@ -21,6 +21,7 @@ from pyro_scholar.analysis.account import (
 )
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.analysis.verdict import Verdict
+from pyro_scholar.core.devices import find_device
 from pyro_scholar.core.sites import Sites, is_per_document
 from pyro_scholar.data.account import Account, list_rows
 from pyro_scholar.data.batch import Batch, Dataset
@@ -36,7 +37,6 @@ from pyro_scholar.data.text.vectorizer import Counts
 from pyro_scholar.data.text.views import View
 from pyro_scholar.errors import InputError, warn
 from pyro_scholar.inference.pair import CPU, Pair
-from pyro_scholar.inference.parallel import find_device
 from pyro_scholar.inference.refine import refine
 from pyro_scholar.inference.sampling import Noise
 from pyro_scholar.parts.schema import Schema
@@ -44,23 +44,6 @@ from pyro_scholar.parts.schema import Schema
 FEW_DRAWS, MANY_DRAWS = 8, 64
 # The settings that act after the fit, and so may be changed then.
 SCORING = ("refine_steps", "missing_covariates", "unseen_levels", "cluster", "weights")
-
-
-class _OfState:
-    """An attribute such as `model_`, which stands for the state's field `model`."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.field = name.removesuffix("_")
-
-    def __get__(self, fit: Fitted | None, owner: type) -> Any:
-        return self if fit is None else getattr(fit.state_, self.field)
-
-    def __set__(self, fit: Fitted, value: Any) -> None:
-        fit.state_ = replace(fit.state_, **{self.field: value})
-
-
-def _of_state() -> Any:
-    return _OfState()
 
 
 class Fitted:
@@ -72,29 +55,53 @@ class Fitted:
     cluster: str | bool | None
     weights: str | None
     device: str
-    model_: Any = _of_state()
-    guide_: Any = _of_state()
-    schema_: Schema = _of_state()
-    history_: pd.DataFrame = _of_state()
-    verdict_: Verdict = _of_state()
-    topic_names_: list[str] = _of_state()
-    corpus_: Corpus | None = _of_state()
 
     def __init__(self, state: FitState) -> None:
         self.state_ = state
-        vars(self).update({name: state.origin.settings[name] for name in (*SCORING, "device")})
+        for name in (*SCORING, "device"):
+            setattr(self, name, state.origin.settings[name])
+
+    @property
+    def state_(self) -> FitState:
+        if "state_" not in vars(self):
+            raise NotFittedError("This Scholar is not fitted yet. Call fit first.")
+        return vars(self)["state_"]
+
+    @state_.setter
+    def state_(self, state: FitState) -> None:
+        vars(self)["state_"] = state
+
+    @property
+    def model_(self) -> Any:
+        return self.state_.model
+
+    @property
+    def guide_(self) -> Any:
+        return self.state_.guide
+
+    @property
+    def schema_(self) -> Schema:
+        return self.state_.schema.with_policies(self.missing_covariates, self.unseen_levels)
+
+    @property
+    def history_(self) -> pd.DataFrame:
+        return self.state_.history
+
+    @property
+    def verdict_(self) -> Verdict:
+        return self.state_.verdict
+
+    @property
+    def topic_names_(self) -> list[str]:
+        return self.state_.topic_names
+
+    @property
+    def corpus_(self) -> Corpus | None:
+        return self.state_.corpus
 
     @property
     def account_(self) -> Account:
         return whole_account(self.state_)
-
-    def __getattr__(self, name: str) -> Any:
-        kind = getattr(type(self), name, None)
-        if isinstance(kind, property) and "state_" in vars(self):
-            return kind.__get__(self)  # for its own error
-        if name == "state_" or isinstance(kind, property | _OfState):
-            raise NotFittedError("This Scholar is not fitted yet. Call fit first.")
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
 
 @dataclass
@@ -219,7 +226,6 @@ def encode(
 def prepare(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
     """Documents to score. The model is never shown their labels."""
     corpus = read_corpus(fit, data)
-    fit.schema_.set_policies(fit.missing_covariates, fit.unseen_levels)
     return encode(fit.schema_, corpus, count(fit, corpus), wordless=wordless)
 
 

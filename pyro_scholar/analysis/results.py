@@ -39,7 +39,6 @@ def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.Dat
         status, notes = scored.status, scored.notes
     else:
         texts, predictions = read_texts(fit, data, scale), None
-        fit.schema_.set_policies(fit.missing_covariates, fit.unseen_levels)
         status = status_of(texts.status, fit.schema_.usable_rows(texts.corpus))
         notes = texts.notes
     texts.warn_of_unknown_words()

@@ -20,14 +20,15 @@ class Verdict:
 
     Attributes:
         converged: Under a recipe with a tolerance, whether every latent had stopped moving. Under
-            one of fixed length, only whether the loss was flat, which does not show that.
+            one of fixed length, only whether the loss was flat, which does not show that. It is
+            None if a loop of the user's own trained it.
         moving: The sites that had not stopped, or None if that is not known.
         dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
         doubts: What in the data or the recipe spoils the fit, such as topics of one language.
     """
 
-    converged: bool
+    converged: bool | None
     dead_topics: list[int]
     duplicate_topics: list[list[int]]
     moving: list[str] | None = None
@@ -35,13 +36,16 @@ class Verdict:
 
     @property
     def ok(self) -> bool:
-        return self.converged and not (self.dead_topics or self.duplicate_topics or self.doubts)
+        has_faults = self.dead_topics or self.duplicate_topics or self.doubts
+        return self.converged is not False and not has_faults
 
     def __str__(self) -> str:
         if self.moving:
             first = f"These had not stopped moving: {listing(self.moving)}. Allow more steps."
         elif self.moving is not None:
             first = "The latents had stopped moving."
+        elif self.converged is None:
+            first = "A loop of your own trained it, so only your losses show whether it settled."
         elif self.converged:
             first = "The loss is flat, but more steps may still move the results."
         else:

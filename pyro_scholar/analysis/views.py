@@ -203,6 +203,8 @@ def embedding_map(fit: Fitted, term: str | None = None) -> Map:
 
 def smoothed_history(fit: Fitted, points: int = 60) -> pd.DataFrame:
     """The loss and its terms, largest first, as means over runs of steps."""
+    if fit.history_.empty:
+        raise InputError("A loop of your own trained this model, so it has no record of the loss.")
     history = fit.history_.reset_index()
     means = history.groupby(np.arange(len(history)) * points // len(history)).mean()
     means = means.set_index("step")

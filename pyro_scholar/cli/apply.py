@@ -19,9 +19,11 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
+    from pyro_scholar.distributed.writing import count_rows, write_documents
+
     outputs.check_file(args, ".csv")
     fit = inputs.load(args)
     corpus = inputs.read_for(fit, args.file, args, in_parts=True)
-    notes = outputs.write_documents(lambda: fit.documents(corpus, args.scale), corpus, args.output)
+    notes = write_documents(lambda: fit.documents(corpus, args.scale), corpus, args.output)
     outputs.tell(notes, args)
-    outputs.announce(f"Wrote {sum(corpus.team.gather(len(corpus))):,} rows to {args.output}.", args)
+    outputs.announce(f"Wrote {count_rows(corpus):,} rows to {args.output}.", args)

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, TextIO
 
-from pyro_scholar.core.team import is_launched
+from pyro_scholar.distributed.team import is_leader
 from pyro_scholar.errors import Message, Option, ScholarWarning
 
 # Every other flag is the option's own name, with hyphens. One that is repeated is singular.
@@ -30,11 +30,6 @@ def with_flags(message: object, options: Collection[str]) -> str:
         return flag if part.value is None else f"{flag} {shlex.quote(str(part.value))}"
 
     return "".join(map(spell, Message(message).parts))
-
-
-def is_leader() -> bool:
-    """False in all but the first of the processes that `torchrun` starts."""
-    return not is_launched() or os.environ["RANK"] == "0"
 
 
 @contextmanager

@@ -78,9 +78,9 @@ def _check_checkpoint(checkpoint: Path, args: Namespace, is_saved: bool) -> None
 
 def _finish(fit: ps.Scholar, corpus: ps.Corpus, args: Namespace) -> int:
     """Write what a run that was stopped after saving its model had not reached."""
-    from pyro_scholar.fitting.training import recall
-
-    if (state := recall(fit, corpus, args.output / "model")) is None:
+    fit.set_params(verbose=False)
+    state = fit.prepare(corpus)._recall(args.output / "model")
+    if state is None:
         raise InputError(
             f"{str(args.output)!r} holds a finished model of other data or settings. For its "
             "report, use `pyro-scholar report`. To replace it with this fit, add --overwrite."

@@ -42,9 +42,9 @@ def read(args: Namespace) -> ps.Corpus:
 
 def read_own_part(args: Namespace, path: Path, **options: Any) -> ps.Corpus:
     """Under `torchrun`, each process reads only its own tables of a folder."""
-    from pyro_scholar.core.team import join_team
-    from pyro_scholar.data.corpus import read_part
-    from pyro_scholar.inference.parallel import find_device
+    from pyro_scholar.core.devices import find_device
+    from pyro_scholar.distributed.reading import read_part
+    from pyro_scholar.distributed.team import join_team
 
     team = join_team(find_device(args.device or "cpu"))
     return read_part(path, team, **options | values.given(args, _FILE_OPTIONS))

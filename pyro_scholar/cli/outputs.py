@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import warnings
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -61,7 +61,7 @@ def claim(args: Namespace) -> AbstractContextManager[None]:
 def keep_out_of_shards(args: Namespace, text: str) -> None:
     """Whether .txt files are tables depends on the text column, which a saved model may name."""
     if _is_inside_input(args):
-        from pyro_scholar.data.corpus import has_shards
+        from pyro_scholar.data.files.reading import has_shards
 
         if args.output.suffix.lower() == ".docx" or has_shards(args.file, text, args.encoding):
             keep_out_of_input(args)
@@ -155,10 +155,11 @@ def fit_and_write(
 def write_tables(fit: ps.Scholar, args: Namespace) -> None:
     """Those that the folder lacks. End by printing the topics."""
     from pyro_scholar.analysis.topics.sides import OWN_WORDS
+    from pyro_scholar.distributed.writing import is_written, write_documents
 
     folder, corpus = args.output, fit.state_.part[0] if fit.state_.part else fit.corpus_
     assert corpus is not None
-    if not corpus.team.gather((folder / "documents.csv").exists())[0]:
+    if not is_written(folder / "documents.csv", corpus):
         write_documents(lambda: fit.documents(corpus, args.scale), corpus, folder / "documents.csv")
     if not console.is_leader():
         return
@@ -172,21 +173,6 @@ def write_tables(fit: ps.Scholar, args: Namespace) -> None:
     announce(f"Wrote {written} beside it.\n", args)
     _print_topics(fit, topics, args.scale or "tokens")
     print(fit.verdict_)
-
-
-def write_documents(score: Callable[[], pd.DataFrame], corpus: ps.Corpus, path: Path) -> list[str]:
-    """Give the table's notes.
-
-    Each process scores its own part. If all have the whole corpus, the first alone does.
-    """
-    from pyro_scholar.report.export import write_parts
-
-    if corpus.team.size == 1 and not console.is_leader():
-        return []
-    with corpus.team.together():
-        table = score()
-    write_parts(table, path, corpus.team)
-    return [note for notes in corpus.team.gather(table.attrs["notes"]) for note in notes]
 
 
 def write_report(fit: ps.Scholar, args: Namespace, **options: Any) -> int:

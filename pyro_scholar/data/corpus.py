@@ -3,20 +3,16 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data.account import Account
 from pyro_scholar.data.alignment import in_order, positions
-from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name
 from pyro_scholar.data.files.options import Options
-from pyro_scholar.data.files.processed import is_processed
 from pyro_scholar.data.files.reading import read_frame, read_path
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.frames import as_array, as_frame, is_frame
@@ -55,7 +51,6 @@ class Corpus:
     places: pd.Index | None = None
     read_options: dict[str, Any] | None = None
     account: Account = field(default_factory=Account)
-    team: Team = field(default=ALONE, init=False)  # the processes that have the other parts
     whole_size: int | None = field(default=None, init=False)  # if this is a random sample
 
     @classmethod
@@ -98,7 +93,7 @@ class Corpus:
         return cls._from_table(read_frame(as_frame(df), text, id))
 
     @classmethod
-    def _from_table(cls, table: Table, read_options: dict[str, Any] | None = None) -> "Corpus":
+    def _from_table(cls, table: Table, read_options: dict[str, Any] | None = None) -> Self:
         frame, id = table.metadata, table.id_column
         return cls(
             frame.index.to_flat_index() if id is None else pd.Index(frame[id]),
@@ -224,21 +219,6 @@ class Corpus:
         if self.account.left_out:
             kind += " (its .account says what was left out)"
         return f"<Corpus of {len(self):,} {kind}; metadata: {listing(self.metadata) or 'none'}>"
-
-
-def has_shards(path: Path, text: str, encoding: str | None) -> bool:
-    is_folder = path.is_dir() and not is_processed(path)
-    return is_folder and Folder.of(path, Options(text, encoding=encoding)).has_tables
-
-
-def read_part(path: Path, team: Team, **given: Any) -> Corpus:
-    """As `Corpus.read`, but of a folder of tables each process gets only its own."""
-    options = Options(**given)
-    if team.size == 1 or not has_shards(path, options.text, options.encoding):
-        return Corpus.read(path, **given)
-    corpus = Corpus._from_table(read_path(path, options, team), options.given())
-    corpus.team = team
-    return corpus
 
 
 def as_corpus(data: Any, text: str = "text", id: str | None = None) -> Corpus:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -37,7 +38,8 @@ class CorpusSchema:
 
     A model calls the methods in `__init__`, and reads what they return from each batch:
     `batch[column]`. Every answer is remembered and saved, so the same `__init__` rebuilds a
-    saved model with no documents at hand.
+    saved model with no documents at hand. Once the pair is built, the schema is sealed: nothing
+    can be set or asked anew, and the `with_` methods give changed copies.
     """
 
     n_topics: int
@@ -51,11 +53,12 @@ class CorpusSchema:
     training: tuple[Corpus, sparse.csr_matrix] | None = field(default=None, repr=False)
     spell: Callable[[str], str] = field(default=str, repr=False)  # as `Vectorizer.spell`
     embedder: Embedder = field(default_factory=Embedder, repr=False)
+    _is_sealed = False
 
     def __post_init__(self) -> None:
         self.columns: dict[str, Any] = {}
         self.meaning: Any = None  # the model's `Meaning`, if it observes embeddings
-        self.set_policies(self.missing, self.unseen)
+        Design([], self.missing, self.unseen)  # refuses other values, even with no covariate
         self.reserved = 0
         # A fit keeps the precision that it was made with, whatever torch's default is later.
         self._dtype = self.tensors.get("word_counts", torch.empty(0)).dtype
@@ -66,6 +69,16 @@ class CorpusSchema:
         self.word_counts = self.tensor("word_counts", lambda: word_counts(self.counts))
         self.document_counts = self.tensor("document_counts", lambda: document_counts(self.counts))
         self.n_documents: int = self.remember("n_documents", lambda: self.counts.shape[0])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._check_is_open()
+        super().__setattr__(name, value)
+
+    def seal(self) -> None:
+        """Let go of the training documents, and refuse any further change."""
+        self.training = None
+        self.spell = str
+        self._is_sealed = True
 
     @property
     def n_words(self) -> int:
@@ -167,12 +180,14 @@ class CorpusSchema:
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
         """A JSON value that is computed from the training corpus once, and saved."""
         if key not in self.states:
+            self._check_is_open()
             self.states[key] = compute()
         return self.states[key]
 
     def tensor(self, key: str, compute: Callable[[], Any]) -> Tensor:
         """An array that is computed from the training corpus once, and saved."""
         if key not in self.tensors:
+            self._check_is_open()
             self.tensors[key] = torch.tensor(np.asarray(compute()), dtype=self._dtype)
         return self.tensors[key]
 
@@ -200,14 +215,30 @@ class CorpusSchema:
     def frame(self) -> pd.DataFrame:
         return self.corpus.named_metadata
 
-    def set_policies(self, missing: str, unseen: str) -> None:
-        """Change how new documents with a missing value or an unseen level are scored."""
-        Design([], missing, unseen)  # refuses other values, even if there is no covariate
-        for column in self.columns.values():
+    def with_policies(self, missing: str, unseen: str) -> Self:
+        """With other rules for new documents that have a missing value or an unseen level."""
+        if (missing, unseen) == (self.missing, self.unseen):
+            return self
+        Design([], missing, unseen)  # refuses other values, even with no covariate
+        columns = dict(self.columns)
+        for key, column in self.columns.items():
             if isinstance(column, Covariates):
                 own = "error" if isinstance(column, Column) else unseen
-                column.design = Design(column.design.terms, missing, own)
-        self.missing, self.unseen = missing, unseen
+                columns[key] = replace(column, design=Design(column.design.terms, missing, own))
+        if gaps := columns.get(Gaps.key):
+            columns[Gaps.key] = Gaps([columns[each.key] for each in gaps.covariates], gaps.state)
+        return self._copy(missing=missing, unseen=unseen, columns=columns)
+
+    def with_temperatures(self, temperatures: Mapping[str, float]) -> Self:
+        """With a temperature for some of the outcomes, by their keys."""
+        columns, states = dict(self.columns), dict(self.states)
+        for key, temperature in temperatures.items():
+            columns[key] = replace(columns[key], temperature=temperature)
+            states[key] = states[key] | {"temperature": temperature}
+        return self._copy(columns=columns, states=states)
+
+    def with_recipe(self, recipe: Recipe) -> Self:
+        return self._copy(recipe=recipe)
 
     def usable_rows(self, corpus: Corpus) -> np.ndarray:
         """All rows, but for those that lack a covariate if such rows are to be dropped."""
@@ -260,6 +291,18 @@ class CorpusSchema:
             )
         return self.training
 
+    def _copy(self, **changes: Any) -> Self:
+        other = copy(self)
+        vars(other).update(changes)
+        return other
+
+    def _check_is_open(self) -> None:
+        if self._is_sealed:
+            raise InputError(
+                "The schema is sealed once the model and guide are built. Ask it in __init__, not "
+                "in forward."
+            )
+
     def _column(self, name: str, kind: str, formula: str) -> Column:
         key = f"{kind} {name}"
         return self._register(Column(key, self._design(key, formula, "error"), kind))
@@ -274,6 +317,7 @@ class CorpusSchema:
         return Design.from_json(self.remember(key, fit))
 
     def _register(self, column: Any) -> Any:
+        self._check_is_open()
         self.columns[column.key] = column
         columns = self.columns.values()
         covariates = {n for c in columns if isinstance(c, Covariates) for n in c.design.columns}

@@ -89,10 +89,11 @@ def build(
             data = schema.encode(schema.corpus, schema.counts, observe=True)
         check_guide(pair, data)
         check_weights(pair, data, schema.recipe)
-        # Build it as `load` will, so that a model that could not be loaded fails before training.
-        build_pair(settings, Schema.from_json(schema.to_json(), words, schema.tensors), classes)
+        if _is_users_own(settings):  # so that one that could not be loaded fails before training
+            loaded = Schema.from_json(schema.to_json(), words, schema.tensors)
+            build_pair(settings, loaded, classes)
     for each in (schema, started):
-        each.training, each.spell = None, str
+        each.seal()
     origin = Origin(
         as_dict(settings) | {"random_state": seed},
         definitions.describe("model", classes["model"]),
@@ -107,6 +108,13 @@ def build(
     untrained = pd.DataFrame(), Verdict(False, [], []), default_names(schema.n_topics)
     state = FitState(pair.model, pair.guide, schema, vectorizer, origin, *untrained, corpus, counts)
     return state, data
+
+
+def _is_users_own(settings: Settings) -> bool:
+    return any(
+        getattr(settings, kind) not in definitions.builtin_names(kind)
+        for kind in ("model", "guide")
+    )
 
 
 def build_for_prior(settings: Settings, data: Any) -> FitState:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -42,24 +43,23 @@ PRIOR = 0.5  # the standard deviation of the log temperature
 Train = Callable[[Settings, Corpus], FitState]
 
 
-def calibrate(state: FitState, settings: Settings, train: Train) -> None:
-    """Set the temperatures in `state`."""
+def calibrated(state: FitState, verbose: bool, train: Train) -> FitState:
+    """The state with a temperature for each label that wants one."""
     corpus, schema = state.corpus, state.schema
     if not (outcomes := _wanted(state)) or corpus is None or state.counts is None:
-        return
-    if settings.verbose:
+        return state
+    if verbose:
         print(f"Calibrating {listing(o.name for o in outcomes)} by refits.", file=sys.stderr)
     corpus = corpus[usable := (state.counts.status == "ok") & schema.usable_rows(corpus)]
     hashes = abs(row_hashes(state.counts.matrix)[usable])  # so that copies share a fold
     try:
-        again = partial(refit, state, train=train, verbose=settings.verbose, calibrate=False)
+        again = partial(refit, state, train=train, verbose=verbose, calibrate=False)
         found = _left_out(corpus, hashes, outcomes, again)
     except InputError as error:
         warn(f"The probabilities are not calibrated: a refit to fewer documents failed. {error}")
-        return
-    for outcome in outcomes:
-        outcome.temperature = _best_temperature(outcome, *found[outcome.name])
-        schema.states[outcome.key]["temperature"] = outcome.temperature
+        return state
+    temperatures = {each.key: _best_temperature(each, *found[each.name]) for each in outcomes}
+    return replace(state, schema=schema.with_temperatures(temperatures))
 
 
 def refit(
@@ -85,7 +85,8 @@ def _wanted(state: FitState) -> list[Outcome]:
     heavy = [
         m.outcome for m in state.model.modules() if isinstance(m, Label) and m.weight.value > 1
     ]
-    if asked is False or (not asked and len(state.history) < SHORTEST):
+    n_steps = len(state.history) or schema.recipe.count_steps(schema.n_documents)
+    if asked is False or (not asked and n_steps < SHORTEST):
         return []
     return [
         outcome

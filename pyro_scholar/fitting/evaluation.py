@@ -11,7 +11,7 @@ from pyro_scholar.analysis.metrics import predictive_measures, topic_measures
 from pyro_scholar.analysis.seen import is_seen
 from pyro_scholar.errors import InputError
 from pyro_scholar.fitting.calibration import refit
-from pyro_scholar.fitting.training import train
+from pyro_scholar.fitting.run import train
 
 HELD_OUT = 0.2  # of the training documents: enough to measure, and few enough to change little
 
@@ -56,13 +56,17 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
 
 
 def _hold_out(fit: Fitted, documents: Documents) -> tuple[Fitted, Documents]:
-    verbose = getattr(fit, "verbose", False)
-    if verbose:
-        print(
-            "The model was trained on these documents, so it is fitted again without a fifth of "
-            "them, and measured on those.",
-            file=sys.stderr,
+    if fit.history_.empty:
+        raise InputError(
+            "The model was trained on these documents, which would flatter it, and by a loop of "
+            "your own, which cannot be run again without some of them. Pass other documents."
         )
+    print(
+        "The model was trained on these documents, so it is fitted again without a fifth of "
+        "them, and measured on those.",
+        file=sys.stderr,
+    )
+    verbose = getattr(fit, "verbose", False)
     try:
         kept, held_out = documents.corpus[documents.rows].split(HELD_OUT)
         other = refit(fit.state_, kept, train, verbose)

@@ -32,8 +32,8 @@ from pyro_scholar.errors import (
     warn,
 )
 from pyro_scholar.fitting.build import build_for_prior
+from pyro_scholar.fitting.run import train
 from pyro_scholar.fitting.settings import as_dict
-from pyro_scholar.fitting.training import train
 from pyro_scholar.parts.labels import as_mapping
 
 DRAWS, FEWEST_DRAWS = 1000, 200

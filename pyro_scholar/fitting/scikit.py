@@ -123,7 +123,7 @@ def classes(fit: Fitted) -> np.ndarray:
     if len(outcomes) != 1 or not outcomes[0].levels:
         raise AttributeError("classes_ needs a model with one label, which has levels.")
     levels = outcomes[0].levels
-    if SORTED in fit.schema_.states and outcomes[0].kind != "set":
+    if _has_sorted_levels(fit) and outcomes[0].kind != "set":
         levels = _sorted(levels)
     elif levels != _sorted(levels):
         warn(
@@ -133,13 +133,17 @@ def classes(fit: Fitted) -> np.ndarray:
     return pd.Series(levels).to_numpy()
 
 
+def _has_sorted_levels(fit: Fitted) -> bool:
+    return SORTED in fit.schema_.states and len(fit.schema_.outcomes) == 1
+
+
 def as_probabilities(fit: Fitted, table: pd.DataFrame) -> pd.DataFrame:
     outcomes = list(fit.schema_.outcomes.values())
     is_label = bool(outcomes) and list(table) == outcomes[0].levels and outcomes[0].kind != "set"
-    if is_label and SORTED in fit.schema_.states:
+    if is_label and _has_sorted_levels(fit):
         levels = outcomes[0].levels
         table = table.iloc[:, list(map(levels.index, _sorted(levels)))]
-    return Probabilities(table) if table.shape[1] == 2 or SORTED in fit.schema_.states else table
+    return Probabilities(table) if table.shape[1] == 2 or _has_sorted_levels(fit) else table
 
 
 def as_output(table: pd.DataFrame, data: Any, wanted: str | None) -> Any:

@@ -23,7 +23,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 from tqdm.auto import tqdm
 
-from pyro_scholar.analysis.account import account_of_rows, describe_texts
+from pyro_scholar.analysis.account import account_of_rows, describe_texts, left_out_by_status
 from pyro_scholar.analysis.effects.robustness import measure
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.state import FitState
@@ -49,9 +49,9 @@ from pyro_scholar.fitting import definitions
 from pyro_scholar.fitting.build import build_for_prior, fingerprint
 from pyro_scholar.fitting.choice import as_recipe, is_open, with_changes
 from pyro_scholar.fitting.migrations import EarlierSearch, find_earlier_search, migrate_identity
+from pyro_scholar.fitting.run import train
 from pyro_scholar.fitting.settings import Settings, as_dict, check_n_topics
 from pyro_scholar.fitting.storage import restore_like, save, settings_to_json
-from pyro_scholar.fitting.training import train
 from pyro_scholar.parts.labels import as_mapping
 
 SCORES = "scores.json"
@@ -172,7 +172,8 @@ class _Plan:
         if not (worded := matrix.getnnz(axis=1) > 0)[held].any():
             problem = "No held-out document has a known word."
             raise InputError(problem, " Raise ", Option("test_size"), ".")
-        counted.account = account_of_rows(corpus, np.where(worded, "ok", "no_known_words"))
+        wordless = left_out_by_status(corpus, np.where(worded, "ok", "no_known_words"))
+        counted.account = account_of_rows(corpus.account, len(corpus), wordless)
         settings: dict[str, Any] = as_dict(estimator) | {"n_topics": None, "random_state": None}
         settings["cluster"] = cluster
         settings |= {"verbose": False, "preprocessing": replace(preprocessing, tokenizer=None)}

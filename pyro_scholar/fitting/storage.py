@@ -158,6 +158,7 @@ def restore(
             pair.modules.load_state_dict(fit_weights(pair, schema, tensors, saved["format"]))
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the model and guide: {error}") from None
+    schema.seal()
     saved["choice"] = Choice(*saved.get("choice") or name_of(settings["recipe"]))
     origin = {field.name: saved[field.name] for field in dataclasses.fields(Origin)}
     origin["settings"] = settings
@@ -186,6 +187,18 @@ def restore_like(settings: Settings, place: Path) -> FitState:
     tokenizer = (settings.preprocessing or Preprocessing()).tokenizer
     families = as_mapping(settings.labels)
     return restore(place, settings.model, settings.guide, families, tokenizer, settings.device)
+
+
+def has_same_origin(first: FitState, second: FitState) -> bool:
+    """Whether training would make the same of both."""
+
+    def decisive(state: FitState) -> Origin:
+        unread = {"verbose": False, "cluster": None, "weights": None}
+        settings = settings_to_json(state.origin.settings | unread)
+        return dataclasses.replace(state.origin, settings=settings, versions={})
+
+    has_same_words = first.schema.vocabulary == second.schema.vocabulary
+    return has_same_words and decisive(first) == decisive(second)
 
 
 def _has_own_code(state: FitState, settings: Mapping[str, Any]) -> bool:

@@ -6,7 +6,6 @@ import math
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -18,60 +17,53 @@ from tqdm.auto import tqdm
 
 from pyro_scholar.core.objective import parameter_kinds
 from pyro_scholar.core.recipe import Recipe
-from pyro_scholar.core.team import join_team
 from pyro_scholar.data.batch import Batch, Dataset, hide_outcomes
-from pyro_scholar.errors import InputError, Option, TrainingError, listing
+from pyro_scholar.errors import Option, TrainingError, listing
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.convergence import Convergence
+from pyro_scholar.inference.feed import Feed, shuffled
 from pyro_scholar.inference.optimiser import Optimiser, make_elbo
 from pyro_scholar.inference.pair import CPU, Pair, reseed
-from pyro_scholar.inference.parallel import Exchange, Share, agree, shuffled
 
 FOLLOWED = 64  # documents whose theta shows whether training has converged
 REHEARSAL = 100  # steps, which are enough as only the guide's networks learn
 REHEARSAL_WARM_UP = 10  # steps, for the new optimiser to find its scale
 REHEARSAL_RATE = 0.5  # of the recipe's, so that what was learned is amended and not lost
+_LOWER_RATES = (
+    "Lower ",
+    Option("recipe_options", "learning_rate", "the recipe's learning_rate"),
+    " and network_learning_rate. In your own model, check that scales stay positive and that "
+    "observed values lie in their distribution's support.",
+)
 
 
+@torch.inference_mode(False)
 def optimise(
     pair: Pair,
-    data: Dataset,
+    feed: Feed,
+    sample: Dataset,
     recipe: Recipe,
-    seed: int,
     verbose: bool = False,
     checkpoint: Checkpoint | None = None,
     device: torch.device = CPU,
-    part: Dataset | None = None,
 ) -> tuple[pd.DataFrame, list[str] | None]:
-    """Fit the pair in place.
-
-    If each process trains on its own `part` of a corpus, `data` is a sample that they all have.
+    """Fit the pair in place to the feed's batches. Convergence is followed on some of `sample`.
 
     Returns:
         Each step's loss and its terms, in nats per token, and the sites that were still moving,
         or None if that was not looked into.
     """
-    team = join_team(device)
-    share = Share.of(team, data if part is None else part, recipe.batch_size, seed)
-    size = share.data.size
+    size = feed.data.size
     steps = recipe.count_steps(size)
-    weigh = pair.weigh(recipe, data.batch([0, 1]))
-    convergence = Convergence(pair, data.spread(FOLLOWED).batch(), recipe, steps, device)
-    modules = pair.modules.to(device).train()
+    modules = pair.modules.cpu().eval()
+    weigh = pair.weigh(recipe, sample.batch([0, 1]))
+    convergence = Convergence(pair, sample.spread(FOLLOWED).batch(), recipe, steps, device)
+    modules.to(device).train()
     optimiser = Optimiser(parameter_kinds(modules), recipe, size)
-    n_tokens = float(share.data.matrix.data.sum())
-    elbo = make_elbo(recipe, n_tokens if part is None else sum(team.gather(n_tokens)))
-    if team.size > 1 and not hasattr(elbo, "differentiable_loss"):
-        raise InputError(f"{recipe.elbo} cannot be shared among processes. Use one.")
+    elbo = make_elbo(recipe, feed.count_tokens())
     kept = torch.nn.ModuleDict({**modules, "convergence": convergence})
     history = checkpoint.restore(kept, optimiser.inner) if checkpoint else []
-    if len(set(team.gather(len(history)))) > 1:
-        raise InputError(
-            "Only some processes find the checkpoint. Put it on a disk that all share."
-        )
-    agree(team, modules.parameters())  # machines may round the start values in different ways
-    if team.size > 1:  # only now, or it would take every restored buffer for an updated one
-        optimiser.exchange = Exchange(team, modules, share.weight)
+    feed.begin(modules, optimiser, elbo, len(history))
     svi = SVI(pair.model, pair.guide, optimiser, elbo)
     copies = recipe.particles if recipe.vectorize_particles else 1
     zeros = None
@@ -79,13 +71,13 @@ def optimise(
         pair.isolated(device=device),
         torch.enable_grad(),
         checkpoint.holding_signals() if checkpoint else nullcontext(),
-        _progress_bar(len(history), convergence.end, verbose and team.rank == 0) as bar,
+        _progress_bar(len(history), convergence.end, verbose and feed.is_leader) as bar,
     ):
-        for step, rows in islice(enumerate(share.batches), len(history), None):
+        for step, rows in islice(enumerate(feed.rows), len(history), None):
             if step >= convergence.end:
                 break
-            reseed(hash((seed, step, team.rank)), device)
-            batch = share.data.batch(np.tile(rows, copies), step / steps, zeros)
+            reseed(feed.noise_seed(step), device)
+            batch = feed.data.batch(np.tile(rows, copies), step / steps, zeros)
             optimiser.set_rates(recipe.rate_factor(step, steps, convergence.end))
             with weigh:
                 loss = svi.step(batch.to(device))
@@ -94,22 +86,33 @@ def optimise(
             if not math.isfinite(loss):
                 raise TrainingError(*_advice(step, history[-1]))
             if convergence.note(step, elbo.sites):
-                agree(team, convergence.buffers())
+                feed.agree(convergence.buffers())
                 bar.total = convergence.end
             bar.set_postfix_str(f"loss {history[-1]['loss']:.3f}", refresh=False)
             bar.update()
-            if checkpoint and checkpoint.is_due and team.rank == 0:
+            if checkpoint and checkpoint.is_due and feed.is_leader:
                 checkpoint.write(kept, optimiser.inner, history)
                 if checkpoint.interrupted:
                     break
-    agree(team, modules.buffers())  # any that were replaced and not updated in place
+    feed.agree(modules.buffers())  # any that were replaced and not updated in place
+    return pd.DataFrame(history).rename_axis("step"), convergence.moving()
+
+
+@torch.inference_mode(False)
+def end_training(
+    pair: Pair, data: Dataset, recipe: Recipe, seed: int, device: torch.device = CPU
+) -> None:
+    """Make a pair ready to score documents, whichever loop trained it."""
+    modules = pair.modules.cpu().eval()
     if getattr(pair.guide, "reads_outcomes", False):
+        weigh = pair.weigh(recipe, data.batch([0, 1]))
+        modules.to(device).train()
         with pair.isolated(seed, device), torch.enable_grad(), weigh:
             batches = shuffled(len(data), min(recipe.batch_size, len(data)), seed)
-            _rehearse(pair, replace(data, corpus_size=size), recipe, batches, device)
+            _rehearse(pair, data, recipe, batches, device)
+    modules.zero_grad()
     if not all(parameter.isfinite().all() for parameter in modules.cpu().eval().parameters()):
-        raise TrainingError(*_advice(len(history), {}))
-    return pd.DataFrame(history).rename_axis("step"), convergence.moving()
+        raise TrainingError("The weights are not finite after the last step. ", *_LOWER_RATES)
 
 
 def _rehearse(
@@ -127,7 +130,6 @@ def _rehearse(
     for step, rows in enumerate(islice(batches, steps)):
         optimiser.set_rates(REHEARSAL_RATE * min((step + 1) / REHEARSAL_WARM_UP, 1 - step / steps))
         svi.step(hide_outcomes(data.batch(rows), 0.5).to(device))
-    pair.modules.zero_grad()
 
 
 def _cleared(batch: Batch) -> torch.Tensor:
@@ -158,9 +160,4 @@ def _advice(step: int, terms: dict[str, float]) -> tuple[object, ...]:
             "positive, that observed values lie in their distribution's support, and that a "
             "site's start does.",
         )
-    return (
-        f"The loss is not finite at step {step}{where}. Lower ",
-        Option("recipe_options", "learning_rate", "the recipe's learning_rate"),
-        " and network_learning_rate. In your own model, check that scales stay positive and that "
-        "observed values lie in their distribution's support.",
-    )
+    return f"The loss is not finite at step {step}{where}. ", *_LOWER_RATES

@@ -25,7 +25,7 @@ class Optimiser(PyroOptim):
 
     Quantities in the story have far to move. The weights of networks take the smaller rate, and
     their matrices decay apart from the gradient, as in AdamW, whichever optimiser makes the step.
-    `exchange` is called before each update, if other processes have the rest of each batch.
+    `exchange`, if it is set, is called before each update, and may change the gradients.
     """
 
     exchange: Callable[[], None] | None = None

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pyro_scholar.core.files import replacing
-from pyro_scholar.core.team import ALONE, Team
-from pyro_scholar.data.scratch import IN_MEMORY, Scratch, release
 from pyro_scholar.errors import InputError
 
 _CELLS_AT_ONCE = 200_000
@@ -29,38 +26,24 @@ def to_csv(table: pd.DataFrame | pd.Series, path: str | os.PathLike[str]) -> Non
     front. Numbers, `007` and `-3` among them, stay as typed. The index is written unless it only
     numbers the rows. A file that is already there stays whole until the new one is.
     """
-    write_parts(_as_frame(table), Path(path).expanduser(), ALONE)
+    frame = _as_frame(table)
+    write_csv(csv_lines(frame), Path(path).expanduser(), is_ascii(frame))
 
 
-def write_parts(frame: pd.DataFrame, path: Path, team: Team) -> None:
-    """The rows of every process in order, as one file that the first of them writes."""
-    is_ascii = all(team.gather(_is_ascii(frame)))
-    pieces = _lines(frame, with_header=team.rank == 0)
-    if team.rank:  # at the same time as the others, and not when its turn comes
-        waiting = Scratch()
-        for piece in pieces:
-            waiting.write(piece)
-        list(team.in_turn(_in_pieces(waiting.array(np.uint8))))
-        return
+def write_csv(lines: Iterable[bytes], path: Path, all_ascii: bool) -> None:
     with replacing(path) as file:
-        if not is_ascii:  # Excel takes a file without this mark for a local encoding.
+        if not all_ascii:  # Excel takes a file without this mark for a local encoding.
             file.write("\ufeff".encode())
-        file.writelines(team.in_turn(pieces))
+        file.writelines(lines)
 
 
-def _lines(frame: pd.DataFrame, with_header: bool) -> Iterator[bytes]:
+def csv_lines(frame: pd.DataFrame, with_header: bool = True) -> Iterator[bytes]:
     for number, columns in enumerate(_chunks(frame)):
         cells = pd.DataFrame(dict(enumerate(map(_inert_column, columns))))
         header = list(map(_inert, _headers(frame))) if with_header and number == 0 else False
         # With both characters in the line ending, a cell that holds either one is quoted.
         text = cells.to_csv(header=header, index=False, lineterminator="\r\n")
         yield text.encode(errors="backslashreplace")
-
-
-def _in_pieces(content: np.ndarray) -> Iterator[bytes]:
-    for start in range(0, len(content), IN_MEMORY):
-        yield content[start : start + IN_MEMORY].tobytes()
-        release(content)
 
 
 def as_columns(table: Any) -> tuple[list[str], list[pd.Series]]:
@@ -105,7 +88,7 @@ def _holds_text(column: pd.Series) -> bool:
     return column.dtype.kind not in "biufM"
 
 
-def _is_ascii(frame: pd.DataFrame) -> bool:
+def is_ascii(frame: pd.DataFrame) -> bool:
     texts = (column for columns in _chunks(frame) for column in columns if _holds_text(column))
     return "".join(_headers(frame)).isascii() and all(
         "".join(map(str, column.tolist())).isascii() for column in texts

@@ -61,10 +61,13 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
     told = ("n_topics", "labels", "model", "guide", "recipe", "preprocessing", "random_state")
     if others := {k: v for k, v in _arguments(fit).items() if k not in (*ROLES, *told)}:
         sentences.append(f"Other settings were {_assignments(others)}.")
+    changed = f" (with {_assignments(changes)})" if changes else ""
+    training = f"under the {recipe} recipe{changed}, for {len(fit.history_):,} steps"
+    if fit.history_.empty:
+        training = "in a loop of our own"
     sentences.append(
         f"The model was {_definition(origin.model)}, with the guide {_definition(origin.guide)}. "
-        f"It was fitted by stochastic variational inference under the {recipe} recipe"
-        f"{f' (with {_assignments(changes)})' * bool(changes)}, for {len(fit.history_):,} steps "
+        f"It was fitted by stochastic variational inference {training}, "
         f"from the seed {settings['random_state']}."
     )
     for name, members in fit.state_.merged.items():

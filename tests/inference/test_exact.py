@@ -14,6 +14,7 @@ from torch import nn
 import pyro_scholar as ps
 from pyro_scholar import parts
 from pyro_scholar.fitting.build import build
+from pyro_scholar.inference.feed import Feed
 from pyro_scholar.inference.loop import optimise
 
 SIZE, RNG = 100, np.random.default_rng(0)
@@ -143,7 +144,8 @@ def test_the_loss_is_the_models_own_elbo(monkeypatch):
         return plain
 
     monkeypatch.setattr(pyro.infer.SVI, "step", both)
-    optimise(state.pair, data, state.schema.recipe, 0)
+    recipe = state.schema.recipe
+    optimise(state.pair, Feed(data, recipe.batch_size, 0), data, recipe)
     assert losses[0][0] == pytest.approx(losses[0][1], rel=1e-6)
     terms = estimator.fit(corpus).objective_
     assert set(terms["weight"]) == {1} and set(terms["kind"]) == {"latent", "observed"}

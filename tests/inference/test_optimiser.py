@@ -6,10 +6,10 @@ from planted import plant, quick
 from torch import nn
 
 import pyro_scholar as ps
-from pyro_scholar.core.team import Team
+from pyro_scholar.distributed.gradients import Exchange
+from pyro_scholar.distributed.team import Team
 from pyro_scholar.guides.amortized import Amortized
 from pyro_scholar.inference.optimiser import Optimiser
-from pyro_scholar.inference.parallel import Exchange
 
 
 def test_steps_are_those_of_torchs_adamw():

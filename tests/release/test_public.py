@@ -15,19 +15,30 @@ from pyro_scholar.analysis.effects.estimates import Effects
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.run import Run
 from pyro_scholar.validation.scores import Scores
 
 LISTED = Path(__file__).with_name("public.txt")
 # What the library's own layers call, and the API page names as internal.
 INTERNAL = {
+    "ps.Scholar": ["state_"],
     "ps.Recipe": ["count_steps", "rate_factor"],
-    "parts.Schema": ["blank", "from_json", "set_policies", "to_json", "usable_rows"],
+    "parts.Schema": [
+        "blank",
+        "from_json",
+        "seal",
+        "to_json",
+        "usable_rows",
+        "with_policies",
+        "with_recipe",
+        "with_temperatures",
+    ],
     "parts.Content": ["draw", "start_of"],
     "parts.Interactions": ["draw", "start_of"],
     "parts.Prevalence": ["draw", "start_of"],
 }
 # Users are handed these, and never build one.
-RESULTS = (Effects, Search, Verdict, Scores)
+RESULTS = (Effects, Run, Search, Verdict, Scores)
 
 
 def call(name, function, is_method=False):

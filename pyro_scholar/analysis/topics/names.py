@@ -49,7 +49,7 @@ def name_topics(fit: Fitted, names: Any) -> None:
     for topic, name in changes:
         result[topic] = defaults[topic] if name is None else _clean(name)
     _check_distinct(fit, result, fit.state_.merged.items(), fit.state_.junk)
-    fit.topic_names_ = result
+    fit.state_ = replace(fit.state_, topic_names=result)
 
 
 def merge_topics(fit: Fitted, merged: Mapping[str, Any] | None = None, junk: Any = ()) -> None:

@@ -10,10 +10,8 @@ from pyro_scholar.cli.scripts.covariates import Coding
 from pyro_scholar.cli.scripts.splits import Split
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.metadata.design import Design
-from pyro_scholar.errors import VerdictWarning, warn
 from pyro_scholar.estimator import Scholar, as_estimator
-from pyro_scholar.fitting import definitions, training
-from pyro_scholar.fitting.settings import Settings
+from pyro_scholar.fitting import definitions
 from pyro_scholar.parts.priors import Deviations
 from pyro_scholar.parts.schema import Schema
 
@@ -60,7 +58,7 @@ def train(
         alpha=args.alpha,
         hidden_size=args.emb_dim or 300,
     )
-    settings = Settings(
+    estimator = Scholar(
         args.n_topics,
         labels={args.labels: "categorical"} if args.labels else None,
         sparsity={role: "laplace" for role in strengths if strengths[role]} or None,
@@ -72,8 +70,6 @@ def train(
         device="cpu" if args.device is None else f"cuda:{args.device}",
         **formulas | policies,
     )
-    state = training.train(settings, split.corpus, announce=True)
-    if not state.verdict.ok:
-        warn(state.verdict, kind=VerdictWarning)
+    state = estimator.fit(split.corpus).state_
     origin = replace(state.origin, model=definitions.describe("model", builtin))
     return as_estimator(replace(state, origin=origin))

@@ -1,8 +1,9 @@
 """From a path or a DataFrame to a table of documents, with its types and its account."""
 
+from pathlib import Path
+
 import pandas as pd
 
-from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name, require_column
 from pyro_scholar.data.files.options import Options
@@ -16,19 +17,28 @@ from pyro_scholar.data.text.documents import as_documents
 from pyro_scholar.errors import InputError, NoColumnError, Option, listing
 
 
-def read_path(given: object, options: Options, team: Team = ALONE) -> Table:
-    """Rows are indexed from 0. Of a folder of tables, each process of a team gets its own."""
+def read_path(given: object, options: Options) -> Table:
+    """Rows are indexed from 0."""
     path, where = as_path(given), repr(str(given))
     if is_processed(path):
         table = read_processed(path, options)
     elif path.is_dir() and (folder := Folder.of(path, options)).has_tables:
-        table = read_shards(folder, options, team)
+        table = read_shards(folder, options)
     else:
         table = folder.read_texts(options) if path.is_dir() else read_file(path, options)
         tidy(table, options, where)
         table.places = table.row_names
         table.metadata = table.metadata.reset_index(drop=True)
         give_types(table, options.decimal, [survey(table)])
+    return checked(table, options, where)
+
+
+def has_shards(path: Path, text: str, encoding: str | None) -> bool:
+    is_folder = path.is_dir() and not is_processed(path)
+    return is_folder and Folder.of(path, Options(text, encoding=encoding)).has_tables
+
+
+def checked(table: Table, options: Options, where: str) -> Table:
     if not len(table.metadata):
         raise InputError(f"{where} has no documents.")
     for name in options.missing_columns():

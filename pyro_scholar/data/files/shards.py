@@ -1,11 +1,9 @@
-"""A folder of tables that are the shards of one corpus, of which a process may read only some.
-
-All that the processes tell each other while they read is here.
-"""
+"""A folder of tables that are the shards of one corpus."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -13,7 +11,6 @@ from urllib.parse import unquote
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.core.team import Team
 from pyro_scholar.data.account import Account
 from pyro_scholar.data.files.folders import Folder
 from pyro_scholar.data.files.headers import column_name
@@ -26,7 +23,7 @@ from pyro_scholar.errors import InputError, listing
 
 
 class Layout(NamedTuple):
-    """What the other processes are told of a table that has rows."""
+    """What must agree between the tables that have rows, and how many this one has."""
 
     text: str | None
     id: str | None
@@ -36,48 +33,85 @@ class Layout(NamedTuple):
     size: int
 
 
-def read_shards(folder: Folder, options: Options, team: Team) -> Table:
-    """This process's run of the files. Its rows are numbered as they are in the whole."""
-    own = _deal([name for name, path in folder.files.items() if path.stat().st_size], folder, team)
-    frames, tokens, places, layouts = [], [], [], {}
-    own_account = Account()
+@dataclass
+class Shards:
+    """Some of a folder's tables, read and not yet joined. `layouts` has each one's, by its path."""
 
-    def texts() -> Iterator[Any]:
-        for name in own:
-            path = folder.files[name]
-            table = read_file(path, options)
-            table.shard = name
-            _add_partitions(table.metadata, Path(name))
-            tidy(table, options, repr(str(path)))
-            own_account.include(table.account)
-            if len(table.metadata):
-                frames.append(table.metadata)
-                places.append(table.row_names)
-                layouts[str(path)] = _layout(table)
-                tokens.extend(table.documents.get("tokens", ()))
-                yield table.documents.get("texts", ())
+    folder: Folder
+    texts: Sequence[str] = ()
+    tokens: list[list[str]] = field(default_factory=list)
+    frames: list[pd.DataFrame] = field(default_factory=list)
+    places: list[pd.Index] = field(default_factory=list)
+    layouts: dict[str, Layout] = field(default_factory=dict)
+    account: Account = field(default_factory=Account)
 
-    with team.together(), folder.in_one_encoding(options):
-        joined = Texts.join(texts())
-        if not layouts:
-            raise InputError(f"There are no documents in {listing(own, 3) or str(folder.path)}.")
-    told = team.gather(layouts)
-    everyones = {path: layout for each in told for path, layout in each.items()}
-    layout = _one_layout(everyones)
-    frame = _join(frames, layout.columns)
-    frame.index += sum(other.size for each in told[: team.rank] for other in each.values())
-    if layout.id is not None:
-        paths, ends = list(everyones), np.cumsum([each.size for each in everyones.values()])
-        _check_ids(frame[layout.id], team, lambda row: paths[ends.searchsorted(row, "right")])
+    @classmethod
+    def read(cls, folder: Folder, names: list[str], options: Options) -> Shards:
+        shards = cls(folder)
+        with folder.in_one_encoding(options):  # one table's texts at a time are in memory
+            shards.texts = Texts.join(shards._add(name, options) for name in names)
+        if not shards.layouts:
+            raise InputError(f"There are no documents in {listing(names, 3) or str(folder.path)}.")
+        return shards
 
-    documents = {"texts": joined} if layout.kind == "texts" else {"tokens": tokens}
-    table = Table(layout.text, documents, frame, id_column=layout.id, account=folder.account)
-    if layout.id is None:
-        table.places = places[0].append(places[1:]).set_names(places[0].names)
-    for account in team.gather(own_account):
-        table.account.include(account)
-    give_types(table, options.decimal, team.gather(survey(table)))
+    def _add(self, name: str, options: Options) -> Any:
+        """Keep all of a table but its texts, and give those."""
+        path = self.folder.files[name]
+        table = read_file(path, options)
+        table.shard = name
+        _add_partitions(table.metadata, Path(name))
+        tidy(table, options, repr(str(path)))
+        self.account.include(table.account)
+        if not len(table.metadata):
+            return ()
+        self.frames.append(table.metadata)
+        self.places.append(table.row_names)
+        self.layouts[str(path)] = _layout(table)
+        self.tokens.extend(table.documents.get("tokens", ()))
+        return table.documents.get("texts", ())
+
+    def as_table(self, layouts: dict[str, Layout], accounts: list[Account]) -> Table:
+        """`layouts` and `accounts` are those of the whole folder."""
+        layout = _one_layout(layouts)
+        frame = _join(self.frames, layout.columns)
+        documents = {"texts": self.texts} if layout.kind == "texts" else {"tokens": self.tokens}
+        account = self.folder.account
+        table = Table(layout.text, documents, frame, id_column=layout.id, account=account)
+        if layout.id is None:
+            first, *others = self.places
+            table.places = first.append(others).set_names(first.names)
+        for account in accounts:
+            table.account.include(account)
+        return table
+
+
+def read_shards(folder: Folder, options: Options) -> Table:
+    shards = Shards.read(folder, shard_names(folder), options)
+    table = shards.as_table(shards.layouts, [shards.account])
+    if table.id_column is not None:
+        check_ids(table.metadata[table.id_column], file_finder(shards.layouts))
+    give_types(table, options.decimal, [survey(table)])
     return table
+
+
+def shard_names(folder: Folder) -> list[str]:
+    return [name for name, path in folder.files.items() if path.stat().st_size]
+
+
+def file_finder(layouts: dict[str, Layout]) -> Callable[[int], str]:
+    """A function from a row of the whole corpus to the path of its table."""
+    paths = list(layouts)
+    ends = np.cumsum([layout.size for layout in layouts.values()])
+    return lambda row: paths[ends.searchsorted(row, "right")]
+
+
+def check_ids(ids: pd.Series, file_of: Callable[[int], str]) -> None:
+    keys = ids.astype(str).str.strip()
+    if keys.duplicated().any():
+        key = keys[keys.duplicated()].iloc[0]
+        first, second = map(file_of, keys.index[keys == key][:2])
+        problem = f"{first!r} and {second!r} both have the id {key!r} (column {ids.name!r})."
+        raise InputError(problem, *OTHER_IDS)
 
 
 def _layout(table: Table) -> Layout:
@@ -105,25 +139,6 @@ def _add_partitions(frame: pd.DataFrame, path: Path) -> None:
             frame[unquote(name)] = None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value)
 
 
-def _deal(files: list[str], folder: Folder, team: Team) -> list[str]:
-    """Runs of files of about equal size, so that the processes' rows follow each other."""
-    if team.size > max(len(files), 1):
-        raise InputError(
-            f"There are {len(files)} tables for {team.size} processes, and each needs one. Split "
-            "the corpus into more files, or start fewer processes."
-        )
-    sizes = np.array([folder.files[name].stat().st_size for name in files])
-    if len({repr(each) for each in team.gather((files, sizes.tolist()))}) > 1:
-        raise InputError("The processes find different files in the folder. Give them the same.")
-    middles = sizes.cumsum() - sizes / 2
-    edges = [0]
-    for rank in range(1, team.size):
-        even = int(middles.searchsorted(sizes.sum() * rank / team.size))
-        edges.append(min(max(even, edges[-1] + 1), len(files) - team.size + rank))
-    edges.append(len(files))
-    return files[edges[team.rank] : edges[team.rank + 1]]
-
-
 def _one_layout(layouts: dict[str, Layout]) -> Layout:
     first, layout = next(iter(layouts.items()))
     holders = dict.fromkeys(layout.columns, first)
@@ -141,17 +156,3 @@ def _one_layout(layouts: dict[str, Layout]) -> Layout:
                 "corpus, so they must have the same columns."
             )
     return layout._replace(columns=list(holders))
-
-
-def _check_ids(ids: pd.Series, team: Team, file_of: Callable[[int], str]) -> None:
-    """By their hashes, of which each process checks a part."""
-    keys = ids.astype(str).str.strip()
-    hashes = pd.util.hash_pandas_object(keys, index=False, categorize=False)
-    dealt = pd.concat(team.deal([hashes[hashes % team.size == rank] for rank in range(team.size)]))
-    suspects = np.concatenate(team.gather(dealt[dealt.duplicated()].to_numpy()[:100]))
-    found = pd.concat(team.gather(keys[hashes.isin(suspects)]))
-    if found.duplicated().any():
-        key = found[found.duplicated()].iloc[0]
-        first, second = map(file_of, found.index[found == key][:2])
-        problem = f"{first!r} and {second!r} both have the id {key!r} (column {ids.name!r})."
-        raise InputError(problem, *OTHER_IDS)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from pyro_scholar.core.arguments import is_whole
-from pyro_scholar.core.team import ALONE, Team
 from pyro_scholar.data import limits
 from pyro_scholar.data.account import list_rows
 from pyro_scholar.data.corpus import Corpus
@@ -56,49 +55,12 @@ class Vectorizer:
     tokenizer: Splitter | None = None
 
     @classmethod
-    def fit(
-        cls,
-        corpus: Corpus,
-        preprocessing: Preprocessing,
-        team: Team = ALONE,
-        sample: Sequence[str] | None = None,
-    ) -> tuple["Vectorizer", Counts]:
-        """Choose the vocabulary from this corpus alone, and count the corpus with it.
-
-        In a `team`, `corpus` is one process's part, and `sample` some texts that they all have.
-        """
-        if not isinstance(preprocessing, Preprocessing):
-            raise must_be("preprocessing", "a Preprocessing", preprocessing)
-        if not len(corpus):
-            raise InputError("The corpus has no documents.")
-        rules, empty = resolve(preprocessing, sample or corpus.texts), None
-        if corpus.texts is not None:
-            source = "texts"
-            tokenizer = _fit_tokenizer(sample or corpus.texts, preprocessing, rules)
-            rules["phrases"] = tokenizer.phrases
-            with team.together():
-                matrix, words, empty = _tally_texts(corpus, corpus.texts, tokenizer)
-        elif corpus.tokens is not None:
-            source = "tokens"
-            matrix, words = _tally_tokens(corpus.tokens)
-        else:
-            source = "matrix" if corpus.vocabulary is None else "counts"
-            matrix = corpus.counts
-            words = corpus.vocabulary or [str(column) for column in range(matrix.shape[1])]
-            if not matrix.nnz:
-                raise InputError("Every count is zero, so there is nothing to fit.")
-        if source != "texts":
-            _warn_of_unused(preprocessing, source)
-        if source in _AS_GIVEN:
-            rules["stem"] = None
-        elif rules["stem"]:
-            matrix, words = _merge_stems(matrix, words, rules["stem"], team)
-        vocabulary = list(words)
-        if source not in _AS_GIVEN:
-            spread = _over_team(words, document_counts(matrix), team)
-            vocabulary = _select(spread, sum(team.gather(len(corpus))), preprocessing)
-        fitted = cls(vocabulary, source, rules, preprocessing.tokenizer)
-        return fitted, fitted._align(matrix, words, empty)
+    def fit(cls, corpus: Corpus, preprocessing: Preprocessing) -> tuple["Vectorizer", Counts]:
+        """Choose the vocabulary from this corpus alone, and count the corpus with it."""
+        tally = Tally.of(corpus, preprocessing)
+        if tally.rules["stem"]:
+            tally = tally.stemmed(tally.uses())
+        return tally.counted(tally.select(tally.spread(), len(corpus)))
 
     def count(self, corpus: Corpus) -> Counts:
         """Count new documents. Words outside the vocabulary are left out."""
@@ -180,6 +142,73 @@ class Vectorizer:
 _AS_GIVEN = ("counts", "matrix")
 
 
+@dataclass
+class Tally:
+    """The counts of every word of a corpus, before a vocabulary is chosen among them."""
+
+    matrix: csr_matrix
+    words: list[str]
+    is_blank: np.ndarray | None
+    source: str
+    rules: dict[str, Any]
+    options: Preprocessing
+
+    @classmethod
+    def of(
+        cls, corpus: Corpus, options: Preprocessing, sample: Sequence[str] | None = None
+    ) -> "Tally":
+        """The language and the phrases are found from `sample`, or else from the corpus."""
+        if not isinstance(options, Preprocessing):
+            raise must_be("preprocessing", "a Preprocessing", options)
+        if not len(corpus):
+            raise InputError("The corpus has no documents.")
+        rules = resolve(options, sample or corpus.texts)
+        if corpus.texts is not None:
+            tokenizer = _fit_tokenizer(sample or corpus.texts, options, rules)
+            rules["phrases"] = tokenizer.phrases
+            return cls(*_tally_texts(corpus, corpus.texts, tokenizer), "texts", rules, options)
+        if corpus.tokens is not None:
+            source = "tokens"
+            matrix, words = _tally_tokens(corpus.tokens)
+        else:
+            source = "matrix" if corpus.vocabulary is None else "counts"
+            matrix = corpus.counts
+            words = corpus.vocabulary or [str(column) for column in range(matrix.shape[1])]
+            rules["stem"] = None
+            if not matrix.nnz:
+                raise InputError("Every count is zero, so there is nothing to fit.")
+        _warn_of_unused(options, source)
+        return cls(matrix, words, None, source, rules, options)
+
+    def uses(self) -> Counter[str]:
+        """Each word's number of tokens."""
+        return Counter(dict(zip(self.words, word_counts(self.matrix).tolist(), strict=True)))
+
+    def spread(self) -> Counter[str]:
+        """Each word's number of documents."""
+        return Counter(dict(zip(self.words, document_counts(self.matrix).tolist(), strict=True)))
+
+    def stemmed(self, uses: Counter[str]) -> "Tally":
+        """One column for each stem, named by its commonest word."""
+        stem = stemmer(self.rules["stem"])
+        ranked = sorted(uses, key=lambda word: (-uses[word], word))
+        shown: dict[str, str] = {}
+        for word, its_stem in zip(ranked, stem(ranked), strict=True):
+            shown.setdefault(its_stem, word)
+        names = list(shown.values())
+        matrix = align(self.matrix, [shown[each] for each in stem(self.words)], names)[0]
+        return replace(self, matrix=matrix, words=names)
+
+    def select(self, spread: Counter[str], n_documents: int) -> list[str]:
+        if self.source in _AS_GIVEN:
+            return list(self.words)
+        return _select(spread, n_documents, self.options)
+
+    def counted(self, vocabulary: list[str]) -> tuple[Vectorizer, Counts]:
+        vectorizer = Vectorizer(vocabulary, self.source, self.rules, self.options.tokenizer)
+        return vectorizer, vectorizer._align(self.matrix, self.words, self.is_blank)
+
+
 def _tokenizer(
     rules: dict[str, Any],
     split: Splitter | None,
@@ -193,30 +222,6 @@ def _tokenizer(
     for entry in rules["entries"]:
         tokenizer.add_stop_entry(entry)
     return tokenizer
-
-
-def _merge_stems(
-    matrix: csr_matrix, words: list[str], language: str, team: Team
-) -> tuple[csr_matrix, list[str]]:
-    """One column for each stem, named by its commonest word."""
-    uses, stem, shown = (
-        _over_team(words, word_counts(matrix), team),
-        stemmer(language),
-        dict[str, str](),
-    )
-    ranked = sorted(uses, key=lambda word: (-uses[word], word))
-    for word, its_stem in zip(ranked, stem(ranked), strict=True):
-        shown.setdefault(its_stem, word)
-    names = list(shown.values())
-    return align(matrix, [shown[each] for each in stem(words)], names)[0], names
-
-
-def _over_team(words: list[str], numbers: np.ndarray, team: Team) -> dict[str, int]:
-    """Each word's number, summed over the parts of the corpus."""
-    total = Counter[str]()
-    for own, values in team.gather((words, numbers)):
-        total.update(dict(zip(own, values.tolist(), strict=True)))
-    return total
 
 
 def _fit_tokenizer(

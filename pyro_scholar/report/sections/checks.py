@@ -70,11 +70,10 @@ def label_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
 
 
 def diagnostic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]:
-    history = views.smoothed_history(fit).iloc[:, :8]
-    section: dict[str, Any] = {
-        "losses": [(name, charts.line(v.index, v)) for name, v in history.items()],
-        "notes": [],
-    }
+    section: dict[str, Any] = {"losses": [], "notes": []}
+    if not fit.history_.empty:
+        history = views.smoothed_history(fit).iloc[:, :8]
+        section["losses"] = [(name, charts.line(v.index, v)) for name, v in history.items()]
     if evidence is None:
         return section
     documents = evidence.documents

@@ -15,9 +15,9 @@ from scipy import sparse
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.core.team import Team
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.inference.parallel import Share
+from pyro_scholar.distributed.gradients import Share
+from pyro_scholar.distributed.team import Team
 
 WORKER = Path(__file__).with_name("parallel_worker.py")
 WORDS = np.array([f"word{a}{b}" for a in "bcdfgh" for b in "bcdfghjkmn"])
@@ -164,7 +164,7 @@ def test_a_fault_in_one_part_stops_every_process(ranks, folder, name, message):
 
 def test_uneven_parts_have_even_batches_and_their_true_weights():
     parts = [Dataset(sparse.csr_matrix((size, 5)), {}, None, 400) for size in (100, 300)]
-    shares = [Share.of(Team(rank, 2), part, 64, 0) for rank, part in enumerate(parts)]
-    assert [(len(next(each.batches)), each.weight) for each in shares] == [(32, 0.25), (32, 0.75)]
+    shares = [Share(Team(rank, 2), part, 64, 0) for rank, part in enumerate(parts)]
+    assert [(len(next(each.rows)), each.weight) for each in shares] == [(32, 0.25), (32, 0.75)]
     with pytest.raises(ps.InputError, match="too small for 4 processes"):
-        Share.of(Team(0, 4), parts[0], 7, 0)
+        Share(Team(0, 4), parts[0], 7, 0)

@@ -2,54 +2,68 @@
 
 from __future__ import annotations
 
-import os
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from pyro_scholar.core.team import Team, talking
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.errors import InputError, Option, must_be
+from pyro_scholar.distributed.team import Team, talking
+from pyro_scholar.errors import InputError, Option
+from pyro_scholar.inference.feed import Feed, shuffled
+from pyro_scholar.inference.optimiser import Optimiser
 
 
-@dataclass
-class Share:
-    """What one process trains on. `weight` is that of its gradient, and sums to 1 over the team."""
+class Share(Feed):
+    """One process's share of each batch if all have the corpus, or else batches of its own part.
 
-    data: Dataset
-    batches: Iterator[np.ndarray]
-    weight: float
+    `weight` is that of its gradient, and sums to 1 over the team.
+    """
 
-    @classmethod
-    def of(cls, team: Team, data: Dataset, batch_size: int, seed: int) -> Share:
-        """Of each batch, if all have the whole corpus, or else of the documents that it has."""
-        if (batch_size := min(batch_size, data.size)) < 2 * team.size:
+    def __init__(self, team: Team, data: Dataset, batch_size: int, seed: int) -> None:
+        super().__init__(data, batch_size, seed)
+        self.team = team
+        self.is_leader = team.rank == 0
+        self.is_part = len(data) < data.size
+        batch_size = min(batch_size, data.size)
+        if batch_size < 2 * team.size:
             problem = f"A batch of {batch_size} documents is too small for {team.size} processes."
             option = Option("recipe_options", "batch_size", "the recipe's batch_size")
             raise InputError(problem, " Use fewer processes, or raise ", option, ".")
-        if len(data) < data.size:
-            # An even load. A part that is larger than the others then weighs more.
-            size = min(len(data), len(range(team.rank, batch_size, team.size)))
-            return cls(data, shuffled(len(data), size, [seed, team.rank]), len(data) / data.size)
         own = slice(team.rank, None, team.size)
-        batches = (rows[own] for rows in shuffled(len(data), batch_size, seed))
-        return cls(data, batches, len(range(batch_size)[own]) / batch_size)
+        own_size = len(range(batch_size)[own])
+        if self.is_part:  # An even load. A part that is larger than the others then weighs more.
+            self.rows = shuffled(len(data), min(len(data), own_size), [seed, team.rank])
+            self.weight = len(data) / data.size
+        else:
+            self.rows = (rows[own] for rows in self.rows)
+            self.weight = own_size / batch_size
 
+    def count_tokens(self) -> float:
+        own = super().count_tokens()
+        return sum(self.team.gather(own)) if self.is_part else own
 
-def shuffled(size: int, batch_size: int, seed: int | list[int]) -> Iterator[np.ndarray]:
-    """Full batches from one shuffle after another, so that none is ever a lone document."""
-    generator = np.random.default_rng(seed)
-    order = np.empty(0, np.int64)
-    while True:
-        if len(order) < batch_size:
-            order = np.concatenate([order, generator.permutation(size)])
-        yield order[:batch_size]
-        order = order[batch_size:]
+    def noise_seed(self, step: int) -> int:
+        return hash((self.seed, step, self.team.rank))
+
+    def begin(self, modules: nn.Module, optimiser: Optimiser, elbo: Any, n_done: int) -> None:
+        if not hasattr(elbo, "differentiable_loss"):
+            raise InputError(f"{type(elbo).__name__} cannot be shared among processes. Use one.")
+        if len(set(self.team.gather(n_done))) > 1:
+            raise InputError(
+                "Only some processes find the checkpoint. Put it on a disk that all share."
+            )
+        self.agree(modules.parameters())  # machines may round the start values in different ways
+        optimiser.exchange = Exchange(self.team, modules, self.weight)
+
+    def agree(self, tensors: Iterable[Tensor]) -> None:
+        """Give every process the first one's values."""
+        for tensor in tensors:
+            with talking() as distributed, torch.no_grad():
+                shared = tensor.detach().contiguous()
+                distributed.broadcast(shared, 0)
+                tensor.copy_(shared)
 
 
 class Exchange:
@@ -60,7 +74,7 @@ class Exchange:
     that one's, so a job whose processes differed could not resume exactly.
     """
 
-    def __init__(self, team: Team, modules: torch.nn.Module, weight: float) -> None:
+    def __init__(self, team: Team, modules: nn.Module, weight: float) -> None:
         self.team, self.weight = team, weight
         self.parameters = [each for each in modules.parameters() if each.requires_grad]
         self.versions = {buffer: buffer._version for buffer in modules.buffers()}
@@ -98,25 +112,3 @@ class Exchange:
             else:
                 distributed.recv(theirs := torch.empty_like(values), 1)
                 distributed.send(values.add_(theirs), 1)
-
-
-def agree(team: Team, tensors: Iterable[Tensor]) -> None:
-    """Give every process the first one's values."""
-    for tensor in tensors if team.size > 1 else ():
-        with talking() as distributed, torch.no_grad():
-            distributed.broadcast(shared := tensor.detach().contiguous(), 0)
-            tensor.copy_(shared)
-
-
-def find_device(name: object) -> torch.device:
-    """A usable device. Under `torchrun`, "cuda" is the GPU of this process's local rank."""
-    if not re.fullmatch(r"cpu|cuda(:\d+)?", str(name)):
-        raise must_be("device", '"cpu", "cuda" or such as "cuda:1"', name)
-    device = torch.device(str(name))
-    if device.type == "cuda":
-        index = int(os.environ.get("LOCAL_RANK", 0)) if str(name) == "cuda" else device.index
-        if index >= (found := torch.cuda.device_count()):
-            problem = f" needs GPU {index}, and torch finds {found} GPUs."
-            raise InputError(Option("device", name), problem)
-        return torch.device("cuda", index)
-    return device

@@ -90,6 +90,11 @@ def is_launched() -> bool:
     return "TORCHELASTIC_RUN_ID" in os.environ and int(os.environ["WORLD_SIZE"]) > 1
 
 
+def is_leader() -> bool:
+    """False in all but the first of the processes that `torchrun` starts."""
+    return not is_launched() or os.environ["RANK"] == "0"
+
+
 def join_team(device: Any = "cpu") -> Team:
     """The team that `torchrun` started, or this process alone."""
     if not is_launched():

@@ -16,11 +16,11 @@ from pyro.infer import Trace_ELBO
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.core.noise import fixed_draw
-from pyro_scholar.core.team import join_team
+from pyro_scholar.distributed.gradients import Exchange
+from pyro_scholar.distributed.team import join_team
 from pyro_scholar.fitting import shards
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.pair import Pair, isolated
-from pyro_scholar.inference.parallel import Exchange
 
 TRUTH = plant(401)
 CORPUS = TRUTH.corpus(y=TRUTH.theta[:, 0] > 0.25, side=["a", "b", "c"] * 133 + ["a", "b"])

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import hashlib
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,8 +18,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pyro_scholar.analysis.account import account_of_rows, left_out_of_training
 from pyro_scholar.analysis.state import FitState
-from pyro_scholar.core.team import Team
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.columns import find_column
@@ -26,7 +27,8 @@ from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.factors import Category, Number
 from pyro_scholar.data.text.blocks import document_counts, keep_rows, stack_rows, word_counts
 from pyro_scholar.data.text.texts import Texts
-from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
+from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Tally, Vectorizer
+from pyro_scholar.distributed.team import Team
 from pyro_scholar.errors import InputError, ScholarWarning
 from pyro_scholar.fitting.build import Counted, build, fingerprint
 from pyro_scholar.fitting.choice import with_changes
@@ -45,7 +47,7 @@ class Built(NamedTuple):
     drawn: tuple[Corpus, Counts | None]  # the random sample alone
 
 
-def build_together(settings: Settings, part: Corpus, team: Team) -> Built:
+def build_together(settings: Settings, part: Corpus, team: Team, answers: dict[str, Any]) -> Built:
     check_settings(settings)
     sizes = team.gather(len(part))
     start = sum(sizes[: team.rank])
@@ -54,7 +56,7 @@ def build_together(settings: Settings, part: Corpus, team: Team) -> Built:
     drawn = _pooled(part[is_drawn], team)
     drawn.whole_size = sum(sizes)
     options = settings.preprocessing or Preprocessing()
-    vectorizer, counts = Vectorizer.fit(part, options, team, drawn.texts)
+    vectorizer, counts = _count_together(part, options, drawn, team)
     drawn_counts = _pooled_counts(counts, is_drawn, team)
 
     first = _probe(settings, drawn, Counted(vectorizer, drawn_counts))
@@ -75,7 +77,8 @@ def build_together(settings: Settings, part: Corpus, team: Team) -> Built:
         "word_counts": sum(team.gather(word_counts(matrix))),
         "document_counts": sum(team.gather(document_counts(matrix))),
     }
-    counted, answers = Counted(vectorizer, sample_counts, totals), dict[str, Any](n_documents=size)
+    counted = Counted(vectorizer, sample_counts, totals)
+    answers = answers | {"n_documents": size}
     if first.outcomes:  # the added rows may have most of the labels, and must not seem usual
         second = _probe(settings, sample, counted)
         frame = used.named_metadata
@@ -88,8 +91,27 @@ def build_together(settings: Settings, part: Corpus, team: Team) -> Built:
     with team.together():
         own = replace(state.schema.encode(used, matrix, observe=True), corpus_size=size)
     digest = hashlib.sha256("".join(team.gather(fingerprint(own))).encode()).hexdigest()
-    state = replace(state, origin=replace(state.origin, data_sha256=digest), part=(part, counts))
+    told = team.gather(left_out_of_training(state.schema, part, counts))
+    left_out = [entry for entries in told for entry in entries]
+    state = replace(
+        state,
+        origin=replace(state.origin, data_sha256=digest),
+        account=account_of_rows(part.account, sum(sizes), left_out),
+        part=(part, counts),
+    )
     return Built(state, data, own, (drawn, drawn_counts))
+
+
+def _count_together(
+    part: Corpus, options: Preprocessing, sample: Corpus, team: Team
+) -> tuple[Vectorizer, Counts]:
+    """As `Vectorizer.fit`, with the vocabulary that the whole corpus would give."""
+    with team.together():
+        tally = Tally.of(part, options, sample.texts)
+    if tally.rules["stem"]:
+        tally = tally.stemmed(sum(team.gather(tally.uses()), Counter()))
+    spread = sum(team.gather(tally.spread()), Counter())
+    return tally.counted(tally.select(spread, sum(team.gather(len(part)))))
 
 
 def _probe(settings: Settings, corpus: Corpus, counted: Counted) -> Schema:

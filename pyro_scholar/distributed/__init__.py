@@ -1,0 +1,1 @@
+"""All that knows of several processes. Each step here has a plain counterpart for one process."""
