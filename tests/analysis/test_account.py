@@ -48,7 +48,7 @@ def test_a_fit_prints_it_once_and_keeps_it(corpus, capsys):
         "Left out 1 row with a missing covariate (line 6).",
         "The texts are in English (92%). Dropped 191 stop words, by the English list.",
         "Column 'age' has numbers from 20 to 31.",
-        "Column 'side' is a label, taken to be categorical, with 2 levels: 'a', 'b'.",
+        "Column 'side' is a label, taken to be binary, with 2 levels: 'a', 'b'.",
     ]
     printed = capsys.readouterr().err
     assert printed.count(str(fit.account_)) == printed.count("Read ") == 1

@@ -105,11 +105,11 @@ def test_the_printed_table_says_its_scale_and_the_first_releases_can_be_had(caps
     fit = ps.load("model")
     for flags, shares, by in [
         ("", fit.shares(answers()), "typical"),
-        ("--scale theta --ranking weight", fit.transform(answers()), "weight"),
+        ("--scale theta --ranking weight", fit.shares(answers(), scale="theta"), "weight"),
     ]:
         assert run(f"{FIT} {flags} -o out --overwrite") == 0
         printed, words = capsys.readouterr().out, " ".join(fit.topics(by=by)["word"][:10])
-        assert f"{shares['topic_0'].mean():.1%}  {words}" in printed
+        assert f"{shares.iloc[:, 0].mean():.1%}  {words}" in printed
         assert ("Scale: theta" if flags else "Scale: share of tokens") in printed
 
 

@@ -130,7 +130,7 @@ def test_a_model_of_format_2_refuses_them():
     folder = Path(__file__).parents[2] / "format_2"
     fit, corpus = ps.load(folder / "fast"), ps.Corpus.read(folder / "documents.csv")[:1]
     name = next(name for name, reading in fit.account_.columns.items() if "has numbers" in reading)
-    with pytest.raises(ps.InputError, match="'-999' in row"):
+    with pytest.raises(ps.InputError, match="'-999' in id 'd0'"):
         fit.transform(corpus.with_metadata(corpus.metadata.assign(**{name: -999})))
 
 
