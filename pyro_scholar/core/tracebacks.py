@@ -19,4 +19,5 @@ def explain(error: Exception) -> str:
     ]
     where = f" at line {own[-1].lineno} of {Path(own[-1].filename).name}" if own else ""
     first_line = str(error).partition("\n")[0].rstrip(".")
-    return f"{where}, with {type(error).__name__}{': ' * bool(first_line)}{first_line}."
+    detail = f": {first_line}" if first_line else ""
+    return f"{where}, with {type(error).__name__}{detail}."

@@ -173,7 +173,7 @@ class CorpusSchema:
 
         A model reads the start of each text or, if the vectors are to be `observed`, the whole.
         """
-        key = f"{'whole ' * observed}embeddings {source}"
+        key = f"whole embeddings {source}" if observed else f"embeddings {source}"
         state = self.remember(key, lambda: Embeddings.fit(source, self.corpus, self.embedder))
         return self._register(Embeddings(**state, is_whole=observed, embedder=self.embedder))
 

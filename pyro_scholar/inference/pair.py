@@ -46,7 +46,7 @@ def isolated(
         pyro.validation_enabled(False),
         torch.inference_mode(False) if torch.is_inference_mode_enabled() else nullcontext(),
         torch.autocast(device.type, enabled=False) if device.type != "meta" else nullcontext(),
-        torch.random.fork_rng(devices=[device] * (device.type == "cuda")),
+        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
     ):
         before = torch.get_default_dtype()
         torch.set_default_dtype(dtype or before)

@@ -14,9 +14,11 @@ from pyro_scholar.analysis.topics.name_files import is_default_merged_name
 from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.version import __version__
-from pyro_scholar.data.text.preprocessing import Preprocessing
+from pyro_scholar.data.account import Account
 from pyro_scholar.data.text.segmenters import UNSPACED
 from pyro_scholar.data.text.tokenizer import SYLLABLE
+from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
+from pyro_scholar.errors import counted
 from pyro_scholar.families import BY_NAME
 from pyro_scholar.fitting.choice import NAMED
 from pyro_scholar.fitting.settings import Settings
@@ -53,6 +55,7 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
     sentences = [
         f"We fitted a SCHOLAR topic model (Card, Tan and Smith 2018) with {schema.n_topics} topics "
         f"to {schema.n_documents:,} documents, using {libraries[0]} ({', '.join(libraries[1:])}).",
+        *_rows(fit.state_.account),
         *_preprocessing(fit),
         *_missing_codes(missing or []),
         *(f"{role} {_formula(settings[key])}." for key, role in ROLES.items() if settings[key]),
@@ -75,7 +78,8 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         sentences.append(f"Topics {joined(members)} were merged{named}.")
     if junk := fit.state_.junk:
         aside = joined([f"{k} ({all_names(fit)[k]})".replace(f" (topic_{k})", "") for k in junk])
-        sentences.append(f"We set aside topic{'s' * (len(junk) > 1)} {aside}.")
+        topics = "topics" if len(junk) > 1 else "topic"
+        sentences.append(f"We set aside {topics} {aside}.")
     if scale is not None:
         sentences.append(f"Shares are on the scale “{scale}”: {scale_words(fit, scale)[1]}.")
     return " ".join(sentences)
@@ -90,7 +94,12 @@ def call(fit: Fitted) -> str:
     read = "".join(f", {name}={_literal(value)}" for name, value in options.items())
     source = f"corpus = ps.Corpus.read(FILE{read})\n" if origin.text_column else ""
     lines = "".join(f"    {name}={text},\n" for name, text in _arguments(fit).items())
-    return f"import pyro_scholar as ps\n\n{source}fit = ps.Scholar(\n{lines}).fit(corpus)"
+    fitting = f"fit = ps.Scholar(\n{lines}).fit(corpus)"
+    if fit.history_.empty:
+        fitting = (
+            f"run = ps.Scholar(\n{lines}).prepare(corpus)\n...  # our loop\nfit = run.finish()"
+        )
+    return f"import pyro_scholar as ps\n\n{source}{fitting}"
 
 
 def _arguments(fit: Fitted) -> dict[str, str]:
@@ -102,7 +111,7 @@ def _arguments(fit: Fitted) -> dict[str, str]:
     }
     typed = {name: _literal(settings[name]) for name in ("n_topics", "random_state")}
     typed |= _changed(settings | {"labels": None, "preprocessing": None}, Settings())
-    maker = "ps.Recipe" + f".{recipe}" * (recipe != "fast")
+    maker = "ps.Recipe" if recipe == "fast" else f"ps.Recipe.{recipe}"
     typed["recipe"] = f"{maker}({_assignments(changes)})" if changes else repr(recipe)
     if families := _families(fit, "ps.families."):
         typed["labels"] = "{" + ", ".join(f"{k!r}: {text}" for k, text in families.items()) + "}"
@@ -127,7 +136,7 @@ def _families(fit: Fitted, prefix: str = "") -> dict[str, str]:
             continue
         kind, options = type(family := as_family(family)), vars(family)
         typed = {key: _literal(value) for key, value in options.items() if value is not None}
-        start = prefix * (kind in BY_NAME.values()) + kind.__name__
+        start = prefix + kind.__name__ if kind in BY_NAME.values() else kind.__name__
         written[name] = f"{start}({_assignments(typed)})" if typed or prefix else start
     return written
 
@@ -137,43 +146,64 @@ def _preprocessing(fit: Fitted) -> list[str]:
     options = fit.state_.origin.settings["preprocessing"] or Preprocessing()
     if vectorizer.source not in ("texts", "tokens"):
         return [f"Documents were given as counts of {size:,} words."]
-    low, high = (
-        f"{limit:,} document{'s' * (limit != 1)}"
-        if is_whole(limit)
-        else f"{100 * limit:g}% of the documents"
-        for limit in (options.min_df, options.max_df)
-    )
-    limits = f"at least {low}" + f" and at most {high}" * (not high.startswith("100%"))
-    cap = f", up to the {options.max_words or 0:,} in most documents" * bool(options.max_words)
-    kept = f"We kept the words in {limits}{cap}, which gave a vocabulary of {size:,} words."
-    stems = [f"Words were reduced to their {options.stem} Snowball stems."] * bool(options.stem)
+    stems = [f"Words were reduced to their {options.stem} Snowball stems."] if options.stem else []
     if vectorizer.source == "tokens":
-        return ["Documents were given as lists of tokens.", *stems, kept]
+        return ["Documents were given as lists of tokens.", *stems, _kept_words(options, size)]
     split = "lower-cased and split into words, without markup, links, or words with digits"
     if options.tokenizer:
         split = f"split into words by the function {_literal(options.tokenizer)}"
-    stop: Any = options.stop_words
-    segmenter = vectorizer.rules["segmenter"]
-    short = f"words of under {options.min_length} characters"
-    if any(map(SYLLABLE.search, fit.schema_.vocabulary)):
-        short += f" ({_WIDTHS.get(segmenter, 'Chinese, Japanese and Korean exempt')})"
-    removed = [short] * (options.min_length > 1)
-    removed += [f"the {name.title()} stop list" for name in vectorizer.rules["stop_lists"]]
-    if learned := vectorizer.rules["learned_stop_words"]:
-        removed.append(f"{len(learned)} function words that were found by their use in these texts")
-    if words := [*(() if isinstance(stop, str) else stop or ()), *options.extra_stop_words]:
-        removed.append(f"the stop word{'s' * (len(words) > 1)} {_quoted(words)}")
     sentences = [f"Texts were {split}."]
-    sentences += [f"We removed {joined(removed)}."] * bool(removed)
-    if segmenter in _CUTTERS and any(map(UNSPACED.search, fit.schema_.vocabulary)):
+    if removed := _removed_words(vectorizer, options):
+        sentences.append(f"We removed {joined(removed)}.")
+    segmenter = vectorizer.rules["segmenter"]
+    if segmenter in _CUTTERS and any(map(UNSPACED.search, vectorizer.vocabulary)):
         sentences.append(f"Text with no spaces was cut into words by {_CUTTERS[segmenter]}.")
     elif options.segmenter:
         sentences.append(f"The segmenter was “{options.segmenter}”.")
-    sentences += [f"We kept {joined(options.keep)} as tokens."] * bool(options.keep)
+    if options.keep:
+        sentences.append(f"We kept {joined(options.keep)} as tokens.")
     if phrases := [" ".join(phrase) for phrase in vectorizer.rules["phrases"]]:
         which = f"{len(phrases):,} learned phrases" if options.phrases is True else _quoted(phrases)
         sentences.append(f"We counted {which} as single words.")
-    return [*sentences, *stems, kept]
+    return [*sentences, *stems, _kept_words(options, size)]
+
+
+def _removed_words(vectorizer: Vectorizer, options: Preprocessing) -> list[str]:
+    rules = vectorizer.rules
+    removed = []
+    if options.min_length > 1:
+        short = f"words of under {options.min_length} characters"
+        if any(map(SYLLABLE.search, vectorizer.vocabulary)):
+            short += f" ({_WIDTHS.get(rules['segmenter'], 'Chinese, Japanese and Korean exempt')})"
+        removed.append(short)
+    removed += [f"the {name.title()} stop list" for name in rules["stop_lists"]]
+    if learned := rules["learned_stop_words"]:
+        removed.append(f"{len(learned)} function words that were found by their use in these texts")
+    listed: Any = () if isinstance(options.stop_words, str) else options.stop_words or ()
+    if words := [*listed, *options.extra_stop_words]:
+        noun = "stop words" if len(words) > 1 else "stop word"
+        removed.append(f"the {noun} {_quoted(words)}")
+    return removed
+
+
+def _kept_words(options: Preprocessing, size: int) -> str:
+    low, high = (
+        counted(int(limit), "document") if is_whole(limit) else f"{100 * limit:g}% of the documents"
+        for limit in (options.min_df, options.max_df)
+    )
+    limits = f"at least {low}"
+    if not high.startswith("100%"):
+        limits += f" and at most {high}"
+    if options.max_words:
+        limits += f", up to the {options.max_words:,} in most documents"
+    return f"We kept the words in {limits}, which gave a vocabulary of {size:,} words."
+
+
+def _rows(account: Account) -> list[str]:
+    if not (account.rows_read and account.left_out):
+        return []
+    parts = [f"{counted(each.count, each.unit)} {each.reason}" for each in account.left_out]
+    return [f"We read {counted(account.rows_read, 'row')}, and left out {joined(parts)}."]
 
 
 def _changed(values: Mapping[str, Any], defaults: Any) -> dict[str, str]:
@@ -220,5 +250,5 @@ def _missing_codes(missing: list[Any]) -> list[str]:
 
 
 def _quoted(words: list[str]) -> str:
-    more = [f"{len(words) - LISTED:,} more"] * (len(words) > LISTED)
+    more = [f"{len(words) - LISTED:,} more"] if len(words) > LISTED else []
     return joined([*(f"“{word}”" for word in words[:LISTED]), *more])

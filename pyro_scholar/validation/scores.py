@@ -145,7 +145,8 @@ def _consensus(tasks: Mapping[str, Task], answers: pd.DataFrame) -> pd.Series:
     for task in (task for task in sample if task.name in given):
         modes = pd.Series(given[task.name]).mode()
         codes[task.document] = modes[random.integers(len(modes))]
-        tied += [task.document] * (len(modes) > 1)
+        if len(modes) > 1:
+            tied.append(task.document)
     if tied:
         warn(
             f"Coders are evenly split on {len(tied):,} documents, whose code is drawn by lot from "

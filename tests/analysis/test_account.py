@@ -127,3 +127,13 @@ def test_each_use_of_a_column_is_described():
         "wait": "is a label with numbers from 0.5 to 11.5",
         "open": "says where 'wait' is censored",
     }
+
+
+def test_the_report_and_its_methods_use_the_same_counts(corpus, tmp_path):
+    estimator().fit(corpus).report(tmp_path / "report.html")
+    page = " ".join((tmp_path / "report.html").read_text(encoding="utf-8").split())
+    assert (
+        "We read 13 rows, and left out 1 row of totals, 1 row with no known word and 1 row with a "
+        "missing covariate."
+    ) in page
+    assert "In reading: Left out 1 row of totals." in page

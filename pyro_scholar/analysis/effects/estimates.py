@@ -384,7 +384,7 @@ class Effects:
         for place, source in enumerate(sources, start):
             values = in_units(source, np.array([setting[source.key] for setting in settings]))
             # A metadata column may itself be called "topic" or "name".
-            name = source.column + "_" * (source.column in table)
+            name = f"{source.column}_" if source.column in table else source.column
             table.insert(place, name, np.tile(values, len(self._topics())))
         return table
 

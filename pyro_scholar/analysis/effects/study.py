@@ -12,6 +12,7 @@ from scipy import sparse
 
 from pyro_scholar.analysis.fitted import Fitted, count, read_corpus, unmerged
 from pyro_scholar.analysis.topics.shares import choose_scale, for_scale, read_shares
+from pyro_scholar.data.account import list_rows
 from pyro_scholar.data.alignment import in_order
 from pyro_scholar.data.corpus import Corpus
 from pyro_scholar.data.metadata.cells import name_rows
@@ -22,7 +23,7 @@ from pyro_scholar.data.metadata.missing_codes import refuse_codes
 from pyro_scholar.data.repeats import number_copies
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts
-from pyro_scholar.errors import InputError, Option, listing, must_be, warn
+from pyro_scholar.errors import InputError, Option, must_be, warn
 
 
 class Caveat(NamedTuple):
@@ -157,7 +158,7 @@ class Study:
             return self
         self.note(
             f"{rows.sum():,} of {len(self.corpus):,} documents {reason}, and are left out: "
-            f"{listing(self.corpus.ids[self.rows[rows]], 5)}."
+            f"{list_rows(self.corpus.row_names[self.rows[rows]])}."
         )
         self.left_out[reason] = int(rows.sum())
         return self.take(~rows)

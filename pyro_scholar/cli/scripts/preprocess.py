@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from pyro_scholar.cli.scripts.tokens import Tokenizer, stop_words
+from pyro_scholar.cli.scripts.tokenizer import Tokenizer, stop_words
 from pyro_scholar.cli.scripts.writing import write_arrays, write_json, write_lines
 from pyro_scholar.core.files import check_writable
 from pyro_scholar.data.files.processed import VOCABULARY, read_text

@@ -15,7 +15,7 @@ from pyro_scholar.analysis.fitted import global_sites, prepare
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS
 from pyro_scholar.analysis.topics.words import top_indices
-from pyro_scholar.cli.scripts.covariates import Coding
+from pyro_scholar.cli.scripts.coding import Coding
 from pyro_scholar.cli.scripts.splits import Split
 from pyro_scholar.cli.scripts.writing import write_arrays, write_json, write_lines
 from pyro_scholar.errors import listing

@@ -8,7 +8,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from pyro_scholar.cli.scripts import results
-from pyro_scholar.cli.scripts.covariates import Coding, Columns, column_names, keep_columns, merge
+from pyro_scholar.cli.scripts.coding import Coding, Columns, column_names, keep_columns, merge
 from pyro_scholar.cli.scripts.splits import Split, hold_out, is_category, read_split
 from pyro_scholar.cli.scripts.training import train
 from pyro_scholar.core.files import check_writable, superseding

@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import replace
 from typing import Any
 
-from pyro_scholar.cli.scripts.covariates import Coding
+from pyro_scholar.cli.scripts.coding import Coding
 from pyro_scholar.cli.scripts.splits import Split
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.data.metadata.design import Design

@@ -76,7 +76,7 @@ class Column(Covariates):
 
     @property
     def levels(self) -> list[str]:
-        return self.term.names + ["(unseen)"] * (self.kind == "group")
+        return [*self.term.names, "(unseen)"] if self.kind == "group" else list(self.term.names)
 
     @property
     def size(self) -> int:

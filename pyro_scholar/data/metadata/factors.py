@@ -47,7 +47,8 @@ class Category:
 
     @property
     def names(self) -> list[str]:
-        return Levels(self.values).names + ["(missing)"] * self.has_missing
+        names = Levels(self.values).names
+        return [*names, "(missing)"] if self.has_missing else list(names)
 
     def read(self, series: pd.Series) -> Codes:
         return Levels(self.values).codes(series)

@@ -69,7 +69,8 @@ class Texts(Sequence[str]):
 
     def __repr__(self) -> str:
         first = [repr(text if len(text) <= 60 else text[:57] + "...") for text in self[:3]]
-        return f"<{len(self):,} texts: {', '.join(first + ['...'] * (len(self) > 3))}>"
+        more = ", ..." if len(self) > 3 else ""
+        return f"<{len(self):,} texts: {', '.join(first)}{more}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Texts.of, (list(self),)

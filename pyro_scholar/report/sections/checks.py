@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from pyro_scholar.analysis import metrics, views
+from pyro_scholar.analysis.account import without_names
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels.explanations import topic_labels
 from pyro_scholar.analysis.labels.metrics import check_columns
@@ -82,6 +83,7 @@ def diagnostic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]
         for status, reason in LEFT_OUT.items()
         if len(ids := documents.corpus.ids[documents.status == status])
     ]
+    section["not_read"] = without_names(documents.corpus.account).left_out
     section["unknown_share"] = documents.unknown_share
     with noting(section["notes"], "measures"):
         found = metrics.topic_measures(fit, documents.data.matrix)

@@ -93,10 +93,12 @@ def _best(pieces: list[str], merit: np.ndarray) -> dict[str, Any]:
     start, end = (0, len(text)) if len(text) < EXCERPT + 60 else edges[[first, ends[first]]]
     low = edges[edges.searchsorted(min(start - MAX_TEXT // 3, len(text) - MAX_TEXT))]
     high = edges[edges.searchsorted(low + MAX_TEXT, "right") - 1]
+    opening = "… " if low else ""
+    closing = "…" if high < len(text) else ""
     return {
-        "before": "… " * bool(low) + text[low:start],
+        "before": opening + text[low:start],
         "passage": text[start:end],
-        "after": text[end:high] + "…" * bool(high < len(text)),
+        "after": text[end:high] + closing,
     }
 
 

@@ -15,7 +15,7 @@ from scipy import sparse
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.cli.scripts.tokens import stop_words
+from pyro_scholar.cli.scripts.tokenizer import stop_words
 
 TRAIN = [
     {"id": "b,1", "text": "wheat wheat barley", "party": "R", "year": 10},
