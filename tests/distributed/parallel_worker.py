@@ -16,9 +16,9 @@ from pyro.infer import Trace_ELBO
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.core.noise import fixed_draw
+from pyro_scholar.distributed import building
 from pyro_scholar.distributed.gradients import Exchange
 from pyro_scholar.distributed.team import join_team
-from pyro_scholar.fitting import shards
 from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.pair import Pair, isolated
 
@@ -86,5 +86,5 @@ def work(team):
 
 
 if __name__ == "__main__":
-    shards.SAMPLE = 150
+    building.SAMPLE = 150
     {"die": die, "work": work}[sys.argv[1]](join_team())
