@@ -8,6 +8,7 @@ from pyro_scholar.core.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from pyro_scholar import datasets, families, plots
+    from pyro_scholar.analysis.comparison import compare
     from pyro_scholar.core.recipe import Recipe
     from pyro_scholar.data.corpus import Corpus
     from pyro_scholar.data.text.vectorizer import Preprocessing
@@ -25,6 +26,7 @@ __all__ = [
     "Scholar",
     "ScholarWarning",
     "TrainingError",
+    "compare",
     "datasets",
     "families",
     "load",
@@ -45,6 +47,7 @@ _HOMES = {
     "Scholar": "estimator",
     "ScholarWarning": "errors",
     "TrainingError": "errors",
+    "compare": "analysis.comparison",
     "load": "estimator",
     "score_tasks": "validation.scores",
     "search": "estimator",

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from pyro_scholar.analysis import likelihood, metrics, results, scoring
+from pyro_scholar.analysis import comparison, likelihood, metrics, results, scoring
 from pyro_scholar.analysis.checking import diagram, draws, latents, objective, posterior, simulation
 from pyro_scholar.analysis.checking import predictive_checks as checks
 from pyro_scholar.analysis.effects import estimates as effects
@@ -165,6 +165,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     # Measures
     evaluate = evaluation.evaluate
     score = metrics.score
+    log_scores = comparison.log_scores
     log_likelihood = likelihood.log_likelihood
 
     report = page.report

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +14,38 @@ from torch import Tensor
 
 from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers
 from pyro_scholar.core.arguments import check_whole
-from pyro_scholar.core.sites import is_latent, is_per_document
+from pyro_scholar.core.sites import is_latent, is_per_document, word_probs
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.data.metadata.covariates import Embeddings
 from pyro_scholar.data.text.blocks import document_lengths
-from pyro_scholar.errors import Option, warn
+from pyro_scholar.errors import InputError, Option, warn
 from pyro_scholar.inference.importance import integrate
+from pyro_scholar.inference.word_likelihood import WordLikelihood
 
 FEW_DRAWS = 10
+MORE = 5  # times the draws, for the few documents that need it
+SLACK = 0.01  # by which a distribution's probabilities may miss a sum of 1
+
+
+def word_likelihood(scorer: Scorer) -> WordLikelihood:
+    """How to score this model's words. One that gives no distribution over tokens is refused."""
+    centre = scorer.centre()
+    totals = word_probs(centre).sum(-1)
+    if ((totals - 1).abs() > SLACK).any():
+        raise InputError(
+            "This model's words cannot be scored: their `probs` must be each document's "
+            f"distribution over the vocabulary, but one adds up to {float(totals[0]):.3g}. For "
+            "counts that vary more than a multinomial's, use Pyro's DirichletMultinomial."
+        )
+    with scorer.pair.isolated(device=scorer.batch.rows.device):
+        return WordLikelihood.of(centre)
+
+
+def without_embeddings(fit: Fitted, data: Dataset) -> Dataset:
+    """An embedding has read the very words that are to be predicted."""
+    embeddings = (c for c in fit.schema_.columns.values() if isinstance(c, Embeddings))
+    blanks = {column.key: column.blank(len(data)) for column in embeddings}
+    return replace(data, columns={**data.columns, **blanks})
 
 
 def log_weights(scorer: Scorer, draws: int) -> Tensor:
@@ -29,8 +55,10 @@ def log_weights(scorer: Scorer, draws: int) -> Tensor:
     likelihood. Global latents stay at their centres, and labels have no part.
     """
     rows = []
+    words = word_likelihood(scorer)
     for model, guide in scorer.draws(draws):
-        total = _log_prob(model["words"])
+        with scorer.pair.isolated(device=scorer.batch.rows.device):
+            total = words.log_prob(model["words"], scorer.batch.words)
         for name, site in model.items():
             if is_latent(site) and is_per_document(site):
                 total = total + _log_prob(site) - _log_prob(guide[name])
@@ -59,7 +87,7 @@ def log_likelihood(
 ) -> pd.DataFrame:
     """Each document's log p(words | metadata), with its own latents integrated out.
 
-    Use it to compare models of one vocabulary, on documents that none was trained on. It is
+    `log_scores` and `compare` rest on it, and also refuse training documents. It is
     estimated by importance sampling, from a proposal fitted to each document, so it does not
     reward the better guide as the ELBO does. Global latents stay at their centres, and labels
     have no part.
@@ -71,17 +99,40 @@ def log_likelihood(
     """
     check_whole("draws", draws, 2)
     check_whole("random_state", random_state, 0)
-    documents, pair = prepare(fit, data).with_words(), fit.state_.pair
-    with pair.isolated(random_state):
-        estimate, ess = integrate(pair, documents.data, draws)
-    if (few := ~(ess >= FEW_DRAWS)).mean() > 0.05:
+    documents = prepare(fit, data).with_words()
+    estimate, ess = _integrate(fit, documents.data, draws, random_state)
+    _warn_of_few_draws(ess)
+    n_tokens = document_lengths(documents.data.matrix)
+    error = np.sqrt((1 / ess - 1 / draws).clip(min=0))
+    values = np.column_stack([n_tokens, estimate, error, ess])
+    return documents.frame(values, ["n_tokens", "log_likelihood", "std_error", "ess"])
+
+
+def word_log_scores(fit: Fitted, data: Dataset, draws: int) -> np.ndarray:
+    """Each document's log p(words). One that had too few effective draws is given more."""
+    estimate, ess = _integrate(fit, data, draws, seed=0)
+    hard = np.flatnonzero(~(ess >= FEW_DRAWS))
+    if len(hard):
+        estimate[hard], ess[hard] = _integrate(fit, data.take(hard), MORE * draws, seed=1)
+    _warn_of_few_draws(ess)
+    return estimate
+
+
+def _integrate(fit: Fitted, data: Dataset, draws: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each document's log p(words), and the effective number of draws behind it."""
+    pair = fit.state_.pair
+    data = without_embeddings(fit, data)
+    word_likelihood(Scorer(data.batch([0]), pair))  # for its refusal
+    with pair.isolated(seed):
+        return integrate(pair, data, draws)
+
+
+def _warn_of_few_draws(ess: np.ndarray) -> None:
+    few = ~(ess >= FEW_DRAWS)
+    if few.mean() > 0.05:
         warn(
             f"{few.sum():,} of {len(few):,} documents have fewer than {FEW_DRAWS} effective draws, "
             "so their log likelihoods are probably too low. Raise ",
             Option("draws"),
             ".",
         )
-    n_tokens = document_lengths(documents.data.matrix)
-    error = np.sqrt((1 / ess - 1 / draws).clip(min=0))
-    values = np.column_stack([n_tokens, estimate, error, ess])
-    return documents.frame(values, ["n_tokens", "log_likelihood", "std_error", "ess"])

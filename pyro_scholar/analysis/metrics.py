@@ -9,14 +9,22 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pyro_scholar.analysis.fitted import Documents, Fitted, prepare, scorers
+from pyro_scholar.analysis.fitted import FEW_DRAWS, Documents, Fitted, Scorer, prepare, scorers
 from pyro_scholar.analysis.labels.metrics import label_metrics
-from pyro_scholar.analysis.likelihood import elbo, to_perplexity
+from pyro_scholar.analysis.likelihood import (
+    elbo,
+    to_perplexity,
+    without_embeddings,
+    word_likelihood,
+)
 from pyro_scholar.analysis.scoring import DRAWS, word_probabilities
 from pyro_scholar.analysis.topics.words import components, top_indices
+from pyro_scholar.core.sites import unwrap
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.data.metadata.covariates import Embeddings
+from pyro_scholar.data.text.counts import SparseCounts
 from pyro_scholar.errors import warn
+from pyro_scholar.inference.word_likelihood import independent_log_prob
+from pyro_scholar.parts.words import BagOfWords
 
 TOP = 10
 
@@ -59,20 +67,42 @@ def completion_perplexity(fit: Fitted, data: Dataset) -> float:
 
     An embedding has read both halves, so it is hidden too.
     """
-    embeddings = (c for c in fit.schema_.columns.values() if isinstance(c, Embeddings))
-    blanks = {column.key: column.blank(len(data)) for column in embeddings}
-    data = replace(data, columns={**data.columns, **blanks})
+    data = without_embeddings(fit, data)
     seen = data.matrix.copy()
     seen.data = np.random.RandomState(0).binomial(seen.data, 0.5).astype(seen.dtype)
     hidden = data.matrix - seen
     seen.eliminate_zeros()
     rows = np.flatnonzero(seen.getnnz(axis=1))
-    hidden, total = hidden[rows], 0.0
+    total = 0.0
     for scorer in scorers(fit, replace(data, matrix=seen).take(rows), on_device=True):
-        cells = hidden[scorer.batch.rows.numpy(force=True)].tocoo()
+        own = rows[scorer.batch.rows.numpy(force=True)]
+        cells = hidden[own].tocoo()
         probabilities = word_probabilities(scorer).numpy(force=True)
         total += cells.data @ np.log(probabilities[cells.row, cells.col])
-    return to_perplexity(total, hidden.sum())
+        total += _gain_from_bursts(scorer, hidden[own], data.matrix[own])
+    return to_perplexity(total, hidden[rows].sum())
+
+
+def _gain_from_bursts(scorer: Scorer, hidden: sparse.csr_matrix, both: sparse.csr_matrix) -> float:
+    """What a likelihood adds to the hidden tokens' log probability by letting tokens depend.
+
+    Under a Dirichlet-multinomial, a word that has been used is likelier to be used again. The
+    scorer's batch has the seen tokens, and `both` adds the hidden ones to them.
+    """
+    words = word_likelihood(scorer)
+    if words.is_density or type(unwrap(scorer.centre()["words"]["fn"])) is BagOfWords:
+        return 0.0
+    seen = scorer.batch.counts
+    more = SparseCounts.from_scipy(hidden, seen.values.dtype).to(seen.values.device)
+    whole = SparseCounts.from_scipy(both, seen.values.dtype).to(seen.values.device)
+    gains = []
+    for model, _ in scorer.draws(FEW_DRAWS):
+        site = model["words"]
+        with scorer.pair.isolated(device=seen.values.device):
+            together = words.log_prob(site, whole.to_observation())
+            given_seen = together - words.log_prob(site, scorer.batch.words)
+        gains.append(float((given_seen - independent_log_prob(site, more)).double().sum()))
+    return float(np.mean(gains))
 
 
 def npmi(top: np.ndarray, counts: sparse.csr_matrix) -> np.ndarray:

@@ -28,7 +28,10 @@ def transform(fit: Fitted, data: Any = None) -> pd.DataFrame:
 
 
 def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
-    """Documents x words: each document's posterior predictive distribution of one more token."""
+    """Documents x words: each document's posterior predictive distribution of one more token.
+
+    Under a bursty likelihood this leaves out the pull of the words that the document already has.
+    """
     scored = prepare(fit, data)
     parts = map(word_probabilities, scorers(fit, scored.data, on_device=True))
     return scored.to_all_rows(stack(parts, scored.data, fit.schema_.n_words))

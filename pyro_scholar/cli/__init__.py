@@ -15,7 +15,7 @@ from pyro_scholar.errors import InputError, TrainingError
 
 COMMANDS = (
     *("demo", "fit", "apply", "evaluate", "effects", "wording", "report", "publish"),
-    *("tasks", "score", "search", "new", "recover", "legacy"),
+    *("tasks", "score", "compare", "search", "new", "recover", "legacy"),
 )
 
 

@@ -23,12 +23,11 @@ from pyro_scholar.core.sites import (
     is_discrete,
     is_latent,
     is_per_document,
-    unwrap,
-    word_probs,
 )
 from pyro_scholar.data.batch import Batch, Dataset
 from pyro_scholar.data.copies import Copies
 from pyro_scholar.inference.pair import Pair
+from pyro_scholar.inference.word_likelihood import WordLikelihood
 
 ROUNDS = 16
 SETTLED = 0.3  # the largest full step of a round, in standard deviations or in log scale
@@ -126,12 +125,7 @@ class _LogJoint(Messenger):
         super().__init__()
         self.model = poutine.block(model, hide_types=["param"])
         self.batch, self.centre = batch, centre
-        # A `log_prob` that is a density, say of word vectors, is on no other model's scale. One
-        # token shows it, and then `probs` is used, as it is wherever words are predicted.
-        words = unwrap(centre["words"]["fn"])
-        top = word_probs(centre).max(-1, keepdim=True)
-        token = torch.zeros(batch.counts.shape).scatter(1, top.indices, 1.0)
-        self.is_density = not torch.allclose(words.log_prob(token), top.values.log().T, atol=1e-2)
+        self.words = WordLikelihood.of(centre)
 
     def at(self, z: Tensor) -> Tensor:
         self.rest, self.total = z, z.new_zeros(len(z))
@@ -145,12 +139,8 @@ class _LogJoint(Messenger):
         return gradient.nan_to_num(0.0, 0.0, 0.0)
 
     def _pyro_sample(self, msg: Any) -> None:
-        if msg["name"] == "words" and self.is_density:
-            counts = self.batch.counts
-            log_probs = word_probs({"words": msg}).take(counts.cells).log()
-            self.total = self.total + counts.row_sums(counts.values * log_probs)
-        elif msg["name"] == "words":
-            self.total = self.total + msg["fn"].log_prob(msg["value"])
+        if msg["name"] == "words":
+            self.total = self.total + self.words.log_prob(msg, msg["value"])
         elif is_latent(msg) and not is_per_document(msg):
             msg["value"] = self.centre[msg["name"]]["value"].detach()
         elif is_discrete(msg):

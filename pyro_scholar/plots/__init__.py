@@ -1,5 +1,6 @@
 """Figures. Each draws on `ax` if it is given, and returns its matplotlib figure."""
 
+from pyro_scholar.plots.comparison_figure import compare
 from pyro_scholar.plots.correlation_figure import correlations
 from pyro_scholar.plots.figures import effects, loss, topics, wording
 from pyro_scholar.plots.paper_figures import embeddings, topic_labels, topic_wording
@@ -8,6 +9,7 @@ from pyro_scholar.plots.search_figures import search, search_effects
 from pyro_scholar.plots.trend_figure import trends
 
 __all__ = [
+    "compare",
     "correlations",
     "effects",
     "embeddings",

@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn import metrics
 
-from pyro_scholar.analysis.fitted import Documents, Fitted, scorers
+from pyro_scholar.analysis.fitted import Documents, Fitted
 from pyro_scholar.analysis.labels.predictions import INTERVAL, probabilities, summarise
-from pyro_scholar.analysis.labels.predictive import Predictive
+from pyro_scholar.analysis.labels.scores import label_scores
 from pyro_scholar.data.metadata.columns import find_column, has_column
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, listing
@@ -44,21 +41,20 @@ def label_metrics(fit: Fitted, documents: Documents) -> dict[str, float]:
         truth, known = outcome.read(find_column(frame, name))
         if not known.any():
             continue
-        arrays, bounds = outcome.arrays(frame, observe=True), outcome.bounds(frame)[known]
+        bounds = outcome.bounds(frame)[known]
         if outcome.levels:
             measure = _set_metrics if outcome.kind == "set" else _level_metrics
-            scores = measure(truth[known], probabilities(fit, documents, outcome)[known])
+            probs = probabilities(fit, documents, outcome)[known]
+            scores = measure(truth[known], probs)
+            if outcome.kind == "ordered":
+                scores["mae"] = _ordinal_error(outcome, truth[known], probs)
         else:
             summary = summarise(fit, documents, outcome, INTERVAL)[known]
             # A bound is no value, and the values that are not censored are not typical.
             scores = {} if bounds.any() else _number_metrics(truth[known], summary)
             if outcome.censored:
                 scores["concordance"] = _concordance(truth[known], bounds, summary[:, 0])
-        if outcome.kind == "ordered":
-            chosen = probabilities(fit, documents, outcome).argmax(axis=1)
-            scores["mae"] = np.abs(chosen - truth)[known].mean()
-        unit = math.log(outcome.sd) * (~bounds).mean() if outcome.kind == "real" else 0
-        scores["log_loss"] = unit + _log_losses(fit, documents, outcome, arrays)[known].mean()
+        scores["log_loss"] = -label_scores(fit, documents, outcome).values[known].mean()
         results |= {f"{name}.{key}": float(value) for key, value in scores.items()}
     return results
 
@@ -79,6 +75,14 @@ def _level_metrics(truth: np.ndarray, probs: np.ndarray) -> dict[str, float]:
     if probs.shape[1] == len(np.unique(truth)) == 2:
         scores["auc"] = metrics.roc_auc_score(truth, probs[:, 1])
     return scores
+
+
+def _ordinal_error(outcome: Outcome, truth: np.ndarray, probs: np.ndarray) -> float:
+    """In the label's own units, as for any other family. Levels that are words are a step apart."""
+    places = pd.to_numeric(pd.Series(outcome.levels), errors="coerce").to_numpy(float)
+    if np.isnan(places).any():
+        places = np.arange(len(places))
+    return float(np.abs(places[probs.argmax(axis=1)] - places[truth.astype(int)]).mean())
 
 
 def _set_metrics(truth: np.ndarray, probs: np.ndarray) -> dict[str, float]:
@@ -113,16 +117,3 @@ def _concordance(truth: np.ndarray, bounds: np.ndarray, predicted: np.ndarray) -
         later = predicted[(truth > truth[row]) | ((truth == truth[row]) & bounds)]
         right, pairs = right + (1 + np.sign(later - predicted[row])).sum() / 2, pairs + len(later)
     return right / pairs if pairs else math.nan
-
-
-def _log_losses(
-    fit: Fitted, documents: Documents, outcome: Outcome, arrays: dict[str, Any]
-) -> np.ndarray:
-    """Minus the log predictive probability or density of each coded value."""
-    values = torch.tensor(arrays[outcome.key].values)
-    columns = {**documents.data.columns, **arrays, outcome.key: outcome.blank(len(values))}
-    parts = [
-        Predictive(scorer, outcome).log_prob(values[scorer.batch.rows])
-        for scorer in scorers(fit, replace(documents.data, columns=columns))
-    ]
-    return -torch.cat(parts).numpy()

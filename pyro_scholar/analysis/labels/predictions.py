@@ -28,6 +28,8 @@ from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, Option, listing, warn
 
 INTERVAL = 0.9
+MOST_COUNTS = 200  # columns of predict_proba
+NEGLIGIBLE = 1e-6  # the probability that a document may have beyond the last column
 
 
 def predict(fit: Fitted, data: Any = None, label: str | None = None) -> pd.Series | pd.DataFrame:
@@ -47,8 +49,13 @@ def predict(fit: Fitted, data: Any = None, label: str | None = None) -> pd.Serie
 
 
 def predict_proba(fit: Fitted, data: Any = None, label: str | None = None) -> pd.DataFrame:
-    """The probability of each level, with a row for each document and a column for each level."""
+    """The probability of each level, with a row for each document and a column for each level.
+
+    For a small count, the columns run from 0 to the last that any of these documents could have.
+    """
     outcome = find_outcome(fit, label)
+    if outcome.kind == "count":
+        return _count_probabilities(fit, _prepare(fit, data, outcome), outcome)
     if not outcome.levels:
         raise InputError(f"The label {outcome.name!r} is a number. Use predict_interval.")
     if outcome.name not in fit.schema_.outcomes:
@@ -143,6 +150,23 @@ def _prepare(fit: Fitted, data: Any, outcome: Outcome) -> Documents:
         find_column(documents.corpus.metadata, name)
     documents.warn_of_gaps()
     return documents
+
+
+def _count_probabilities(fit: Fitted, documents: Documents, outcome: Outcome) -> pd.DataFrame:
+    parts = (
+        Predictive(scorer, outcome).count_probabilities(MOST_COUNTS)
+        for scorer in scorers(fit, documents.data, on_device=True)
+    )
+    probs = stack(parts, documents.data, MOST_COUNTS).astype(float)
+    probs[documents.lack_given(outcome)] = np.nan
+    is_reached = (1 - probs.cumsum(axis=1) > NEGLIGIBLE).any(axis=0)
+    if is_reached[-1]:
+        raise InputError(
+            f"The label {outcome.name!r} is a number that can be over {MOST_COUNTS}, so it has too "
+            "many values for a table. Use predict_interval."
+        )
+    size = int(is_reached.sum()) + 1
+    return documents.frame(probs[:, :size], range(size))
 
 
 def _choose(table: pd.DataFrame, outcome: Outcome) -> pd.Series | pd.DataFrame:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from copy import copy
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.distributions import Distribution, Transform
@@ -18,6 +19,7 @@ from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.errors import InputError, warn
 
 HALVINGS = 30
+NODES = 64  # across one step of a rating: enough for a spread of a fortieth of that step
 
 
 class Predictive:
@@ -35,6 +37,25 @@ class Predictive:
         if self.outcome.kind == "set":
             return probs.where(values == 1, 1 - probs).log().sum(-1)
         return probs.take_along_dim(values.long()[:, None], 1)[:, 0].log()
+
+    def log_mass(self, values: Tensor, width: float) -> Tensor:
+        """Of a stretch around each value, by Gauss-Legendre quadrature of the density."""
+        nodes, weights = map(self.zeros.new_tensor, np.polynomial.legendre.leggauss(NODES))
+        low = values - width / 2
+        if self.outcome.kind == "positive":
+            low = low.clamp(min=0)
+        half = (values + width / 2 - low) / 2
+        log_densities = self._log_mixture(low + half * (1 + nodes[:, None]))
+        return (log_densities + weights[:, None].log()).logsumexp(0) + half.log()
+
+    def count_probabilities(self, size: int) -> Tensor:
+        """Documents x the counts below `size`. One above a document's trials has none."""
+        counts = torch.arange(size).to(self.zeros)[:, None] + self.zeros
+        total = torch.zeros_like(counts)
+        for part in self.parts:
+            is_possible = _is_in_support(part, counts)
+            total += part.log_prob(counts.where(is_possible, 0)).exp() * is_possible
+        return total.T / len(self.parts)
 
     def probabilities(self) -> Tensor:
         """Documents x levels, at the label's temperature."""
@@ -77,6 +98,13 @@ def temper(probs: Tensor, kind: str, temperature: float) -> Tensor:
     if kind == "set":
         return (probs.logit(1e-15) / temperature).sigmoid()
     return (probs.log() / temperature).softmax(-1)
+
+
+def _is_in_support(distribution: Any, values: Tensor) -> Tensor:
+    try:
+        return distribution.support.check(values)
+    except (NotImplementedError, AttributeError):  # A user's distribution need not state one.
+        return torch.ones_like(values, dtype=torch.bool)
 
 
 def _quantiles(grids: list[Grid], shares: Sequence[float]) -> Tensor:

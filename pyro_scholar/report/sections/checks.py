@@ -37,7 +37,7 @@ LABEL_MEASURES = {
     "r2": ("Variance explained", "R², which is 0 for always guessing the mean"),
     "coverage_90": ("Coverage of 90% intervals", "the share of values inside; 0.9 is right"),
     "concordance": ("Concordance", "the share of pairs put in order; 0.5 is chance"),
-    "log_loss": ("Log loss", "minus the log chance given to the truth; lower is better"),
+    "log_loss": ("Log loss", "minus the log chance or density of the truth; lower is better"),
 }
 LEFT_OUT = {
     "empty": "are empty",
