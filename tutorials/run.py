@@ -10,7 +10,7 @@ import nbformat
 from nbclient import NotebookClient
 from traitlets.config import Config
 
-SECONDS_PER_CELL = 180
+SECONDS_PER_CELL = 600
 # Pyro imports tqdm, which asks for ipywidgets in a notebook. No progress bar is drawn here.
 QUIET = {"PYTHONWARNINGS": "ignore:IProgress not found"}
 

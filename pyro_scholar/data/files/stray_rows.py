@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.data.files.records import Table
-from pyro_scholar.data.files.values import as_number
+from pyro_scholar.data.files.values import as_number, as_numbers
 from pyro_scholar.data.metadata.cells import MISSING_WORDS, missing_option
 from pyro_scholar.data.text.documents import is_missing, take
 from pyro_scholar.errors import InputError
@@ -174,5 +174,4 @@ def _as_numbers(column: pd.Series, rows: list[int]) -> Iterator[np.ndarray]:
     for mark in ".,":
         if not all(np.isnan(as_number(str(cell), mark)) for cell in column.iloc[rows]):
             places, cells = pd.factorize(column.astype(str), use_na_sentinel=False)
-            numbers = np.array([as_number(str(cell), mark) for cell in cells.tolist()], float)
-            yield np.nan_to_num(numbers)[places]
+            yield np.nan_to_num(as_numbers(cells, mark))[places]

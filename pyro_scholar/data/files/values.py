@@ -29,6 +29,8 @@ _KINDS = {
     "flag": re.compile("true|false", re.IGNORECASE),
     "code": re.compile(r"\D*\d.*"),  # such as 007, S12 or a date, where "NA" cannot be a value
 }
+_PLAIN = {".": r"-?(0|[1-9]\d{0,14})(\.\d+)?", ",": r"-?(0|[1-9]\d{0,14})"}
+MANY = 2000  # rows, from which on it pays to read them all at once
 _AS_PYTHON = {
     ".": str.maketrans("−", "-", ", \xa0\u202f"),
     ",": str.maketrans("−,", "-.", ". \xa0\u202f"),
@@ -64,8 +66,11 @@ def mask(column: pd.Series, codes: Iterable[str]) -> pd.Series:
         levels = [level for level in column.cat.categories if _spelling(level) in blanks]
         return column.cat.remove_categories(levels)
     if isinstance(column.dtype, pd.StringDtype):
-        spellings = column.str.strip().str.replace(_NEEDLESS_ZEROS, r"\1", regex=True)
-        return column.mask(spellings.isin(blanks))
+        spellings = column.str.strip()
+        if len(blanks) > 1:
+            spellings = spellings.str.replace(_NEEDLESS_ZEROS, r"\1", regex=True)
+        is_blank = spellings.isin(blanks).to_numpy()
+        return column.mask(is_blank) if is_blank.any() else column
     # As Python's float, a float32 -99.9 would have other digits.
     cells = column.to_numpy() if column.dtype == np.float32 else column.tolist()
     is_blank = np.array([np.isscalar(cell) and _spelling(cell) in blanks for cell in cells], bool)
@@ -119,7 +124,7 @@ def give_types(table: Table, decimal: str | None, surveys: Iterable[dict[Any, Su
         if "flag" in found.kinds:
             column = _convert(column, lambda text: text.lower() == "true")
         elif own_mark := _mark_of(name, found, mark, is_given=decimal is not None):
-            column = _convert(column, partial(as_number, mark=own_mark))
+            column = _as_number_column(column, own_mark)
             if own_mark == "," and found.has_comma:
                 shown.add(",")
             elif found.kinds & {".", ","} == {"."}:
@@ -136,6 +141,16 @@ def as_number(text: str, mark: str) -> float:
         return np.nan
     number = float(text.strip().translate(_AS_PYTHON[mark]))
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def as_numbers(texts: pd.Index, mark: str) -> np.ndarray:
+    """`as_number` of each, as floats. Arrow reads those that are plain, many times as fast."""
+    texts = texts.astype("string[pyarrow]").fillna("")
+    is_plain = np.asarray(texts.str.fullmatch(_PLAIN[mark]), bool)
+    numbers = np.empty(len(texts))
+    numbers[is_plain] = texts[is_plain].astype("float64[pyarrow]")
+    numbers[~is_plain] = [as_number(text, mark) for text in texts[~is_plain].tolist()]
+    return numbers
 
 
 def _decimal_mark(surveys: Collection[Survey], separator: object) -> str | None:
@@ -170,6 +185,15 @@ def _without_missing_words(column: pd.Series) -> pd.Series:
     cells = column.unique().tolist()
     words = [cell for cell in cells if str(cell).strip().lower() in MISSING_WORDS]
     return column.mask(column.isin(words)) if words else column
+
+
+def _as_number_column(column: pd.Series, mark: str) -> pd.Series:
+    if isinstance(column.dtype, pd.StringDtype) and len(column) > MANY:
+        places, cells = pd.factorize(column)
+        numbers = as_numbers(cells, mark)
+        if (numbers != numbers.round()).any():
+            return pd.Series(np.append(numbers, np.nan)[places], column.index)
+    return _convert(column, partial(as_number, mark=mark))
 
 
 def _convert(column: pd.Series, read: Callable[[str], Any]) -> pd.Series:

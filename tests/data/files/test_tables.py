@@ -303,3 +303,14 @@ def test_whatever_is_written_is_read_back(tmp_path_factory, texts, sep):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     path.write_bytes(delimited([("id", "text"), *enumerate(texts)], sep).encode())
     assert Corpus.read(path).texts == texts
+
+
+def test_a_long_column_of_numbers_is_read_as_a_short_one_is(tmp_path):
+    cells = ["0.1", "", "-7", "1e3", "1,234.5", "0.30000000000000004", "NA"]
+    rows = "".join(f'word,"{cell}"\n' for cell in cells)
+    read = []
+    for times in (1, 300):
+        (tmp_path / "a.csv").write_text("text,x\n" + rows * times)
+        read.append(Corpus.read(tmp_path / "a.csv").metadata["x"][: len(cells)])
+    assert read[1].equals(read[0])
+    assert read[1].dropna().tolist() == [0.1, -7, 1000, 1234.5, 0.30000000000000004]
