@@ -22,14 +22,14 @@ from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels import explanations, predictions
 from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics import documents as topic_documents
-from pyro_scholar.analysis.topics import names, shares, sides
+from pyro_scholar.analysis.topics import names, pairing, shares, sides
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.distributed.run import prepare_together
 from pyro_scholar.distributed.team import is_launched
 from pyro_scholar.errors import InputError, must_be
-from pyro_scholar.fitting import evaluation, recovery, scikit, storage
+from pyro_scholar.fitting import evaluation, recovery, scikit, storage, update
 from pyro_scholar.fitting.build import build_for_prior
 from pyro_scholar.fitting.run import Run, announce, prepare
 from pyro_scholar.fitting.search import run_search
@@ -83,8 +83,9 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         families_: The name of each label's family.
         word_vector_coverage_: The share of the vocabulary that had a vector, or None.
         topic_names_: The topics' names, which are the columns of `transform`.
+        movement_: After `update`, how far each topic moved.
         model_, guide_, schema_: The Pyro pair, and what they were told of the corpus.
-        corpus_: The training documents. It is None in a loaded or unpickled model.
+        corpus_: The training documents. It is None in a loaded, unpickled or updated model.
     """
 
     def fit(
@@ -125,6 +126,8 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
             announce(run)
         return run
 
+    update = update.update
+
     # Documents
     shares = shares.shares
     documents = results.documents
@@ -145,6 +148,8 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     covariate_embeddings = topics.covariate_embeddings
     topics = topics.topics
     name_topics = names.name_topics
+    match = pairing.match
+    movement_ = property(pairing.movement)
     merge_topics = names.merge_topics
 
     # Findings

@@ -174,7 +174,9 @@ def read_corpus(fit: Fitted, data: Any) -> Corpus:
     """Any form of documents. A DataFrame is read by the columns that the training data had."""
     if data is None:
         if fit.corpus_ is None:
-            raise InputError("A saved model holds no documents, so pass the data.")
+            raise InputError(
+                "A saved model holds no documents, nor an updated one, so pass the data."
+            )
         return fit.corpus_
     text, id = fit.state_.origin.text_column or "text", fit.state_.origin.id_column
     if is_frame(data):

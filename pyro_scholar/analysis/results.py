@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from pyro_scholar.analysis.account import status_of
+from pyro_scholar.analysis.drift import warn_of_drift
 from pyro_scholar.analysis.fitted import Fitted, prepare
 from pyro_scholar.analysis.labels.predictions import prediction_columns
 from pyro_scholar.analysis.topics.shares import (
@@ -41,7 +42,8 @@ def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.Dat
         texts, predictions = read_texts(fit, data, scale), None
         status = status_of(texts.status, fit.schema_.usable_rows(texts.corpus))
         notes = texts.notes
-    texts.warn_of_unknown_words()
+    if not warn_of_drift(fit, texts):
+        texts.warn_of_unknown_words()
 
     shares = texts.frame(read_shares(fit, texts.data, scale), shown_names(fit))
     if prefix := other_scale(fit, scale):

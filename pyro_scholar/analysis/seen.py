@@ -7,7 +7,7 @@ from scipy import sparse
 
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.data.repeats import DISTINCTIVE
-from pyro_scholar.data.text.blocks import row_hashes, word_counts
+from pyro_scholar.data.text.blocks import word_counts
 
 ENOUGH_SHORT = 20  # different texts of two words or more, which would not all recur by chance
 
@@ -20,9 +20,9 @@ def is_seen(fit: Fitted, counts: sparse.csr_matrix) -> np.ndarray:
     """
     if np.allclose(word_counts(counts), fit.schema_.word_counts.cpu().numpy(), rtol=1e-6):
         return np.ones(counts.shape[0], bool)
-    hashes = row_hashes(counts)
+    *earlier, hashes = fit.state_.profiles.fingerprints(counts)
     n_words = np.diff(counts.indptr)
-    is_matched = np.isin(hashes, fit.state_.seen)
+    is_matched = np.isin([*earlier, hashes], fit.state_.seen).sum(axis=0) > 0
     is_long = n_words >= DISTINCTIVE
     if is_long.any():
         is_training = is_matched[is_long].mean() > 0.5

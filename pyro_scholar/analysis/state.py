@@ -57,6 +57,9 @@ class FitState:
         topic_labels: For each label, what `topic_labels` gave on the training documents. It is
             filled when they are dropped.
         merged, junk: As given to `merge_topics`, by number.
+        usual_fit: How well the topics fit a training document that is read as a new one.
+        updates: For each update, the documents, words and topics that it added, and how far
+            each topic `moved`.
         part: This process's own documents, if each had some. `corpus` is then a sample of all.
     """
 
@@ -78,6 +81,8 @@ class FitState:
     topic_labels: dict[str, list[list[float]]] = field(default_factory=dict)
     merged: dict[str, list[int]] = field(default_factory=dict)
     junk: list[int] = field(default_factory=list)
+    usual_fit: list[float] = field(default_factory=list)
+    updates: list[dict[str, Any]] = field(default_factory=list)
     part: tuple[Corpus, Counts] | None = None
 
     @property

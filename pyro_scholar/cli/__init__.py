@@ -14,7 +14,7 @@ from pyro_scholar.core.version import __version__
 from pyro_scholar.errors import InputError, TrainingError
 
 COMMANDS = (
-    *("demo", "fit", "apply", "evaluate", "effects", "wording", "report", "publish"),
+    *("demo", "fit", "apply", "update", "evaluate", "effects", "wording", "report", "publish"),
     *("tasks", "score", "compare", "search", "new", "recover", "legacy"),
 )
 

@@ -136,20 +136,28 @@ def fit_and_write(
     fit: ps.Scholar, corpus: ps.Corpus, args: Namespace, checkpoint: Path | None = None
 ) -> None:
     """Train and save the model. An earlier fit's files stay until that is done."""
+    prepare_to_train(fit, args)
+    fit.fit(corpus, checkpoint=checkpoint)
+    save_model(fit, args)
+    if checkpoint and console.is_leader():
+        checkpoint.unlink(missing_ok=True)
+    write_tables(fit, args)
+
+
+def prepare_to_train(fit: ps.Scholar, args: Namespace) -> None:
     # The verdict is printed under the topics, where it will be seen.
     warnings.simplefilter("ignore", VerdictWarning)
     fit.set_params(verbose=not args.quiet and console.is_leader())
-    fit.fit(corpus, checkpoint=checkpoint)
+
+
+def save_model(fit: ps.Scholar, args: Namespace) -> None:
     if args.quiet:
         tell_account(fit.account_, args)
     if console.is_leader():
         # Or --resume would take an earlier fit's tables for this one's.
         with superseding(args.output / name for name in _RESULTS):
             fit.save(args.output / "model")
-        if checkpoint:
-            checkpoint.unlink(missing_ok=True)
         announce(f"Saved the model in {args.output / 'model'}.", args)
-    write_tables(fit, args)
 
 
 def write_tables(fit: ps.Scholar, args: Namespace) -> None:

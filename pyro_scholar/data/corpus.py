@@ -16,10 +16,11 @@ from pyro_scholar.data.files.options import Options
 from pyro_scholar.data.files.reading import read_frame, read_path
 from pyro_scholar.data.files.records import Table
 from pyro_scholar.data.frames import as_array, as_frame, is_frame
+from pyro_scholar.data.joining import joined_fields
 from pyro_scholar.data.metadata.columns import typed
 from pyro_scholar.data.split import split
 from pyro_scholar.data.text.documents import as_counts, as_documents, as_list, as_token_lists, take
-from pyro_scholar.errors import InputError, listing
+from pyro_scholar.errors import InputError, listing, must_be
 
 
 @dataclass(eq=False, repr=False)
@@ -140,6 +141,19 @@ class Corpus:
         rows = pd.DataFrame(index=pd.RangeIndex(size))
         corpus = cls(ids, rows, **documents, frame_index=indexed, account=Account(size))
         return corpus if metadata is None else corpus.with_metadata(metadata)
+
+    @classmethod
+    def join(cls, parts: Mapping[Any, Any] | Sequence[Any], column: str = "part") -> "Corpus":
+        """Put corpora one after another, with a new `column` that says which each row came from.
+
+        Give a dict by name, or a list, whose parts are named "1", "2" and so on. A column is blank
+        in the parts that lack it. If ids repeat, each gets its part's name in front, as "2/17".
+        """
+        if not isinstance(parts, Mapping | list | tuple) or not parts:
+            raise must_be("parts", "a dict or a list of corpora", parts)
+        if not isinstance(parts, Mapping):
+            parts = {str(number): part for number, part in enumerate(parts, start=1)}
+        return cls(**joined_fields({name: as_corpus(p) for name, p in parts.items()}, column))
 
     def with_metadata(self, frame: pd.DataFrame) -> "Corpus":
         """Give the same documents with other metadata, matched by index or else by position."""

@@ -95,7 +95,9 @@ class CorpusSchema:
 
     @cached_property
     def background(self) -> Tensor:
-        """d: the log frequencies, or zeros if the background is switched off."""
+        """d: the log frequencies, or zeros if it is switched off. An update keeps the first."""
+        if "background" in self.tensors:
+            return self.tensors["background"]
         return self.frequencies.log() if self.has_background else 0 * self.frequencies
 
     @property

@@ -22,11 +22,11 @@ from pyro_scholar.analysis.account import account_of_rows, left_out_of_training
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.data.corpus import Corpus
+from pyro_scholar.data.joining import joined_documents
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.factors import Category, Number
 from pyro_scholar.data.text.blocks import document_counts, keep_rows, stack_rows, word_counts
-from pyro_scholar.data.text.texts import Texts
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Tally, Vectorizer
 from pyro_scholar.distributed.team import Team
 from pyro_scholar.errors import InputError, ScholarWarning
@@ -165,10 +165,9 @@ def _joined(parts: list[Corpus]) -> Corpus:
         first,
         ids=first.ids.append([part.ids for part in parts[1:]]),
         metadata=pd.concat([part.metadata for part in parts], ignore_index=True),
-        texts=None if first.texts is None else Texts.join(part.texts or () for part in parts),
-        tokens=None if first.tokens is None else [t for part in parts for t in part.tokens or ()],
         frame_index=None,
         places=places,
+        **joined_documents(parts),
     )
 
 

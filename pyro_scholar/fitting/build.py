@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils import check_random_state
+from torch import Tensor
 
 from pyro_scholar.analysis.fitted import default_names
 from pyro_scholar.analysis.state import FitState, Origin
@@ -53,10 +54,12 @@ def build(
     corpus: Corpus,
     answers: dict[str, Any] | None = None,
     counted: Counted | None = None,
+    start: Tensor | None = None,
 ) -> tuple[FitState, Dataset]:
     """A state with every weight at its start, and the documents to train it on.
 
-    `answers` are what the schema is to remember, in place of what this corpus would give.
+    `answers` are what the schema is to remember, in place of what this corpus would give, and
+    `start` is where the topics are to start, in place of the recipe's.
     """
     check_settings(settings)
     classes = {kind: definitions.find(kind, getattr(settings, kind)) for kind in ("model", "guide")}
@@ -82,7 +85,10 @@ def build(
             data = schema.encode(schema.corpus, schema.counts, observe=True)
         for idle in chosen.idle_settings():
             warn(f"The recipe's {idle}")
-        started = _with_start(model, schema, data, seed)
+        started = copy(schema)  # the guide's, which also says where the topics start
+        if start is None:
+            start, started.start_centres = _find_start(model, schema, data, seed)
+        started.start = start
         columns = set(schema.columns)
         pair = Pair(model, _build_guide(settings, model, started, classes["guide"], seed + 1))
         if schema.columns.keys() != columns:  # the guide asked for one of its own
@@ -205,19 +211,16 @@ def _schema(
     return schema
 
 
-def _with_start(model: Any, schema: Schema, data: Dataset, seed: int) -> Schema:
-    """The schema for the guide: a copy that also says where the topics start."""
+def _find_start(model: Any, schema: Schema, data: Dataset, seed: int) -> tuple[Tensor, Any]:
+    """The topics, and their centres among the embeddings if the model observes any."""
     blank = AtStart(model, start_values(model, schema), TopicForm(model, schema))
     common = None if schema.has_background else schema.frequencies.log()
     sample = data.spread(MAX_DOCUMENTS)
     vectors = None
     if meaning := schema.meaning:
         vectors = meaning.standardise(torch.tensor(sample.columns[meaning.column.key]))[0].numpy()
-    started = copy(schema)
     with isolated(seed), torch.no_grad():
-        started.start, centres = start_topics(
+        start, centres = start_topics(
             blank.run, sample, schema.n_topics, schema.recipe, common, vectors
         )
-    if centres is not None:
-        started.start_centres = torch.tensor(centres).to(schema.start)
-    return started
+    return start, None if centres is None else torch.tensor(centres).to(start)

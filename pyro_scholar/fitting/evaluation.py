@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from pyro_scholar.analysis.drift import warn_of_drift
 from pyro_scholar.analysis.fitted import Documents, Fitted, count, prepare, read_corpus
 from pyro_scholar.analysis.labels.metrics import check_columns
 from pyro_scholar.analysis.metrics import predictive_measures, topic_measures
@@ -47,6 +48,7 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
         predictor, unseen = _hold_out(fit, documents)
     else:
         predictor, unseen = fit, documents.keep(~seen)
+        warn_of_drift(fit, unseen)
     sizes = {
         "n_documents": len(unseen.data),
         "n_seen": int(seen.sum()),
@@ -56,10 +58,11 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
 
 
 def _hold_out(fit: Fitted, documents: Documents) -> tuple[Fitted, Documents]:
-    if fit.history_.empty:
+    if fit.history_.empty or fit.state_.updates:
+        how = "an update" if fit.state_.updates else "a loop of your own"
         raise InputError(
-            "The model was trained on these documents, which would flatter it, and by a loop of "
-            "your own, which cannot be run again without some of them. Pass other documents."
+            f"The model was trained on these documents, which would flatter it, and by {how}, "
+            "which cannot be run again without some of them. Pass other documents."
         )
     print(
         "The model was trained on these documents, so it is fitted again without a fifth of "

@@ -31,6 +31,7 @@ def migrate_index(state: dict[str, Any], has_profiles: bool) -> dict[str, Any]:
     if state["format"] < 3:
         migrate_coding(state)
         settings |= {"cluster": None, "weights": None}
+        state |= {"usual_fit": [], "updates": []}
         state["account"] = {"rows_read": None, "left_out": []}
         # Format 1 had neither profiles nor the defaults that rest on them, and format 2 may have
         # saved such a model again.

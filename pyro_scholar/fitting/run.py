@@ -46,7 +46,8 @@ class Run:
         self._data = data
         self._seed: int = state.origin.settings["random_state"]
         self._device = find_device(settings.device)
-        self._feed = Feed(data, state.schema.recipe.batch_size, self._seed)
+        self._recipe = state.schema.recipe
+        self._feed = Feed(data, self._recipe.batch_size, self._seed)
         self._n_batches = 0
         self._moving: list[str] | None = None
         self._is_finished = False
@@ -79,7 +80,7 @@ class Run:
             state.pair,
             self._feed,
             self._data,
-            state.schema.recipe,
+            self._recipe,
             self._settings.verbose,
             progress,
             self._device,
@@ -102,6 +103,9 @@ class Run:
             state = _with_own_loop(state, self._n_batches)
         sample = replace(self._data, corpus_size=self._feed.data.size)
         end_training(state.pair, sample, state.schema.recipe, self._seed, self._device)
+        return self._summarised(state)
+
+    def _summarised(self, state: FitState) -> FitState:
         state = summarised(state, self._data, self._moving)
         state = replace(state, seen=np.unique(self._fingerprints()))
         return calibrated(state, self._settings.verbose, train)

@@ -74,6 +74,8 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         "topic_names": fit.topic_names_,
         "merged": fit.state_.merged,
         "junk": fit.state_.junk,
+        "usual_fit": fit.state_.usual_fit,
+        "updates": fit.state_.updates,
         "scale": fit.state_.scale,
         "ranking": fit.state_.ranking,
         "topic_labels": without_documents(fit).topic_labels,
@@ -174,6 +176,8 @@ def restore(
         account=Account.from_json(saved["account"]),
         profiles=Profiles(*profiles),
         seen=seen,
+        usual_fit=saved["usual_fit"],
+        updates=saved["updates"],
         **{name: saved[name] for name in ("scale", "ranking", "topic_labels", "merged", "junk")},
     )
     state = migrate_state(state)

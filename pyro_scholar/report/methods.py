@@ -55,7 +55,7 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
     sentences = [
         f"We fitted a SCHOLAR topic model (Card, Tan and Smith 2018) with {schema.n_topics} topics "
         f"to {schema.n_documents:,} documents, using {libraries[0]} ({', '.join(libraries[1:])}).",
-        *_rows(fit.state_.account),
+        *(() if fit.state_.updates else _rows(fit.state_.account)),
         *_preprocessing(fit),
         *_missing_codes(missing or []),
         *(f"{role} {_formula(settings[key])}." for key, role in ROLES.items() if settings[key]),
@@ -66,6 +66,8 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         sentences.append(f"Other settings were {_assignments(others)}.")
     changed = f" (with {_assignments(changes)})" if changes else ""
     training = f"under the {recipe} recipe{changed}, for {len(fit.history_):,} steps"
+    if fit.state_.updates:
+        training = f"under the {recipe} recipe{changed}"
     if fit.history_.empty:
         training = "in a loop of our own"
     sentences.append(
@@ -73,6 +75,7 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         f"It was fitted by stochastic variational inference {training}, "
         f"from the seed {settings['random_state']}."
     )
+    sentences += map(_update, fit.state_.updates)
     for name, members in fit.state_.merged.items():
         named = "" if is_default_merged_name(name) else f" as “{name}”"
         sentences.append(f"Topics {joined(members)} were merged{named}.")
@@ -93,12 +96,16 @@ def call(fit: Fitted) -> str:
     options |= origin.read_options or {}
     read = "".join(f", {name}={_literal(value)}" for name, value in options.items())
     source = f"corpus = ps.Corpus.read(FILE{read})\n" if origin.text_column else ""
-    lines = "".join(f"    {name}={text},\n" for name, text in _arguments(fit).items())
+    added = [record["n_topics"] for record in fit.state_.updates]
+    arguments = _arguments(fit) | {"n_topics": str(fit.schema_.n_topics - sum(added))}
+    lines = "".join(f"    {name}={text},\n" for name, text in arguments.items())
     fitting = f"fit = ps.Scholar(\n{lines}).fit(corpus)"
     if fit.history_.empty:
         fitting = (
             f"run = ps.Scholar(\n{lines}).prepare(corpus)\n...  # our loop\nfit = run.finish()"
         )
+    for number, n_topics in enumerate(added, start=1):
+        fitting += f"\nfit = fit.update(more_{number}, new_topics={n_topics})"
     return f"import pyro_scholar as ps\n\n{source}{fitting}"
 
 
@@ -197,6 +204,14 @@ def _kept_words(options: Preprocessing, size: int) -> str:
     if options.max_words:
         limits += f", up to the {options.max_words:,} in most documents"
     return f"We kept the words in {limits}, which gave a vocabulary of {size:,} words."
+
+
+def _update(record: Mapping[str, Any]) -> str:
+    added = f"{counted(record['n_topics'], 'topic')} and {counted(record['n_words'], 'word')}"
+    return (
+        f"Of those documents, {record['n_documents']:,} came in a later update, which added "
+        f"{added}, with the fitted model standing in for the earlier documents."
+    )
 
 
 def _rows(account: Account) -> list[str]:

@@ -65,6 +65,8 @@ def _folds(counts: SparseCounts) -> Tensor:
 
 def _fit(schema: Schema, outcome: Outcome) -> np.ndarray:
     values, known = outcome.encode(schema.frame)
+    if known.sum() < 2:  # as in an update, which keeps the earlier regressions
+        return np.zeros((schema.n_words + 1, FOLDS, _n_predictions(outcome)), np.float32)
     generator = np.random.default_rng(0)
     rows = np.sort(generator.permutation(np.flatnonzero(known))[:MAX_DOCUMENTS])
     targets = _targets(outcome, values[rows], generator)

@@ -29,6 +29,11 @@ _KEPT: WeakKeyDictionary[FitState, tuple[Any, dict[str, np.ndarray]]] = WeakKeyD
 
 def consult_guide(fit: Fitted) -> tuple[Sites, Sites]:
     """The model's and the guide's sites. Whatever reports the guide's posterior starts here."""
+    if fit.state_.updates:
+        raise InputError(
+            "An updated fit keeps only the best values that its earlier documents gave, so it has "
+            "no posterior to report. Join the corpora with Corpus.join, and fit them together."
+        )
     if not fit.schema_.recipe.is_exact:
         raise InputError(
             "This fit's recipe is made for topics and predictions. It shrinks the latents, so they "

@@ -20,6 +20,7 @@ STRIDES = (1.0, *[1.6] * 22, 1.0, 1.0)  # of EM. Above 1 is quicker, and from 2 
 CELLS = 2**18  # documents x their words x topics, so that a block stays in the cache
 LEAST_CHANCE = 1e-20  # so that a word which no topic has favours none
 ROUNDING = 1e-4  # of a document's own rate: when less than this is left, no other had the word
+RAREST = 1e-3  # of an average word's chance, so that no one word decides a document's score
 MEANING_TOKENS = 10
 
 
@@ -32,29 +33,47 @@ def token_shares(
         among: A mask of the vocabulary, to estimate the same shares from those words alone.
     """
     n_topics, n_words = profiles.mixture.shape
-    is_read = torch.ones(n_words) if among is None else torch.tensor(among)
+    is_read = torch.ones(n_words) if among is None else torch.tensor(among).float()
+    mixture = torch.tensor(profiles.mixture, dtype=torch.float32)
+    # The part of each topic's tokens that is read.
+    coverage = (is_read @ mixture.T.contiguous() / mixture.sum(1)).clamp(min=LEAST_CHANCE)
+
+    result = np.full((counts.shape[0], n_topics), np.nan, np.float32)
+    for rows, words, times, chances in _chances(counts, profiles):
+        chances = (chances / coverage).clamp(min=LEAST_CHANCE)
+        shares = _likeliest(times * is_read[words], chances) / coverage
+        result[rows] = (shares / shares.sum(-1, keepdim=True)).numpy()
+    return result
+
+
+def token_scores(counts: sparse.csr_matrix, profiles: Profiles) -> np.ndarray:
+    """Each document's mean log probability of a token, under its likeliest mixture."""
+    least = RAREST / counts.shape[1]
+    result = np.full(counts.shape[0], np.nan)
+    for rows, _, times, chances in _chances(counts, profiles):
+        chances = chances.clamp(min=least)
+        of_words = (chances * _likeliest(times, chances)[:, None]).sum(-1)
+        result[rows] = ((times * of_words.log()).sum(-1) / times.sum(-1)).numpy()
+    return result
+
+
+def _chances(
+    counts: sparse.csr_matrix, profiles: Profiles
+) -> Iterator[tuple[np.ndarray, Tensor, Tensor, Tensor]]:
+    """For groups of documents: their rows, words and counts, and each word's chance by topic."""
     mixture = torch.tensor(profiles.mixture.T, dtype=torch.float32).contiguous()
     rates = torch.tensor(profiles.rates.T, dtype=torch.float32).contiguous()
     sizes = rates.sum(0)
-    # The part of each topic's tokens that is read.
-    coverage = (is_read.float() @ mixture / mixture.sum(0)).clamp(min=LEAST_CHANCE)
-
-    result = np.empty((counts.shape[0], n_topics), np.float32)
     for rows, block in row_blocks(counts):
-        found = np.full((block.shape[0], n_topics), np.nan, np.float32)
         membership = torch.from_numpy(profiles.membership(block))
-        for chosen, words, times in _padded_groups(block, n_topics):
+        for chosen, words, times in _padded_groups(block, len(sizes)):
             chances = mixture[words]
             if (is_member := membership[chosen].any(-1)).any():
                 own = membership[chosen][is_member]
                 chances[is_member] = _without_own(
                     profiles, sizes, rates[words[is_member]], times[is_member], own
                 )
-            chances = (chances / coverage).clamp(min=LEAST_CHANCE)
-            shares = _likeliest(times * is_read[words].float(), chances) / coverage
-            found[chosen] = (shares / shares.sum(-1, keepdim=True)).numpy()
-        result[rows] = found
-    return result
+            yield rows.start + chosen, words, times, chances
 
 
 def with_meaning(

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.fitted import Fitted, all_names, default_names, unmerged
+from pyro_scholar.analysis.fitted import Fitted, default_names, unmerged
 from pyro_scholar.analysis.topics.name_files import (
     Curation,
     default_merged_name,
@@ -31,9 +31,11 @@ def name_topics(fit: Fitted, names: Any) -> None:
 
     `names` may also be a file or a table with the columns `topic` and `name`. If it has
     `merged_as` and `set_aside`, as the report's file does, they take the place of `merge_topics`.
+    The report's file also has each topic's words, by which its names follow the topics into
+    another fit. A file with numbers alone is echoed, so that you can check it.
     """
     if isinstance(names, os.PathLike | pd.DataFrame) or (isinstance(names, str) and "." in names):
-        return _curate(fit, read_names(names, fit_tag(fit), all_names(fit)))
+        return _curate(fit, read_names(names, fit_tag(fit), fit))
     defaults, result = default_names(fit.schema_.n_topics), list(fit.topic_names_)
     if isinstance(names, Mapping | pd.Series):
         changes = [(topic_numbers(fit, [topic])[0], name) for topic, name in names.items()]

@@ -31,6 +31,7 @@ class Profiles(NamedTuple):
         hashes: The sorted fingerprints of the documents in `rates`.
         members: Those documents x K: the part of each that went to each topic.
         ceilings: K x V, or one number for all: the highest typical score that a word may have.
+        earlier_sizes: Those that the vocabulary had before updates added words to its end.
     """
 
     rates: np.ndarray
@@ -40,6 +41,7 @@ class Profiles(NamedTuple):
     hashes: np.ndarray
     members: np.ndarray
     ceilings: np.ndarray = np.array(np.inf, np.float32)
+    earlier_sizes: np.ndarray = np.empty(0, np.int64)
 
     @classmethod
     def without_documents(cls, rates: np.ndarray, mixture: np.ndarray) -> Profiles:
@@ -57,25 +59,62 @@ class Profiles(NamedTuple):
     def membership(self, counts: sparse.csr_matrix) -> np.ndarray:
         """Documents x K: each document's row of `members`, or zeros for a new document."""
         found = np.zeros((counts.shape[0], len(self.rates)), np.float32)
-        if len(self.hashes):
-            hashes = row_hashes(counts)
+        for hashes in self.fingerprints(counts) if len(self.hashes) else ():
             places = self.hashes.searchsorted(hashes).clip(max=len(self.hashes) - 1)
             is_member = self.hashes[places] == hashes
             found[is_member] = self.members[places[is_member]]
         return found
 
+    def fingerprints(self, counts: sparse.csr_matrix) -> list[np.ndarray]:
+        """The documents' hashes under each vocabulary that the fit has had, in order."""
+        return [*(row_hashes(counts[:, :size]) for size in self.earlier_sizes), row_hashes(counts)]
+
 
 def find_profiles(counts: sparse.csr_matrix, theta: np.ndarray) -> Profiles:
     """From training documents that have words, and their theta from the text alone."""
+    rates, hashes, members, n_tokens = _pool(counts, theta, n_filled=0)
+    return _from_rates(rates, hashes, members, n_tokens)
+
+
+def add_to_profiles(
+    earlier: Profiles, n_documents: int, length: float, counts: sparse.csr_matrix, theta: np.ndarray
+) -> Profiles:
+    """With more documents, and perhaps more topics and words.
+
+    The earlier profiles stand for `n_documents` of this mean `length`.
+    """
+    n_topics, n_words = earlier.rates.shape
+    rates, hashes, members, n_tokens = _pool(counts, theta, n_filled=n_topics)
+    if n_documents > 2 * earlier.rates.sum() and not len(earlier.hashes):  # predicted, not pooled
+        rates[:n_topics, :n_words] += earlier.rates * n_documents / earlier.rates.sum()
+    else:
+        rates[:n_topics, :n_words] += earlier.rates
+    added_topics = (0, 0), (0, len(rates) - n_topics)
+    members = np.concatenate([np.pad(earlier.members, added_topics), members])
+    hashes, first = np.unique(np.concatenate([earlier.hashes, hashes]), return_index=True)
+    profiles = _from_rates(rates, hashes, members[first], n_tokens + n_documents * length)
+    sizes = np.union1d(earlier.earlier_sizes, [n_words])
+    return profiles._replace(earlier_sizes=sizes[sizes < rates.shape[1]])
+
+
+def _pool(
+    counts: sparse.csr_matrix, theta: np.ndarray, n_filled: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+    """The topics' sums of word rates, the documents' hashes and topics, and the tokens used."""
     hashes, first, copy_of = np.unique(row_hashes(counts), return_index=True, return_inverse=True)
-    members = _assign(theta[first])
+    members = _assign(theta[first], n_filled)
     member_rows = sparse.csr_matrix(members[copy_of].astype(float))
     lengths = counts.sum(axis=1).A1
     rates = (member_rows.T @ sparse.diags(1 / lengths) @ counts).toarray()
+    return rates, hashes, members, float((lengths @ member_rows).sum())
 
+
+def _from_rates(
+    rates: np.ndarray, hashes: np.ndarray, members: np.ndarray, n_tokens: float
+) -> Profiles:
     # The fewer tokens there are for each different word, the more is left to the background.
     novel = NOVELTY * np.count_nonzero(rates)
-    background = novel / (novel + (lengths @ member_rows).sum())
+    background = novel / (novel + n_tokens)
     means = normalise(rates)
     unmixing = (1 - background) * _unmixing(means)
     mixture = (unmixing @ means).clip(min=0) + background * normalise(rates.sum(axis=0))
@@ -103,12 +142,16 @@ def normalise(values: np.ndarray) -> np.ndarray:
     return values / values.sum(axis=-1, keepdims=True)
 
 
-def _assign(theta: np.ndarray) -> np.ndarray:
-    """Documents x K: 1 for the topic that leads a document, and for any topic that borrows it."""
+def _assign(theta: np.ndarray, n_filled: int) -> np.ndarray:
+    """Documents x K: 1 for the topic that leads a document, and for any topic that borrows it.
+
+    The first `n_filled` topics have documents already, so they borrow none.
+    """
     size, n_topics = theta.shape
     members = theta.argmax(axis=1)[:, None] == np.arange(n_topics)
     fewest = int(np.clip(size // (2 * n_topics), 1, FEWEST))
-    for topic in np.flatnonzero(members.sum(axis=0) < fewest):
+    is_lacking = (members.sum(axis=0) < fewest) & (np.arange(n_topics) >= n_filled)
+    for topic in np.flatnonzero(is_lacking):
         richest = np.argsort(-theta[:, topic], kind="stable")[:fewest]
         members[richest, topic] = True
     return members.astype(np.float16)

@@ -5,7 +5,7 @@ identify the weights.
 """
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -68,6 +68,12 @@ class Design:
             repeated = listing(names[names.duplicated()])
             raise InputError(f"Two terms are both named {repeated}. Rename the column.")
         return design
+
+    def grown(self, frame: pd.DataFrame) -> Self:
+        """With columns for the levels and times that only these rows have."""
+        self.read(frame)  # refuses a frame that lacks a column
+        terms = [replace(t, factors=[each.grown(frame) for each in t.factors]) for t in self.terms]
+        return replace(self, terms=terms)
 
     @property
     def columns(self) -> list[str]:

@@ -4,7 +4,7 @@ A factor encodes N rows as `(index, value)`, both [N, m]: row i has value[i, j] 
 index[i, j].
 """
 
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +14,9 @@ from scipy.interpolate import BSpline
 
 from pyro_scholar.data.metadata import arithmetic
 from pyro_scholar.data.metadata.cells import Value
-from pyro_scholar.data.metadata.columns import as_dates, as_numbers, day_comes_first
-from pyro_scholar.data.metadata.levels import MISSING, Levels
+from pyro_scholar.data.metadata.columns import as_dates, as_numbers, day_comes_first, find_column
+from pyro_scholar.data.metadata.levels import MISSING, UNSEEN, Levels
+from pyro_scholar.data.metadata.missing_codes import refuse_codes, tails_of
 from pyro_scholar.errors import InputError
 
 DEFAULT_DF = 5
@@ -53,6 +54,12 @@ class Category:
     def read(self, series: pd.Series) -> Codes:
         return Levels(self.values).codes(series)
 
+    def grown(self, frame: pd.DataFrame) -> Self:
+        """With the levels that only these rows have, after its own."""
+        series = find_column(frame, self.column)
+        unseen = series[self.read(series) == UNSEEN]
+        return replace(self, values=[*self.values, *Levels.fit(unseen).values])
+
     def codes(self, cells: Cells) -> Codes:
         codes = cells[self.key]
         return np.where(codes == MISSING, len(self.values), codes) if self.has_missing else codes
@@ -74,6 +81,20 @@ class Group:
         return cls(
             parts, sorted([int(code) for code in codes] for codes in seen if min(codes) >= 0)
         )
+
+    def grown(self, frame: pd.DataFrame) -> Self:
+        """With the combinations that only these rows have, after its own."""
+        parts = [part.grown(frame) for part in self.parts]
+        cells = {part.key: part.read(find_column(frame, part.column)) for part in parts}
+        # The code of "(missing)" follows the last level.
+        moves = [{len(a.values): len(b.values)} for a, b in zip(self.parts, parts, strict=True)]
+        combinations = [
+            [move.get(code, code) for code, move in zip(codes, moves, strict=True)]
+            for codes in self.combinations
+        ]
+        known = set(map(tuple, combinations))
+        seen = self.fit(parts, cells).combinations
+        return type(self)(parts, combinations + [each for each in seen if tuple(each) not in known])
 
     @property
     def names(self) -> list[str]:
@@ -132,6 +153,14 @@ class Number:
         shown = day_comes_first(series)
         middle = (self.tails[0][0] + self.tails[-1][0]) / 2 if self.tails else self.mean or None
         return as_dates(series, self.dayfirst if shown is None else shown, middle)
+
+    def grown(self, frame: pd.DataFrame) -> Self:
+        """With these rows in its range. It keeps its scale, and a spline its knots."""
+        series = find_column(frame, self.column)
+        numbers = self.read(series)
+        refuse_codes(series, numbers, self.tails, is_date=self.is_date)
+        values, times = np.reshape(self.tails, (-1, 2)).T
+        return replace(self, tails=tails_of(np.append(values.repeat(times.astype(int)), numbers)))
 
     def plain(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(Number)}
@@ -229,6 +258,20 @@ class Walk(Number):
             grid = np.linspace(times[0], times[-1], MAX_WALK_STEPS)
             times = np.unique(times[np.searchsorted(times, grid)])
         return cls(**number.plain(), times=times.tolist())
+
+    def grown(self, frame: pd.DataFrame) -> Self:
+        """With times for the rows that lie beyond its ends, about as far apart as its own."""
+        numbers = self.read(find_column(frame, self.column))
+        observed = np.unique(self.filled({self.key: numbers[~np.isnan(numbers)]}))
+        step = np.median(np.diff(self.times))
+        times = list(self.times)
+        for time in observed.tolist():
+            if time >= times[-1] + step or time == observed[-1] > times[-1]:
+                times.append(time)
+        for time in reversed(observed.tolist()):
+            if time <= times[0] - step or time == observed[0] < times[0]:
+                times.insert(0, time)
+        return replace(super().grown(frame), times=times)
 
     @property
     def names(self) -> list[str]:

@@ -83,6 +83,24 @@ class Vectorizer:
             return self._align(*_tally_tokens(corpus.tokens))
         return self._align(corpus.counts, corpus.vocabulary or [])
 
+    def outside(self, corpus: Corpus) -> Counter[str]:
+        """The number of documents that have each word that the vocabulary lacks."""
+        if corpus.texts is not None:
+            matrix, words, _ = _tally_texts(corpus, corpus.texts, self._build_tokenizer())
+        elif corpus.tokens is not None:
+            matrix, words = _tally_tokens(corpus.tokens)
+        elif corpus.vocabulary is not None:
+            matrix, words = corpus.counts, corpus.vocabulary
+        else:
+            return Counter()
+        known = set(self.vocabulary)
+        unknown = [
+            w for w, own in zip(words, self._stand_ins(words), strict=True) if own not in known
+        ]
+        matrix = align(matrix, words, unknown)[0]
+        tally = Tally(matrix, unknown, None, self.source, self.rules, Preprocessing())
+        return (tally.stemmed(tally.uses()) if self.rules["stem"] else tally).spread()
+
     def spell(self, entry: str) -> str:
         """The word of the vocabulary that something typed stands for, or else the entry itself."""
         if entry in self.vocabulary or (self.rules["custom_tokenizer"] and not self.tokenizer):
