@@ -165,6 +165,15 @@ def load(args: Namespace) -> ps.Scholar:
 
 
 def read_for(fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = False) -> ps.Corpus:
+    """Read new documents, and print their account."""
+    corpus = read_silently(fit, file, args, in_parts)
+    outputs.tell_account(corpus.account, args)
+    return corpus
+
+
+def read_silently(
+    fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = False
+) -> ps.Corpus:
     """Read new documents as the training file was read, unless flags differ."""
     from pyro_scholar.cli.new_files import read_like_training
 
@@ -172,9 +181,7 @@ def read_for(fit: ps.Scholar, file: Path, args: Namespace, in_parts: bool = Fals
     given.setdefault("text", fit.state_.origin.text_column or "text")
     outputs.keep_out_of_shards(args, given["text"])
     read: Any = partial(read_own_part, args) if in_parts else ps.Corpus.read
-    corpus = read_like_training(fit.state_, partial(read, file), given)
-    outputs.tell_account(corpus.account, args)
-    return corpus
+    return read_like_training(fit.state_, partial(read, file), given)
 
 
 def _missing(text: str) -> str | dict[str, list[str]]:

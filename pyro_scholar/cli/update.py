@@ -31,7 +31,7 @@ def run(args: Namespace) -> int:
     outputs.check_folder(args)
     outputs.check_files([args.output / "movement.csv"], args)
     earlier = inputs.load(args)
-    corpus = inputs.read_for(earlier, args.file, args)
+    corpus = inputs.read_silently(earlier, args.file, args)  # the update prints the account
     inputs.check_columns(corpus, *args.columns or ())
     outputs.prepare_to_train(earlier, args)
     fit = earlier.update(corpus, args.new_topics)

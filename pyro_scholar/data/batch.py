@@ -111,6 +111,10 @@ class Dataset:
         """Like `take`, for most of a corpus that may be too large to copy."""
         return Dataset(keep_rows(self.matrix, mask), self._columns_at(mask), self.dtype)
 
+    def followed_by(self, other: Dataset) -> Dataset:
+        columns = {key: _stacked(own, other.columns[key]) for key, own in self.columns.items()}
+        return Dataset(_stacked(self.matrix, other.matrix), columns, self.dtype)
+
     def _columns_at(self, rows: np.ndarray) -> dict[str, Any]:
         return {key: map_arrays(lambda a: a[rows], c) for key, c in self.columns.items()}
 
@@ -161,6 +165,15 @@ def hide_outcomes(batch: Batch, share: float) -> Batch:
     kept = {key: torch.rand(len(batch)) >= share for key in outcomes}
     hidden = {key: Observed(c.values, c.known & kept[key]) for key, c in outcomes.items()}
     return replace(batch, columns={**batch.columns, **hidden})
+
+
+def _stacked(first: Any, second: Any) -> Any:
+    if sparse.issparse(first):
+        return sparse.vstack([first, second], "csr", first.dtype)
+    if not isinstance(first, tuple):
+        return np.concatenate([first, second], dtype=first.dtype, casting="unsafe")
+    parts = [_stacked(*pair) for pair in zip(first, second, strict=True)]
+    return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
 
 
 def map_arrays(function: Any, column: Any) -> Any:

@@ -15,17 +15,19 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyro
 import torch
 from pyro import poutine
 from torch import Tensor
 
-from pyro_scholar.analysis.checking.simulation import redraw
+from pyro_scholar.analysis.checking.simulation import gather, of_lengths, redraw
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
 from pyro_scholar.data.batch import Dataset
 from pyro_scholar.fitting.inheritance import Axis, index_in
 from pyro_scholar.inference.feed import shuffled
+from pyro_scholar.parts.schema import Schema
 
 SITE = "earlier documents"
 BATCHES, BATCH_SIZE = 60, 128  # of simulated documents. Each batch gives one squared gradient.
@@ -65,6 +67,23 @@ def find_anchors(
         if own.any():  # A site that acts only through others, as a spread does, follows them.
             anchors[name] = Anchor(index, old[name], -slopes[name], _with_floor(own))
     return anchors
+
+
+def simulate_earlier(earlier: FitState, now: Schema, size: int) -> Dataset:
+    """Documents like the earlier ones, with no metadata, in the terms of the larger model.
+
+    The quadratics say nothing of a new topic. Without such documents, nothing would keep it out of
+    the earlier ones.
+    """
+    schema = earlier.schema
+    lengths = np.full(size, max(1, round(schema.mean_length)))
+    blank = schema.blank(of_lengths(lengths, schema.n_words))
+    values = _global_values(earlier)
+    with earlier.pair.isolated(len(earlier.updates)), torch.no_grad():
+        traces = (redraw(earlier.model, batch, values, schema) for batch in blank.batches())
+        counts = gather(traces, schema)[0]
+    counts.resize(size, now.n_words)
+    return now.blank(counts)
 
 
 @contextmanager

@@ -34,7 +34,7 @@ from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.text.blocks import document_counts, keep_rows, word_counts
 from pyro_scholar.errors import InputError
-from pyro_scholar.fitting.anchors import anchored, find_anchors
+from pyro_scholar.fitting.anchors import anchored, find_anchors, simulate_earlier
 from pyro_scholar.fitting.build import Counted, build
 from pyro_scholar.fitting.finishing import summarised
 from pyro_scholar.fitting.inheritance import Axis, Held, grown_axes, index_in, inherit
@@ -48,6 +48,7 @@ from pyro_scholar.variational.survey import TopicForm
 
 # Over the new documents. With more, a small update learns their rare words by heart.
 PASSES, FEWEST_STEPS = 30, 100
+SIMULATED = 3  # earlier documents for each new one, at most, when a topic is added
 ALREADY_SEEN = "that the model had already seen"
 
 
@@ -76,7 +77,9 @@ def update(fit: Fitted, data: Any, new_topics: int = 0) -> Any:
 class _Holding(Feed):
     """A feed under which the inherited weights of networks, and all buffers, do not change."""
 
-    held: list[Held]
+    def __init__(self, data: Dataset, batch_size: int, seed: int, held: list[Held]) -> None:
+        super().__init__(data, batch_size, seed)
+        self.held = held
 
     def begin(self, modules: nn.Module, optimiser: Optimiser, elbo: Any, n_done: int) -> None:
         optimiser.decay = 0.0
@@ -91,12 +94,14 @@ class _Update(Run):
     def __init__(self, settings: Any, earlier: FitState, state: FitState, data: Dataset) -> None:
         axes = grown_axes(earlier.schema, state.schema)
         self._earlier = earlier
-        self._holding = _Holding(data, state.schema.recipe.batch_size, seed=len(earlier.updates))
-        self._holding.held = inherit(earlier.pair, state.pair, axes)
+        held = inherit(earlier.pair, state.pair, axes)
         self._anchors = find_anchors(earlier, state, data, axes)
         super().__init__(settings, state, data)
-        self._feed = self._holding
+        if state.schema.n_topics > earlier.schema.n_topics:
+            size = min(earlier.schema.n_documents, SIMULATED * len(data))
+            data = data.followed_by(simulate_earlier(earlier, state.schema, size))
         recipe = self._recipe
+        self._feed = self._holding = _Holding(data, recipe.batch_size, self._seed, held)
         if not recipe.tolerance:
             enough = max(FEWEST_STEPS, PASSES * len(data) // recipe.batch_size)
             steps = min(enough, recipe.count_steps(len(data)))

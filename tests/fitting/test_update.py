@@ -65,6 +65,12 @@ def test_the_earlier_topics_keep_their_numbers_names_and_documents(saved, fit, u
     assert before.equals(ps.load(saved).shares(OLD)) and fit.n_topics == 4
 
 
+def test_a_new_topic_stays_out_of_the_earlier_documents_though_every_new_one_has_it(fit):
+    new = fit.update(wave(3, 200, theme=3.0)[0], new_topics=1)
+    assert new.transform(OLD)["topic_4"].mean() < 0.06
+    assert new.score(wave(4)[0]) > fit.score(wave(4)[0]) - 0.06
+
+
 def test_it_is_saved_and_still_knows_both_waves(updated, tmp_path):
     updated.save(tmp_path / "model")
     loaded = ps.load(tmp_path / "model")

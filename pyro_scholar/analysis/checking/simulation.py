@@ -208,7 +208,7 @@ def _frame(fit: Fitted, data: Any, size: Any, length: Any, seed: int) -> tuple[C
     texts = fit.state_.origin.text_column or "text", "text"
     if isinstance(data, pd.DataFrame) and not any(has_column(data, name) for name in texts):
         typical = np.full(len(data), round(schema.mean_length))
-        matrix = _of_lengths(typical, schema.n_words)
+        matrix = of_lengths(typical, schema.n_words)
         corpus = replace(
             Corpus.from_counts(matrix, None), ids=data.index.to_flat_index(), frame_index=data.index
         ).with_metadata(data)
@@ -234,11 +234,11 @@ def _frame(fit: Fitted, data: Any, size: Any, length: Any, seed: int) -> tuple[C
     if not whole or lengths.shape not in ((), (len(corpus),)) or lengths.max() > 2**24:
         each = f"one for each of the {len(corpus):,} documents"
         raise must_be("length", f"a whole number from 0 to {2**24:,}, or {each}", length)
-    matrix = _of_lengths(np.broadcast_to(lengths, len(corpus)), schema.n_words)
+    matrix = of_lengths(np.broadcast_to(lengths, len(corpus)), schema.n_words)
     return corpus, replace(dataset, matrix=matrix)
 
 
-def _of_lengths(lengths: np.ndarray, n_words: int) -> sparse.csr_matrix:
+def of_lengths(lengths: np.ndarray, n_words: int) -> sparse.csr_matrix:
     matrix = sparse.csr_matrix(lengths.astype(np.int32)[:, None])
     matrix.resize(len(lengths), n_words)
     return matrix
