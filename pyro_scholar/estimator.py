@@ -24,6 +24,7 @@ from pyro_scholar.analysis.state import Choice, FitState
 from pyro_scholar.analysis.topics import documents as topic_documents
 from pyro_scholar.analysis.topics import names, pairing, shares, sides
 from pyro_scholar.analysis.topics import words as topics
+from pyro_scholar.analysis.topics.topic_count import TopicCount
 from pyro_scholar.data.corpus import as_corpus
 from pyro_scholar.data.metadata.columns import find_column
 from pyro_scholar.distributed.run import prepare_together
@@ -43,7 +44,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
     """A topic model for documents with metadata.
 
     Args:
-        n_topics: K, the number of topics.
+        n_topics: K, the number of topics, or "auto" for as many as the corpus supports.
         labels: Columns to predict: a name, a list, or {column: family name or object}.
         label_covariates: A formula for covariates that labels depend on, beside the topics.
         label_weight: The weight of each label's log likelihood. The recipe sets the default.
@@ -76,6 +77,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         components_, background_, vocabulary_: K x V deviations, V log frequencies, V words.
         account_: What was read and left out, the columns in use and the stop words. Print it.
         history_: The loss and its terms at each step, in nats per token.
+        topic_count_: With "auto", the `n_topics` chosen, its `range` and a `table` of evidence.
         recipe_: The `name` of the recipe that was used, and the `reason`.
         objective_: What training minimised, term by term, with each weight.
         verdict_: Whether the fit converged, and any dead or duplicate topics.
@@ -199,6 +201,10 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return self.state_.origin.choice
 
     @property
+    def topic_count_(self) -> TopicCount | None:
+        return self.state_.topic_count
+
+    @property
     def n_features_in_(self) -> int:
         if self.state_.vectorizer.source != "matrix":
             raise AttributeError("Only a fit to a bare matrix has n_features_in_.")
@@ -275,7 +281,7 @@ def load(
 def search(
     estimator: Scholar,
     data: Any,
-    n_topics: int | Iterable[int] | None = None,
+    n_topics: int | Iterable[int] | str | None = None,
     seeds: int | Iterable[int] = 5,
     *,
     resample: float = 0.5,
@@ -284,14 +290,14 @@ def search(
     folder: str | os.PathLike[str] | None = None,
     n_jobs: int = 1,
 ) -> Search:
-    """Fit for each K and seed, to see which topics and effects hold up. It does not choose K.
+    """Fit for each K and seed, to see which topics and effects hold up.
 
     All runs share one vocabulary and one held-out part. A seed draws the same documents for
-    every K.
+    every K. With several values of K, the result also has the number that "auto" would choose.
 
     Args:
         estimator: The settings. It is not changed, and its `random_state` is not used.
-        n_topics: The values of K. The default is the estimator's.
+        n_topics: The values of K, or "auto". The default is the estimator's.
         seeds: How many seeds, counted from 0, or a list of them.
         resample: The share of the training part that each run draws, without replacement. At 1
             only the seed varies, which hardly moves the fast recipe and so is a weak check.
@@ -306,8 +312,9 @@ def search(
     if cluster is None and isinstance(estimator.cluster, str):
         cluster = estimator.cluster
     options = resample, cluster, test_size, folder, n_jobs
-    states, scores, corpus, held_out = run_search(estimator, data, n_topics, seeds, *options)
-    return Search(list(map(as_estimator, states)), scores, corpus, held_out, cluster)
+    found = run_search(estimator, data, n_topics, seeds, *options)
+    states, scores, corpus, held_out, topic_count = found
+    return Search(list(map(as_estimator, states)), scores, corpus, held_out, cluster, topic_count)
 
 
 def as_estimator(state: FitState) -> Scholar:

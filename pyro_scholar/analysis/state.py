@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.analysis.topics.profiles import Profiles
+from pyro_scholar.analysis.topics.topic_count import TopicCount
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.data.account import Account
 from pyro_scholar.data.corpus import Corpus
@@ -61,6 +62,7 @@ class FitState:
         updates: For each update, the documents, words and topics that it added, and how far
             each topic `moved`.
         part: This process's own documents, if each had some. `corpus` is then a sample of all.
+        topic_count: The evidence for the number of topics, if that was "auto".
     """
 
     model: Any
@@ -84,6 +86,7 @@ class FitState:
     usual_fit: list[float] = field(default_factory=list)
     updates: list[dict[str, Any]] = field(default_factory=list)
     part: tuple[Corpus, Counts] | None = None
+    topic_count: TopicCount | None = None
 
     @property
     def pair(self) -> Pair:

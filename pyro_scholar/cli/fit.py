@@ -24,7 +24,8 @@ def configure(parser: ArgumentParser) -> None:
     outputs.add_output(parser, "DIR", "the folder for the results")
     add = parser.add_argument
     add("--resume", action="store_true", help="go on with a fit that was stopped")
-    add("-k", "--n-topics", metavar="K", type=int, help="the number of topics (default: 20)")
+    meaning = "the number of topics, or auto to have it chosen (default: 20)"
+    add("-k", "--n-topics", metavar="K", type=values.n_topics, help=meaning)
     add("--seed", dest="random_state", metavar="N", type=int, help="the random seed (default: 0)")
     inputs.add_cluster(parser, "which the saved model remembers for its intervals")
     add("--weights", metavar="COL", help="the column of survey weights, which it remembers too")

@@ -18,7 +18,8 @@ def configure(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE -o DIR [options]"
     outputs.add_output(parser, "DIR", "the folder for the table and the figure")
     add = parser.add_argument
-    add("-k", "--n-topics", metavar="K", type=int, help="the number of topics (default: 20)")
+    meaning = "the number of topics, or auto to have it chosen (default: 20)"
+    add("-k", "--n-topics", metavar="K", type=values.n_topics, help=meaning)
     add("--seed", dest="random_state", metavar="N", type=int, help="the random seed (default: 0)")
     add("--runs", metavar="N", type=int, help="corpora to simulate and refit (default: 10)")
     add("--documents", metavar="N", type=int, help="in each corpus (default: those of FILE)")

@@ -1,9 +1,9 @@
 """Fit many models, to see which topics and effects hold up.
 
 Each number of topics is fitted with several seeds, each on its own random half
-of the training documents. It does not choose the number for you. Writes
-DIR/runs.csv, DIR/found.csv, DIR/search.png and, with --formula,
-DIR/run_effects.csv. Run it again to go on, or to add a K or seeds.
+of the training documents. Writes DIR/runs.csv, DIR/found.csv, DIR/search.png
+and, with --formula, DIR/run_effects.csv. With several values of K, it also says
+which `fit -k auto` would choose. Run it again to go on, or to add a K or seeds.
 
   pyro-scholar search speeches.csv -k 10 20 30 --n-jobs 4 -o search
 """
@@ -23,7 +23,8 @@ def configure(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("-o", "--output", metavar="DIR", type=values.path, required=True, help="the runs' folder")
     add("-q", "--quiet", action="store_true", help="show only results, notes and errors")
-    add("-k", "--n-topics", metavar="K", type=int, nargs="+", required=True, help="one or several")
+    sizes = "one number or several, or auto"
+    add("-k", "--n-topics", metavar="K", type=values.n_topics, nargs="+", required=True, help=sizes)
     add("--seeds", metavar="N", type=int, help="runs for each K (default: 5)")
     add("--resample", metavar="SHARE", type=float, help="what each run draws (default: 0.5)")
     add("--test-size", metavar="SHARE", type=values.number, help="what is held out (default: 0.2)")
@@ -61,8 +62,9 @@ def run(args: Namespace) -> None:
     estimator = settings.estimator(args, corpus).set_params(verbose=not args.quiet)
     reference = as_estimator(restore_like(estimator, args.reference)) if args.reference else 0
     options = values.given(args, ["seeds", "resample", "cluster", "test_size", "n_jobs"])
+    n_topics = "auto" if args.n_topics == ["auto"] else args.n_topics
     try:
-        result = ps.search(estimator, corpus, args.n_topics, folder=args.output, **options)
+        result = ps.search(estimator, corpus, n_topics, folder=args.output, **options)
     except KeyboardInterrupt:
         raise KeyboardInterrupt("To go on, run the same command.") from None
     if args.quiet:
@@ -80,6 +82,8 @@ def run(args: Namespace) -> None:
             ps.to_csv(table, path)
         write_atomically(picture, image.getvalue())
     outputs.show(result.table)
+    if result.topic_count:
+        print(f"\n{result.topic_count.advice}")
     print(f"\nThe topics of {args.reference or 'run 0'}, and the other runs that have them:")
     for topic, rows in topics.groupby("topic"):
         counts = ", ".join(f"{r.found} of {r.of} at K={r.n_topics}" for r in rows.itertuples())

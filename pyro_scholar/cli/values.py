@@ -27,6 +27,15 @@ def count(text: str) -> int:
     return int(text)
 
 
+def n_topics(text: str) -> int | str:
+    if text.strip().lower() == "auto":
+        return "auto"
+    try:
+        return int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"expected a whole number or auto, not {text!r}") from None
+
+
 def number(text: str) -> int | float:
     """Keep 1, a count, apart from 1.0, a share."""
     return int(text) if text.isdecimal() else float(text)

@@ -30,6 +30,7 @@ from pyro_scholar.data.text.blocks import document_counts, keep_rows, stack_rows
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Tally, Vectorizer
 from pyro_scholar.distributed.team import Team
 from pyro_scholar.errors import InputError, ScholarWarning
+from pyro_scholar.fitting.auto_topics import count_if_auto, with_n_topics
 from pyro_scholar.fitting.build import Counted, build, fingerprint
 from pyro_scholar.fitting.choice import with_changes
 from pyro_scholar.fitting.settings import Settings, as_dict, check_settings
@@ -58,6 +59,8 @@ def build_together(settings: Settings, part: Corpus, team: Team, answers: dict[s
     options = settings.preprocessing or Preprocessing()
     vectorizer, counts = _count_together(part, options, drawn, team)
     drawn_counts = _pooled_counts(counts, is_drawn, team)
+    topic_count = team.gather(count_if_auto(settings, drawn_counts))[0]  # one for all
+    settings = with_n_topics(settings, topic_count)
 
     first = _probe(settings, drawn, Counted(vectorizer, drawn_counts))
     with team.together():
@@ -98,6 +101,7 @@ def build_together(settings: Settings, part: Corpus, team: Team, answers: dict[s
         origin=replace(state.origin, data_sha256=digest),
         account=account_of_rows(part.account, sum(sizes), left_out),
         part=(part, counts),
+        topic_count=topic_count,
     )
     return Built(state, data, own, (drawn, drawn_counts))
 

@@ -28,10 +28,11 @@ from pyro_scholar.data.metadata.covariates import Embedder
 from pyro_scholar.data.text.blocks import keep_rows
 from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
-from pyro_scholar.errors import InputError, ScholarWarning, warn
+from pyro_scholar.errors import InputError, ScholarWarning, must_be, warn
 from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.auto_topics import count_if_auto, with_n_topics
 from pyro_scholar.fitting.choice import as_recipe, choose, is_open, name_of, with_changes
-from pyro_scholar.fitting.settings import STORY, Settings, as_dict, check_settings
+from pyro_scholar.fitting.settings import STORY, Settings, as_dict, check_settings, is_auto
 from pyro_scholar.inference.contract import check_guide, check_model, check_weights
 from pyro_scholar.inference.pair import Pair, isolated
 from pyro_scholar.inference.start import MAX_DOCUMENTS, start_topics
@@ -67,6 +68,8 @@ def build(
     seed = int(seed if is_whole(seed, 0) else check_random_state(seed).randint(2**31))
     counted = counted or Counted(*Vectorizer.fit(corpus, settings.preprocessing or Preprocessing()))
     vectorizer, counts = counted.vectorizer, counted.counts
+    topic_count = count_if_auto(settings, counts)
+    settings = with_n_topics(settings, topic_count)
     kept, words = counts.status == "ok", vectorizer.vocabulary
     with isolated():
         recipe = as_recipe(settings.recipe)
@@ -113,7 +116,7 @@ def build(
     )
     untrained = pd.DataFrame(), Verdict(False, [], []), default_names(schema.n_topics)
     state = FitState(pair.model, pair.guide, schema, vectorizer, origin, *untrained, corpus, counts)
-    return state, data
+    return replace(state, topic_count=topic_count), data
 
 
 def _is_users_own(settings: Settings) -> bool:
@@ -130,6 +133,8 @@ def build_for_prior(settings: Settings, data: Any) -> FitState:
             "This Scholar is not fitted, so simulate needs documents for its vocabulary and "
             "metadata. Any will do: Corpus.from_counts(np.ones((n, n_words)), None, metadata)."
         )
+    if is_auto(settings.n_topics):
+        raise must_be("n_topics", "a number to simulate without a fit", settings.n_topics)
     changes: dict[str, Any] = {"recipe": with_changes(settings.recipe, start="random")}
     # They are about the documents, which here give only a frame.
     with warnings.catch_warnings(action="ignore", category=ScholarWarning):

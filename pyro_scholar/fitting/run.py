@@ -158,6 +158,8 @@ def announce(run: Run) -> None:
     schema = state.schema
     sizes = f"{schema.n_documents:,} documents, {schema.n_words:,} words, {schema.n_topics} topics."
     print(whole_account(state), file=sys.stderr)
+    if state.topic_count:
+        print(state.topic_count.advice, file=sys.stderr)
     print(sizes, state.origin.choice, file=sys.stderr)
 
 

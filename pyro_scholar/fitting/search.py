@@ -27,13 +27,14 @@ from pyro_scholar.analysis.account import account_of_rows, describe_texts, left_
 from pyro_scholar.analysis.effects.robustness import measure
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.state import FitState
+from pyro_scholar.analysis.topics.topic_count import TopicCount, count_topics
 from pyro_scholar.core.arguments import check_whole, is_whole
 from pyro_scholar.core.files import check_writable, write_atomically
 from pyro_scholar.core.version import __version__
 from pyro_scholar.data.corpus import Corpus, as_corpus
 from pyro_scholar.data.metadata.covariates import Embedder, Embeddings
 from pyro_scholar.data.split import level_codes
-from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
+from pyro_scholar.data.text.vectorizer import Counts, Preprocessing, Vectorizer
 from pyro_scholar.data.text.vectors import load_vectors
 from pyro_scholar.errors import (
     InputError,
@@ -46,11 +47,12 @@ from pyro_scholar.errors import (
     warn,
 )
 from pyro_scholar.fitting import definitions
+from pyro_scholar.fitting.auto_topics import choose_n_topics
 from pyro_scholar.fitting.build import build_for_prior, fingerprint
 from pyro_scholar.fitting.choice import as_recipe, is_open, with_changes
 from pyro_scholar.fitting.migrations import EarlierSearch, find_earlier_search, migrate_identity
 from pyro_scholar.fitting.run import train
-from pyro_scholar.fitting.settings import Settings, as_dict, check_n_topics
+from pyro_scholar.fitting.settings import Settings, as_dict, check_n_topics, is_auto
 from pyro_scholar.fitting.storage import restore_like, save, settings_to_json
 from pyro_scholar.parts.labels import as_mapping
 
@@ -68,9 +70,15 @@ def run_search(
     test_size: float,
     folder: str | os.PathLike[str] | None,
     n_jobs: int,
-) -> tuple[list[FitState], list[dict[str, Any]], Corpus, Corpus]:
-    """Each run's state and scores, the whole corpus as counts, and its held-out part."""
-    sizes = _whole_numbers("n_topics", estimator.n_topics if n_topics is None else n_topics, 2)
+) -> tuple[list[FitState], list[dict[str, Any]], Corpus, Corpus, TopicCount | None]:
+    """Each run's state and scores, the corpus as counts, its held-out part, and any advice on K."""
+    data = as_corpus(data)
+    n_topics = estimator.n_topics if n_topics is None else n_topics
+    topic_count = None
+    if is_auto(n_topics):
+        topic_count = choose_n_topics(_counts_of_all(estimator, data), estimator.verbose)
+        n_topics = topic_count.n_topics
+    sizes = _whole_numbers("n_topics", n_topics, 2)
     check_n_topics(max(sizes))
     if not isinstance(seeds, Iterable):
         seeds = range(check_whole("seeds", seeds, 1))
@@ -87,7 +95,7 @@ def run_search(
             estimator = Settings(**as_dict(estimator))
             estimator.recipe = with_changes(estimator.recipe, start="nmf")
         options = float(resample), cluster, test_size, sizes[0], earlier
-        plan, corpus = _Plan.of(estimator, as_corpus(data), *options)
+        plan, corpus = _Plan.of(estimator, data, *options)
         plan.refuse_others(root, estimator, earlier)
         if estimator.verbose:
             print(corpus.account, *describe_texts(plan.vectorizer), sep="\n", file=sys.stderr)
@@ -103,7 +111,15 @@ def run_search(
     notes = [_parts(note) for record in records for note in record["notes"]]
     for parts in dict.fromkeys(notes):
         warn(*parts)
-    return states, [record["scores"] for record in records], corpus, plan.test
+    if len(sizes) > 1:
+        topic_count = count_topics(_counts_of_all(estimator, data).matrix, estimator.verbose)
+    return states, [record["scores"] for record in records], corpus, plan.test, topic_count
+
+
+def _counts_of_all(estimator: Settings, corpus: Corpus) -> Counts:
+    """As a fit would count them, so that its advice is the same. The runs warn of any fault."""
+    with warnings.catch_warnings(action="ignore", category=ScholarWarning):
+        return Vectorizer.fit(corpus, estimator.preprocessing or Preprocessing())[1]
 
 
 @dataclass

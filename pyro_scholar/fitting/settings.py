@@ -29,7 +29,7 @@ STORY = (
 
 @dataclass(eq=False, repr=False)
 class Settings:
-    n_topics: int = 20
+    n_topics: int | str = 20
     _: KW_ONLY
     labels: Any = None
     label_covariates: Any = None
@@ -62,8 +62,16 @@ def as_dict(settings: Settings) -> dict[str, Any]:
     return {field.name: getattr(settings, field.name) for field in fields(Settings)}
 
 
+def is_auto(n_topics: Any) -> bool:
+    return isinstance(n_topics, str) and n_topics == "auto"
+
+
 def check_n_topics(n_topics: Any) -> None:
-    check_whole("n_topics", n_topics, 2)
+    if is_auto(n_topics):
+        return
+    if not is_whole(n_topics, 2):
+        problem = must_be("n_topics", "a whole number, 2 or more", n_topics)
+        raise InputError(problem, " To have it chosen, use ", Option("n_topics", "auto"), ".")
     if n_topics > MAX_TOPICS:
         raise must_be("n_topics", f"at most {MAX_TOPICS:,}, which is the limit", n_topics)
 

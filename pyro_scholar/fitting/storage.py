@@ -23,6 +23,7 @@ from pyro_scholar.analysis.fitted import SCORING, Fitted
 from pyro_scholar.analysis.labels.explanations import label_estimates
 from pyro_scholar.analysis.state import Choice, FitState, Origin
 from pyro_scholar.analysis.topics.profiles import Profiles
+from pyro_scholar.analysis.topics.topic_count import TopicCount
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.files import claimed, write_atomically
 from pyro_scholar.core.recipe import Recipe
@@ -81,6 +82,7 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
         "topic_labels": without_documents(fit).topic_labels,
         "account": dataclasses.asdict(without_names(fit.state_.account)),
         "verdict": dataclasses.asdict(fit.verdict_),
+        "topic_count": fit.state_.topic_count and dataclasses.asdict(fit.state_.topic_count),
         "history": list(fit.history_.columns),
         "schema": fit.schema_.to_json(),
         "vectorizer": fit.state_.vectorizer.to_json(),
@@ -178,6 +180,7 @@ def restore(
         seen=seen,
         usual_fit=saved["usual_fit"],
         updates=saved["updates"],
+        topic_count=TopicCount.from_json(saved.get("topic_count")),
         **{name: saved[name] for name in ("scale", "ranking", "topic_labels", "merged", "junk")},
     )
     state = migrate_state(state)

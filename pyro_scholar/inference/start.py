@@ -59,15 +59,8 @@ def start_topics(
         return start, None
     counts = data.matrix
     rest = _RestOfModel(run_blank, data, common)
-    tfidf = TfidfTransformer(sublinear_tf=True, norm=None)
-    weights = tfidf.fit_transform(counts.astype("float32"))
     is_graph = vectors is not None or (recipe.start == "graph" and len(data) >= FEWEST_GRAPHED)
-    power, rank = GRAPH_IDF_POWER if is_graph else IDF_POWER, min(n_topics, *counts.shape)
-    weights.data *= tfidf.idf_[weights.indices] ** (power - 1) / rest.surplus()
-    weights = normalize(weights)
-    shares = (
-        by_neighbours(weights, tfidf.idf_, rank, vectors) if is_graph else by_words(weights, rank)
-    )
+    shares = share_out(counts, n_topics, is_graph, rest.surplus(), vectors)
     observed, expected = (counts.T @ shares).T, rest.expected(shares)
     smoothing = 1 + recipe.start_smoothing * expected.mean()
     ratios = np.log((observed + smoothing) / (expected + smoothing))
@@ -79,7 +72,26 @@ def start_topics(
     if vectors is None:
         return start, None
     centres = shares.T @ vectors / (1 + shares.sum(axis=0)[:, None])
-    return start, np.pad(centres, ((0, n_topics - rank), (0, 0)))
+    return start, np.pad(centres, ((0, n_topics - len(centres)), (0, 0)))
+
+
+def share_out(
+    counts: sparse.csr_matrix,
+    n_topics: int,
+    is_graph: bool,
+    surplus: np.ndarray | float = 1.0,
+    vectors: np.ndarray | None = None,
+) -> np.ndarray:
+    """Documents x topics, or fewer columns if there are fewer documents or words than topics."""
+    tfidf = TfidfTransformer(sublinear_tf=True, norm=None)
+    weights = tfidf.fit_transform(counts.astype("float32"))
+    power = GRAPH_IDF_POWER if is_graph else IDF_POWER
+    weights.data *= tfidf.idf_[weights.indices] ** (power - 1) / surplus
+    weights = normalize(weights)
+    rank = min(n_topics, *counts.shape)
+    if is_graph:
+        return by_neighbours(weights, tfidf.idf_, rank, vectors)
+    return by_words(weights, rank)
 
 
 class _RestOfModel:

@@ -48,6 +48,20 @@ def line(x: Any, y: Any) -> dict[str, Any]:
     return {"curves": [{"line": _points(across(x), up(y))}], "x": ticks, "y": up.ticks(4)}
 
 
+def counts(table: pd.DataFrame) -> dict[str, Any]:
+    """The topics that recur, by the number tried, in a band from the fewest to the most."""
+    across = Scale(0, table["n_topics"].max())
+    up = Scale(0, 1.15 * max(table["most"].max(), 4))  # From 4 up, every tick is a whole number.
+    x, y = across(table["n_topics"]), up(table["recurring"])
+    ends = np.r_[table["most"], table["fewest"][::-1]]
+    curve = {
+        "line": _points(x, y),
+        "band": _points(np.r_[x, x[::-1]], up(ends)),
+        "dots": list(zip(x, (100 - y).round(1), strict=True)),
+    }
+    return {"curves": [curve], "x": across.ticks(8), "y": up.ticks(4)}
+
+
 def bands(curves: list[pd.DataFrame], means: list[pd.DataFrame], along: str) -> dict[str, Any]:
     """Curves of shares on one pair of axes, each with its band and its observed means."""
     whole, seen = pd.concat(curves), pd.concat(means)["mean"]

@@ -61,6 +61,8 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         *(f"{role} {_formula(settings[key])}." for key, role in ROLES.items() if settings[key]),
         *(f"The label {name} had the family {text}." for name, text in _families(fit).items()),
     ]
+    if fit.state_.topic_count:
+        sentences.append(str(fit.state_.topic_count))
     told = ("n_topics", "labels", "model", "guide", "recipe", "preprocessing", "random_state")
     if others := {k: v for k, v in _arguments(fit).items() if k not in (*ROLES, *told)}:
         sentences.append(f"Other settings were {_assignments(others)}.")

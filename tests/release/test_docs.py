@@ -12,6 +12,7 @@ import pytest
 
 import pyro_scholar as ps
 from pyro_scholar import cli
+from pyro_scholar.analysis.topics import topic_count
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -37,6 +38,7 @@ def test_examples_run(page, speeches, tmp_path, monkeypatch):
     """In order, as one script. Fits are cut short, since other tests judge their quality."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
+    monkeypatch.setattr(topic_count, "TRIED", (3,))
     speeches.to_csv("speeches.csv", index=False)
     Path("example.py").write_text(scripts()[page], encoding="utf-8")
     assert runpy.run_path("example.py")["ps"] is ps
@@ -45,6 +47,7 @@ def test_examples_run(page, speeches, tmp_path, monkeypatch):
 def test_the_manuals_commands_run(speeches, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
+    monkeypatch.setattr(topic_count, "TRIED", (3,))
     for name in ("speeches", "new", "test"):
         speeches[::3].to_csv(f"{name}.csv", index=False)
     manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")

@@ -16,6 +16,7 @@ from pyro_scholar.analysis.fitted import Fitted, text_alone, unmerged, with_name
 from pyro_scholar.analysis.metrics import TOP, completion_perplexity, npmi
 from pyro_scholar.analysis.topics.matching import match_topics
 from pyro_scholar.analysis.topics.mixing import token_shares
+from pyro_scholar.analysis.topics.topic_count import TopicCount
 from pyro_scholar.analysis.topics.words import components, top_indices, topics, word_scores
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.data.corpus import Corpus
@@ -39,6 +40,8 @@ class Search:
             same K has, on average.
         fits: The models, by run.
         held_out: The documents that no run was trained on, as counts.
+        topic_count: If several values of K were searched, the evidence by which
+            `n_topics="auto"` would choose one. It is None if there are too few documents.
     """
 
     def __init__(
@@ -48,7 +51,9 @@ class Search:
         corpus: Corpus,
         held_out: Corpus,
         cluster: str | None,
+        topic_count: TopicCount | None,
     ) -> None:
+        self.topic_count = topic_count
         self.fits, self.held_out = list(fits), held_out
         self._corpus, self._cluster = corpus, cluster
         order = np.random.default_rng(0).permutation(len(corpus))
@@ -149,7 +154,10 @@ class Search:
         return table
 
     def __repr__(self) -> str:
-        return f"A search of {len(self.fits)} runs.\n{self.table.round(3).to_string(index=False)}"
+        lines = [f"A search of {len(self.fits)} runs.", self.table.round(3).to_string(index=False)]
+        if self.topic_count:
+            lines.append(self.topic_count.advice)
+        return "\n".join(lines)
 
     def _read_shares(self, fit: Fitted) -> np.ndarray:
         """Before any merging, and from the words alone, since a search keeps only counts."""

@@ -75,6 +75,9 @@ def diagnostic_section(fit: Fitted, evidence: Evidence | None) -> dict[str, Any]
     if not fit.history_.empty:
         history = views.smoothed_history(fit).iloc[:, :8]
         section["losses"] = [(name, charts.line(v.index, v)) for name, v in history.items()]
+    if topic_count := fit.state_.topic_count:
+        section["topic_count"] = topic_count
+        section["topic_count_chart"] = charts.counts(topic_count.table)
     if evidence is None:
         return section
     documents = evidence.documents
