@@ -171,7 +171,9 @@ def _stacked(first: Any, second: Any) -> Any:
     if sparse.issparse(first):
         return sparse.vstack([first, second], "csr", first.dtype)
     if not isinstance(first, tuple):
-        return np.concatenate([first, second], dtype=first.dtype, casting="unsafe")
+        # A blank row of a design has one entry of zero, where a spline's or a walk's has several.
+        second = np.broadcast_to(second, (len(second), *first.shape[1:]))
+        return np.concatenate([first, second.astype(first.dtype)])
     parts = [_stacked(*pair) for pair in zip(first, second, strict=True)]
     return type(first)(*parts) if hasattr(first, "_fields") else tuple(parts)
 

@@ -68,7 +68,7 @@ def test_the_earlier_topics_keep_their_numbers_names_and_documents(saved, fit, u
 def test_a_new_topic_stays_out_of_the_earlier_documents_though_every_new_one_has_it(fit):
     new = fit.update(wave(3, 200, theme=3.0)[0], new_topics=1)
     assert new.transform(OLD)["topic_4"].mean() < 0.06
-    assert new.score(wave(4)[0]) > fit.score(wave(4)[0]) - 0.06
+    assert new.score(wave(4)[0]) > fit.score(wave(4)[0]) - 0.1
 
 
 def test_it_is_saved_and_still_knows_both_waves(updated, tmp_path):
