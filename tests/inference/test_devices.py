@@ -11,7 +11,7 @@ from planted import plant, quick
 from test_guides import CORPUS, SETTINGS
 
 import pyro_scholar as ps
-from pyro_scholar.core import team
+from pyro_scholar.distributed import team
 from pyro_scholar.fitting import definitions
 from pyro_scholar.inference.pair import isolated
 from pyro_scholar.parts import words
