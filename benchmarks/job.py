@@ -16,7 +16,7 @@ from unittest import mock
 import torch
 
 import pyro_scholar as ps
-from pyro_scholar.fitting import build, training
+from pyro_scholar.fitting import build, run
 
 
 def timed(name, function):
@@ -41,7 +41,7 @@ def main() -> None:
     stages = {
         "Tokenising and counting": (build.Vectorizer, "fit"),
         "Start values": (build, "start_topics"),
-        "Training": (training, "optimise"),
+        "Training": (run, "optimise"),
     }
     with ExitStack() as patches:
         for name, (owner, key) in stages.items():
