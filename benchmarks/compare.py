@@ -2,7 +2,7 @@
 
 python benchmarks/compare.py [--only NAME ...] [--seeds 5]
 
-The corpora are simulated, or come with the package. Every fit has the default recipe.
+The corpora are simulated, or come with the package. The models of a table have the same recipe.
 """
 
 import argparse
@@ -84,14 +84,14 @@ def seeds(args):
     speeches = ps.datasets.state_of_the_union()[::4]
     numbers = pd.Series(list(speeches.texts)).str.count(r"\d[\d,.]*").to_numpy()
     speeches = speeches.with_metadata(speeches.metadata.assign(replies=numbers))
-    settings = {"labels": {"replies": "negative_binomial"}}
-    settings["preprocessing"] = ps.Preprocessing(max_words=1000)
-    for name, (train, test), n_topics in (
-        ("planted", plant(), N_TOPICS),
-        ("State of the Union", speeches.split(300), 10),
+    label = {"labels": {"replies": "negative_binomial"}}
+    real = {"n_topics": 10, "preprocessing": ps.Preprocessing(max_words=1000)}
+    for name, (train, test), settings in (
+        ("planted", plant(), label),
+        ("planted groups", plant(spread=1.0), label | {"prevalence": "(1|group)"}),
+        ("State of the Union", speeches.split(300), label | real),
     ):
-        own = settings if train.texts is not None else {"labels": settings["labels"]}
-        fits = [fit(train, n_topics, random_state=seed, **own) for seed in range(args.seeds)]
+        fits = [fit(train, random_state=seed, **settings) for seed in range(args.seeds)]
         for target in ("words", "replies"):
             scores = [each.log_scores(test, target) for each in fits]
             gaps = [a - b for a, b in combinations(scores, 2)]
