@@ -22,6 +22,7 @@ import pyro.distributions as dist
 import torch
 from pyro.nn import PyroModule
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from pyro_scholar import parts
 
@@ -47,9 +48,11 @@ class Hierarchical(PyroModule):
             )
             stretch = pyro.sample("stretch", dist.LogNormal(0.0, ones[0] / 2))
         variance = (stretch[..., None] * self.prior_scale) ** 2
-        wording = torch.zeros_like(self.background)
 
-        means, wordings = mean[..., None, :], wording[None]  # a row for each group of a tier
+        means = mean[..., None, :]  # a row for each group of a tier
+        wordings = torch.zeros_like(self.background)[None]
+        tables: list[Tensor] = []  # each tier's wordings
+        row = torch.zeros_like(batch.rows)  # each document's, in those tables together
         for tier in self.tiers:
             with self.prior_weight(batch):
                 site = f"prevalence.{tier.name}"
@@ -59,13 +62,17 @@ class Hierarchical(PyroModule):
             wordings, _ = around(site, wordings[..., tier.parents, :], 0.5, infer)
             group, seen = tier(batch)
             mean = parts.as_matrix(means)[..., group, :].where(seen, mean)
-            wording = parts.as_matrix(wordings)[..., group, :].where(seen, wording)
             variance = variance + ~seen * spread[..., None] ** 2
+            first_row = 1 + sum(table.shape[-2] for table in tables)
+            row = (first_row + group).where(seen[:, 0], row)
+            tables.append(parts.as_matrix(wordings))
+        # Row 0 is the population's. Documents x words is large, so it is made only once.
+        backgrounds = self.background + pad(torch.cat(tables, -2), [0, 0, 1, 0])
 
         with batch.plate:
             r = pyro.sample("r", dist.Normal(mean, variance.sqrt()).to_event(1))
             theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
-            eta = self.background + wording + theta @ topics
+            eta = backgrounds.index_select(-2, row) + theta @ topics
             pyro.sample("words", self.words(eta, batch), obs=batch.words)
             self.labels(theta, batch)
 

@@ -52,5 +52,5 @@ def quick(n_topics=4, steps=150, **settings):
 
 def exact(n_topics=4, steps=150, **settings):
     """The same under the exact recipe, whose latents can be read."""
-    recipe = ps.Recipe.exact(steps=steps, tolerance=0, batch_size=64, hidden_size=32)
+    recipe = ps.Recipe.exact(steps=steps, tolerance=0, batch_size=64, hidden_size=32, draws=0)
     return quick(n_topics, recipe=recipe, **settings)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from torch import Tensor
 
 from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.topics.topic_count import TopicCount
@@ -61,6 +62,8 @@ class FitState:
         usual_fit: How well the topics fit a training document that is read as a new one.
         updates: For each update, the documents, words and topics that it added, and how far
             each topic `moved`.
+        draws: {site: draws x ...} for the small global latents, if they were sampled. One that has
+            no interval has a single row.
         part: This process's own documents, if each had some. `corpus` is then a sample of all.
         topic_count: The evidence for the number of topics, if that was "auto".
     """
@@ -85,6 +88,7 @@ class FitState:
     junk: list[int] = field(default_factory=list)
     usual_fit: list[float] = field(default_factory=list)
     updates: list[dict[str, Any]] = field(default_factory=list)
+    draws: dict[str, Tensor] = field(default_factory=dict)
     part: tuple[Corpus, Counts] | None = None
     topic_count: TopicCount | None = None
 

@@ -1,8 +1,9 @@
-"""Whether a fit can be trusted: convergence, and dead or duplicate topics."""
+"""Whether a fit can be trusted: convergence, the sampler, and dead or duplicate topics."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -26,6 +27,10 @@ class Verdict:
         dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
         doubts: What in the data or the recipe spoils the fit, such as topics of one language.
+        sampler: The sampler's diagnostics: `r_hat`, `ess`, `diverged` and `shift`. It is empty if
+            there was nothing to sample, and None if the fit did not come to that step.
+        withheld: Why the global latents have no intervals, if the sampler failed.
+        pruned_topics: Those of the dead topics that the model's own prior has switched off.
     """
 
     converged: bool | None
@@ -33,11 +38,18 @@ class Verdict:
     duplicate_topics: list[list[int]]
     moving: list[str] | None = None
     doubts: list[str] = field(default_factory=list)
+    sampler: dict[str, float] | None = None
+    withheld: str = ""
+    pruned_topics: list[int] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:
-        has_faults = self.dead_topics or self.duplicate_topics or self.doubts
+        has_faults = self._wasted or self.duplicate_topics or self.doubts or self.withheld
         return self.converged is not False and not has_faults
+
+    @property
+    def _wasted(self) -> list[int]:
+        return [topic for topic in self.dead_topics if topic not in self.pruned_topics]
 
     def __str__(self) -> str:
         if self.moving:
@@ -50,26 +62,50 @@ class Verdict:
             first = "The loss is flat, but more steps may still move the results."
         else:
             first = "Training was too short to settle. Train for more steps."
-        lines = [first]
-        if self.dead_topics:
-            lines.append(f"These topics are barely used: {', '.join(map(str, self.dead_topics))}.")
+        lines = [*self.doubts, first]
+        if self.withheld:
+            lines.append(self.withheld)
+        elif self.sampler:
+            r_hat, ess = self.sampler["r_hat"], self.sampler["ess"]
+            lines.append(
+                f"The sampler's chains mixed: R-hat is at most {r_hat:.2f}, and the effective "
+                f"size at least {ess:.0f}."
+            )
+        return " ".join([*lines, *self._of_topics()])
+
+    def _of_topics(self) -> list[str]:
+        lines = []
+        if self._wasted:
+            lines.append(f"These topics are barely used: {', '.join(map(str, self._wasted))}.")
         if self.duplicate_topics:
             pairs = "; ".join(f"{a} and {b}" for a, b in self.duplicate_topics[:10])
             lines.append(f"These topics are nearly the same: {pairs}.")
-        lines.append(
-            "Try fewer topics and, if you changed the recipe, the default one."
-            if lines[1:]
-            else "No topic is dead or a duplicate."
-        )
-        return " ".join([*self.doubts, *lines])
+        if lines:
+            lines.append("Try fewer topics and, if you changed the recipe, the default one.")
+        if self.pruned_topics:
+            pruned = ", ".join(map(str, self.pruned_topics))
+            lines.append(f"The model's prior has switched off these topics: {pruned}.")
+        return lines or ["No topic is dead or a duplicate."]
+
+
+def barely_used(theta: np.ndarray) -> list[int]:
+    return np.flatnonzero(theta.std(axis=0) < min(0.35 / theta.shape[1], 0.03)).tolist()
 
 
 def judge(
-    loss: np.ndarray | None, theta: np.ndarray, weights: np.ndarray, moving: list[str] | None = None
+    loss: np.ndarray | None,
+    theta: np.ndarray,
+    weights: np.ndarray,
+    moving: list[str] | None = None,
+    unexpected: Collection[int] = (),
 ) -> Verdict:
-    """`loss` is None for a fit that is to be judged by its latents."""
+    """`loss` is None for a fit that is to be judged by its latents.
+
+    `unexpected` has the topics that documents from the fitted prior would barely use.
+    """
     n_topics = len(weights)
-    dead = np.flatnonzero(theta.std(axis=0) < min(0.35 / n_topics, 0.03))
+    dead = barely_used(theta)
+    pruned = [topic for topic in dead if topic in unexpected]
     size = min(10, max(1, weights.shape[1] // 10))
     top = [set(words[:size]) for words in np.argsort(-weights, kind="stable")]
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -80,8 +116,9 @@ def judge(
         for b in range(a + 1, n_topics)
         if similar[a, b] or len(top[a] & top[b]) >= OVERLAP * len(top[a])
     ]
+    duplicates = [pair for pair in duplicates if not set(pair) & set(pruned)]
     converged = moving == [] if loss is None else _has_settled(loss)
-    return Verdict(converged, dead.tolist(), duplicates, moving)
+    return Verdict(converged, dead, duplicates, moving, pruned_topics=pruned)
 
 
 def _has_settled(loss: np.ndarray) -> bool:

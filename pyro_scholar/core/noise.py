@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import pyro.distributions as dist
@@ -21,15 +21,21 @@ class FixedNoise(Messenger):
     """Give each latent the value that its posterior makes of given noise.
 
     `noise_of(site)` gives standard normal noise in the shape of one value, which all documents
-    share, or None for the posterior's centre.
+    share, or None for the posterior's centre. A site in `given` has that value.
     """
 
-    def __init__(self, noise_of: Callable[[Any], Tensor | None]) -> None:
+    def __init__(
+        self, noise_of: Callable[[Any], Tensor | None], given: Mapping[str, Tensor] | None = None
+    ) -> None:
         super().__init__()
+        self.given = given or {}
         self.noise_of = noise_of
 
     def _pyro_sample(self, msg: Any) -> None:
         if not is_latent(msg) or msg["value"] is not None:
+            return
+        if msg["name"] in self.given:
+            msg["value"] = self.given[msg["name"]]
             return
         posterior = msg["fn"]
         if isinstance(unwrap(posterior), dist.Delta):

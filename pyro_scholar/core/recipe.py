@@ -68,6 +68,10 @@ class Recipe:
             read through the graph, so with them "nmf" is "graph".
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
 
+    Of the posterior:
+        draws: How many draws of the small global latents a sampler makes after training, with the
+            topics held (see `inference/reduced`). With 0, only the guide's posterior is left.
+
     Of predictions:
         calibrate: Whether refits set a temperature for the probabilities of a label's levels. With
             None they do if the label weighs over 1 and 100 to 5,000 documents have it.
@@ -110,6 +114,8 @@ class Recipe:
     start: str = "graph"
     start_scale: float = 5.0
     start_smoothing: float = 0.3
+    # The posterior
+    draws: int = 0
     # Predictions
     calibrate: bool | None = None
 
@@ -154,7 +160,7 @@ class Recipe:
             "hidden_size": 64,
             "word_dropout": 0.0,
             "tolerance": 1.0,
-            "batch_size": 1024,
+            "batch_size": 256,
             "learning_rate": 0.06,
             "network_learning_rate": 0.012,
             # With a longer memory, the first, huge gradients slow a latent for hundreds of steps.
@@ -162,6 +168,7 @@ class Recipe:
             "warm_up": 0.01,
             "decay": 0.5,
             "start": "nmf",
+            "draws": 1000,
         }
         return cls(**exact | changes)
 
@@ -212,6 +219,8 @@ class Recipe:
             idle.append("label_regressions does nothing, as the paper's encoder reads none.")
         if self.batch_norm and self.posterior == "structured":
             idle.append("batch_norm does nothing, as a structured posterior has none.")
+        if self.draws not in (0, Recipe.exact().draws) and not self.is_exact:
+            idle.append("draws does nothing, as only the exact recipe's latents are sampled.")
         is_usual = self.betas in (Recipe().betas, Recipe.exact().betas, Recipe.paper().betas)
         if not is_usual and "Adam" not in self.optimizer:
             idle.append(f"betas does nothing, as {self.optimizer} has none.")
@@ -271,6 +280,7 @@ _RULES: list[tuple[str, str, Any]] = [
         "True, False or None",
         lambda v: v is None or isinstance(v, bool),
     ),
+    ("draws", "a whole number, 0 or more", lambda v: is_whole(v, 0)),
     ("particles", "a whole number above 0", lambda v: is_whole(v, 1)),
     ("batch_norm vectorize_particles", "True or False", lambda v: isinstance(v, bool)),
 ]

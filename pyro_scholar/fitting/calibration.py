@@ -68,7 +68,7 @@ def refit(
     """The same model on some of its documents, ready to score the others."""
     schema = state.schema
     changes: dict[str, Any] = {
-        "recipe": with_changes(schema.recipe, **recipe_changes),
+        "recipe": with_changes(schema.recipe, draws=0, **recipe_changes),
         "unseen_levels": "average",
         "verbose": verbose,
     }

@@ -1,14 +1,18 @@
-"""What a fit keeps of its training documents: a verdict, and its topics' word rates."""
+"""What a fit keeps of its training documents: a verdict, word rates and posterior draws."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import torch
+from pyro import poutine
 
+from pyro_scholar.analysis.checking.quantities import has_words
 from pyro_scholar.analysis.drift import usual_fit
-from pyro_scholar.analysis.fitted import Fitted, count, text_alone, without_metadata
+from pyro_scholar.analysis.fitted import Fitted, count, global_sites, text_alone, without_metadata
 from pyro_scholar.analysis.scoring import read_theta
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.analysis.topics.ceilings import with_ceilings
@@ -16,13 +20,17 @@ from pyro_scholar.analysis.topics.languages import language_doubts
 from pyro_scholar.analysis.topics.mixing import token_shares
 from pyro_scholar.analysis.topics.profiles import Profiles, add_to_profiles, find_profiles
 from pyro_scholar.analysis.topics.words import components
-from pyro_scholar.analysis.verdict import Verdict, judge
+from pyro_scholar.analysis.verdict import Verdict, barely_used, judge
+from pyro_scholar.core.noise import Until
+from pyro_scholar.core.sites import is_latent
 from pyro_scholar.data.batch import Dataset
+from pyro_scholar.inference.reduced.sampler import sample_posterior
 from pyro_scholar.parts.labels import unpooled_terms
 
 PROFILED = 50_000  # documents, at most, from which the topics' word rates are found
 JUDGED = 2000  # documents, which are enough to show that a topic is barely used
 REASSIGNMENTS = 3  # of an update's documents, after which few change their topic
+FEWEST_STEPS = 200  # before which the topics are too rough for a posterior given them to be of use
 LANGUAGE_SAMPLE = 1000  # texts, as finding a text's language is slow
 
 
@@ -74,6 +82,33 @@ def _least_demanding(*fits: list[float]) -> list[float]:
     return min(filter(None, fits), default=[])
 
 
+def with_draws(state: FitState, data: Dataset, seed: int) -> FitState:
+    """Sample the small global latents, if the recipe asks for it and `data` is the whole corpus."""
+    recipe = state.schema.recipe
+    n_steps = len(state.history) or recipe.steps or 0
+    if not (recipe.draws and recipe.is_exact) or n_steps < FEWEST_STEPS or len(data) < data.size:
+        return state
+    sampled = sample_posterior(state.pair, data, recipe.draws, seed)
+
+    # Any other small latent trades off with something that is held, so its width is unknown.
+    draws = dict(sampled.draws)
+    for name, site in global_sites(Fitted(state))[0].items():
+        if is_latent(site) and name not in draws and not _stays_with_guide(site, state):
+            draws[name] = site["value"].detach()[None].clone()
+    withheld = ""
+    if sampled.problem:
+        withheld = (
+            f"The global latents have no intervals, since {sampled.problem}. Try a simpler model "
+            'or tighter priors, or draws(method="nuts") on a small corpus.'
+        )
+    verdict = replace(state.verdict, sampler=sampled.diagnostics, withheld=withheld)
+    return replace(state, draws=draws, verdict=verdict)
+
+
+def _stays_with_guide(site: Any, state: FitState) -> bool:
+    return site["name"] == "topics" or has_words(site, state.schema.n_words)
+
+
 def _verdict(fit: Fitted, data: Dataset, moving: list[str] | None) -> Verdict:
     schema = fit.schema_
     theta = read_theta(fit, schema.blank(data.spread(JUDGED).matrix))
@@ -83,11 +118,25 @@ def _verdict(fit: Fitted, data: Dataset, moving: list[str] | None) -> Verdict:
     loss = None
     if not (schema.recipe.tolerance or fit.history_.empty):
         loss = fit.history_["loss"].to_numpy()
-    verdict = judge(loss, theta, weights, moving)
+    unexpected = _unused_by_prior(fit, data) if barely_used(theta) else []
+    verdict = judge(loss, theta, weights, moving, unexpected)
     if fit.history_.empty:
         verdict.converged = None
     verdict.doubts = unpooled_terms(fit.model_) + _language_doubts(fit)
     return verdict
+
+
+def _unused_by_prior(fit: Fitted, data: Dataset) -> list[int]:
+    """A prior such as stick-breaking is meant to leave some topics out."""
+    shared = {name: site["value"] for name, site in global_sites(fit)[0].items() if is_latent(site)}
+    model = poutine.condition(fit.model_, shared)
+    shares = []
+    with fit.state_.pair.isolated(), torch.no_grad():
+        for batch in data.spread(JUDGED).batches():
+            with Until(["theta"]) as run:
+                model(batch)
+            shares.append(run.sites["theta"]["value"])
+    return barely_used(torch.cat(shares).numpy())
 
 
 def _language_doubts(fit: Fitted) -> list[str]:

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from pyro_scholar.analysis.checking import recovery
 from pyro_scholar.analysis.checking.latents import read_latents
-from pyro_scholar.analysis.checking.quantities import guide_draws
+from pyro_scholar.analysis.checking.quantities import global_draws
 from pyro_scholar.analysis.checking.recovery import Arrays, Recovery
 from pyro_scholar.analysis.checking.simulation import Simulation, _as_values, run_model, simulate
 from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, is_real, used_rows
@@ -192,11 +192,11 @@ def _read(
 
 def _draws(refit: Any, run: Sites, names: list[str]) -> Arrays:
     """Draws of global sites, and just one of a point estimate."""
-    two = guide_draws(refit, run, names, 2, seed=0)
+    two = global_draws(refit, run, names, 2, seed=0)
     found = {name: two[name][:1] for name in names if np.array_equal(*two[name])}
     if rest := [name for name in names if name not in found]:
         affordable = MAX_DRAWN // sum(two[name][0].size for name in rest)
-        found |= guide_draws(refit, run, rest, min(max(affordable, FEWEST_DRAWS), DRAWS), seed=0)
+        found |= global_draws(refit, run, rest, min(max(affordable, FEWEST_DRAWS), DRAWS), seed=0)
     return found
 
 

@@ -23,7 +23,7 @@ from pyro_scholar.data.text.blocks import row_hashes
 from pyro_scholar.errors import InputError, VerdictWarning, warn
 from pyro_scholar.fitting.build import build
 from pyro_scholar.fitting.calibration import calibrated
-from pyro_scholar.fitting.finishing import summarised
+from pyro_scholar.fitting.finishing import summarised, with_draws
 from pyro_scholar.fitting.identity import course_of_training
 from pyro_scholar.fitting.settings import Settings
 from pyro_scholar.fitting.storage import has_same_origin, restore_like
@@ -107,6 +107,8 @@ class Run:
 
     def _summarised(self, state: FitState) -> FitState:
         state = summarised(state, self._data, self._moving)
+        data = replace(self._data, corpus_size=self._feed.data.size)
+        state = with_draws(state, data, self._seed)
         state = replace(state, seen=np.unique(self._fingerprints()))
         return calibrated(state, self._settings.verbose, train)
 

@@ -60,6 +60,7 @@ def save(fit: Fitted, folder: str | os.PathLike[str]) -> None:
     tensors = fit.state_.pair.modules.state_dict()
     tensors |= {f"schema.{name}": tensor for name, tensor in fit.schema_.tensors.items()}
     tensors |= {f"profiles.{n}": torch.tensor(a) for n, a in fit.state_.profiles._asdict().items()}
+    tensors |= {f"draws.{name}": tensor for name, tensor in fit.state_.draws.items()}
     tensors["seen"] = torch.tensor(fit.state_.seen)
     tensors["history"] = torch.tensor(fit.history_.to_numpy())
     weights = safetensors.torch.save(
@@ -150,6 +151,8 @@ def restore(
     history = pd.DataFrame(tensors.pop("history").numpy(), columns=saved["history"])
     profiles = [tensors.pop(f"profiles.{name}").numpy().copy() for name in Profiles._fields]
     seen = tensors.pop("seen").numpy().copy()
+    drawn = [name for name in tensors if name.startswith("draws.")]
+    draws = {name.removeprefix("draws."): tensors.pop(name).clone() for name in drawn}
     constants = {
         n.removeprefix("schema."): tensors.pop(n) for n in list(tensors) if n.startswith("schema.")
     }
@@ -181,6 +184,7 @@ def restore(
         usual_fit=saved["usual_fit"],
         updates=saved["updates"],
         topic_count=TopicCount.from_json(saved.get("topic_count")),
+        draws=draws,
         **{name: saved[name] for name in ("scale", "ranking", "topic_labels", "merged", "junk")},
     )
     state = migrate_state(state)

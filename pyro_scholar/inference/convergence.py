@@ -3,6 +3,8 @@
 Each global latent's draws are noted as training makes them, and now and then theta for some
 documents. Their averages over the last two fifths of the steps so far are compared, while the
 rates are still full. The fifths grow with the run, so slower and slower drifts come to show.
+
+Latents that are sampled after training are not watched: their draws do not rest on the guide.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document
 from pyro_scholar.data.batch import Batch
 from pyro_scholar.inference.pair import Pair
+from pyro_scholar.inference.reduced.split import find_sampled
 
 BLOCK = 20  # steps that are summed together
 EVERY = 100  # steps between comparisons
@@ -25,7 +28,8 @@ NETWORK_PATIENCE = 2.4
 NOTED = 256  # numbers of each site, which are enough for a root mean square
 # Shares and point estimates have no posterior width to be measured by. They take this share of
 # their own variation: over the documents, or over the site.
-UNIT = 0.05
+# On real text they never stop creeping, by up to 8% in each fifth of a run however long it is.
+UNIT = 0.1
 
 
 class Convergence(nn.Module):
@@ -53,6 +57,10 @@ class Convergence(nn.Module):
         if n_blocks:
             model, guide = pair.read(batch)
             shared = [name for name, s in model.items() if is_latent(s) and not is_per_document(s)]
+            if recipe.draws and recipe.is_exact:
+                with pair.isolated():
+                    sampled = find_sampled(pair, batch).shapes
+                shared = [name for name in shared if name not in sampled]
             self.points = {name for name in shared if isinstance(guide[name]["fn"], Delta)}
             generator = torch.Generator().manual_seed(0)
             for name in (*shared, "theta"):

@@ -58,14 +58,12 @@ def _sum_and_integrate(pair: Pair, batch: Batch, draws: int) -> Tensor:
 
 
 def _integrate(pair: Pair, batch: Batch, draws: int) -> Tensor:
-    centre = pair.read(batch)[0]
-    joint, loc = _LogJoint(pair.model, batch, centre), _unconstrained(centre)
+    joint = _LogJoint(pair.model, batch, pair.read(batch)[0])
+    loc, scale = first_proposal(pair, batch)
     size, width = loc.shape
     if not width:
         return torch.stack([joint.at(loc).double(), torch.full([size], draws).double()])
-    spread = torch.stack([_unconstrained(pair.read(batch, 2 * d)[0]) - loc for d in range(8)])
-    scale = spread.square().mean(0).sqrt().nan_to_num(1.0).clamp(min=0.05).diag_embed()
-    loc, scale = _fit_proposal(joint, loc, scale)
+    loc, scale = fit_proposal(joint, loc, scale)
     df = FREEDOM
     volume = scale.double().slogdet().logabsdet + width / 2 * math.log(df * math.pi)
     constant = math.lgamma((df + width) / 2) - math.lgamma(df / 2) - volume
@@ -80,15 +78,25 @@ def _integrate(pair: Pair, batch: Batch, draws: int) -> Tensor:
     return torch.stack([total - math.log(draws), (2 * total - squares).exp()])
 
 
-def _fit_proposal(joint: _LogJoint, loc: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+def first_proposal(pair: Pair, batch: Batch) -> tuple[Tensor, Tensor]:
+    """The guide's centre for each document's latents, and a diagonal matrix of their scales."""
+    loc = _unconstrained(pair.read(batch)[0])
+    spread = torch.stack([_unconstrained(pair.read(batch, 2 * d)[0]) - loc for d in range(8)])
+    return loc, spread.square().mean(0).sqrt().nan_to_num(1.0).clamp(min=0.05).diag_embed()
+
+
+def fit_proposal(
+    joint: Any, loc: Tensor, scale: Tensor, rounds: int = ROUNDS, reach: float = 1.0
+) -> tuple[Tensor, Tensor]:
     """Newton's method, with gradients taken at a typical draw's distance and not at the mode.
 
     That suits a skewed posterior. The proposal is `loc + scale @ noise`, and in the noise's terms
     the aim is a slope of 0 and a curvature of 1. Each round looks along new random axes.
+    `reach` is the share of that distance to go.
     """
     width = loc.shape[1]
-    radius = math.sqrt(width)
-    for done in range(ROUNDS):
+    radius = reach * math.sqrt(width)
+    for done in range(rounds):
         scale = scale @ torch.linalg.qr(torch.randn(width, width)).Q
         ahead, behind = (
             torch.stack([joint.gradient(loc + way * axis) for axis in scale.unbind(-1)], 1) @ scale

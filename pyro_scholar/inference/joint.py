@@ -36,7 +36,7 @@ class Joint(Messenger):
         discrete = [name for name, site in sites.items() if is_discrete(site)]
         self.copies = Copies.of(model, batch, discrete) if discrete else None
         latents = {n: site for n, site in sites.items() if is_latent(site) and n not in discrete}
-        self.shapes = {name: _free(site).shape for name, site in latents.items()}
+        self.shapes = {name: unconstrained(site).shape for name, site in latents.items()}
         own = {name for name, site in latents.items() if is_per_document(site)}
         self.shared = {n: shape.numel() for n, shape in self.shapes.items() if n not in own}
         self.own = {n: shape[1:].numel() for n, shape in self.shapes.items() if n in own}
@@ -45,8 +45,8 @@ class Joint(Messenger):
         self.by_copy: set[str] = set()
 
     def flatten(self, sites: Sites) -> Tensor:
-        rows = [_free(sites[name]).reshape(len(self.batch), -1) for name in self.own]
-        parts = [_free(sites[name]) for name in self.shared] + (
+        rows = [unconstrained(sites[name]).reshape(len(self.batch), -1) for name in self.own]
+        parts = [unconstrained(sites[name]) for name in self.shared] + (
             [torch.cat(rows, 1)] if rows else []
         )
         return torch.cat([part.flatten() for part in parts]).double()
@@ -103,7 +103,7 @@ class Joint(Messenger):
                 self.terms.append(term)
 
 
-def _free(site: Any) -> Tensor:
+def unconstrained(site: Any) -> Tensor:
     support = site["fn"].support
     # A value that was rounded to the edge of its support starts a little inside.
     return biject_to(support).inv(site["value"].detach()).nan_to_num(0.0, 15.0, -15.0)

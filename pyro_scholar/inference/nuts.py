@@ -15,8 +15,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from pyro.infer import NUTS
-from pyro.ops.stats import effective_sample_size, split_gelman_rubin
-from scipy import stats
 from torch import Tensor
 from tqdm.auto import tqdm
 
@@ -118,29 +116,6 @@ class _Chain:
         self.step_size = kernel.step_size
         if draws:
             self.divergences = len(kernel.diagnostics()["divergences"])
-
-
-def diagnose(draws: np.ndarray) -> tuple[float, float]:
-    """The worst split R-hat and effective size of a site's numbers, from their normalised ranks.
-
-    Numbers that never move are left out. If none does, both are NaN.
-    """
-    chains, length = draws.shape[:2]
-    size = chains * length
-    flat = draws.reshape(size, -1)
-    flat = flat[:, (flat != flat[0]).any(0)]
-    if not flat.size:
-        return np.nan, np.nan
-    r_hats, sizes = [], []
-    for part in np.array_split(flat, 1 + flat.shape[1] // 500, axis=1):
-        ranks = torch.from_numpy((stats.rankdata(part, axis=0) - 3 / 8) / (size + 1 / 4))
-        scores = torch.special.ndtri(ranks).reshape(chains, length, -1)
-        r_hats.append(split_gelman_rubin(scores))
-        sizes.append(effective_sample_size(scores))
-    # Draws that alternate can give an estimate of any size or sign. This is Stan's cap.
-    most = size * np.log10(size)
-    ess = torch.cat(sizes).nan_to_num(1.0)
-    return float(torch.cat(r_hats).max()), float(ess.where(ess > 0, most).clamp(max=most).min())
 
 
 @dataclass

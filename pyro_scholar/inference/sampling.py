@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,16 @@ class Noise:
 
     Args:
         even: Use a Sobol sequence, whose quantiles are steadier than those of independent draws.
+        given: {site: rows x ...} of joint draws, which those sites take in place of the guide's.
+            Each row is used once before any is used again.
     """
 
-    def __init__(self, n: int, seed: int = 0, even: bool = False) -> None:
+    def __init__(
+        self, n: int, seed: int = 0, even: bool = False, given: Mapping[str, Tensor] | None = None
+    ) -> None:
+        self.given = given or {}
+        n_rows = max(map(len, self.given.values()), default=1)
+        self.rows = torch.from_numpy(np.resize(np.random.default_rng(seed).permutation(n_rows), n))
         self.n = n
         self.seed = seed
         self.even = even
@@ -63,7 +70,9 @@ class Noise:
             reseed(int(self._generator(name, draw).integers(2**32)))
             return torch.zeros(shape)
 
-        with Until(names) as run, FixedNoise(noise_of):
+        rows = self.rows[draws.start : draws.stop]
+        given = {name: values[rows % len(values)][at] for name, values in self.given.items()}
+        with Until(names) as run, FixedNoise(noise_of, given):
             pair.run(batch)
         return run.sites
 

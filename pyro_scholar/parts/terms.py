@@ -12,7 +12,7 @@ import torch
 from pyro.distributions.util import broadcast_shape
 from pyro.nn import PyroModule
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
+from torch.nn.functional import embedding, embedding_bag
 
 from pyro_scholar.core.sites import STOCK
 from pyro_scholar.data.metadata.covariates import Rows
@@ -27,6 +27,7 @@ ADVICE = Message(
     ", use embed(column, n), or lower n_topics or max_words.",
 )
 SPARSE_FROM = 8  # times as many levels as a row has entries. With fewer, a dense design is quicker.
+NARROW = 64  # numbers in a level's weights, as for topics and not for words
 FIRST_VECTORS = 0.3  # their scale. At zero, neither they nor their weights would have a gradient.
 
 
@@ -35,6 +36,8 @@ def combine(columns: Tensor, value: Tensor, weights: Tensor) -> Tensor:
     n_levels = weights.shape[-2]
     is_one_draw = weights.dim() == value.dim() == 2
     if is_one_draw and n_levels > SPARSE_FROM * columns.shape[-1]:
+        if weights.shape[-1] <= NARROW:  # a bag has no second derivative, which the sampler needs
+            return (embedding(columns, weights) * value[..., None]).sum(-2)
         return embedding_bag(columns, weights, mode="sum", per_sample_weights=value)
     design = value.new_zeros(*value.shape[:-1], n_levels)
     return design.scatter_add(-1, columns.expand_as(value), value) @ as_matrix(weights)

@@ -78,7 +78,8 @@ def test_one_more_global_and_one_more_document_latent_need_no_guide():
     )
     spread = "spread = pyro.sample('spread', dist.HalfNormal(0.5))\n        with batch"
     story = quick(
-        model=run(source.replace("with batch", spread))["Mine"], recipe=ps.Recipe.exact(steps=400)
+        model=run(source.replace("with batch", spread))["Mine"],
+        recipe=ps.Recipe.exact(steps=400, draws=0),
     )
     values = {"topics": PLANTED.topics / 2, "spread": 1.0}
     simulated = story.simulate(CORPUS, length=200, values=values)

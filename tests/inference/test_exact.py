@@ -65,8 +65,12 @@ def line():
     return ps.Scholar(2, model=Line, verbose=False).fit(CORPUS)
 
 
-def test_global_latents_have_their_size_width_and_correlation(line):
+def test_global_latents_have_their_size_width_and_correlation(line, tmp_path):
     assert_closed_form(line)
+    assert line.verdict_.sampler["ess"] > 200 and "chains mixed" in str(line.verdict_)
+    line.save(tmp_path)
+    table = ps.load(tmp_path, model=Line).posterior_summary(sites=["a", "b"])
+    assert np.allclose(table["mean"], [line.state_.draws[name].mean() for name in "ab"], atol=1e-5)
     assert line.verdict_.moving == [] and len(line.history_) < 3000
     assert str(line.verdict_).startswith("The latents had stopped moving.")
 
@@ -75,9 +79,13 @@ def test_global_latents_have_their_size_width_and_correlation(line):
     "options, changes",
     [
         ({"as_factor": True}, {}),
-        ({}, {"elbo": TraceMeanField_ELBO, "particles": 3, "vectorize_particles": True}),
+        (
+            {},
+            {"elbo": TraceMeanField_ELBO, "particles": 3, "vectorize_particles": True, "draws": 0},
+        ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:This fit's latents were not sampled")
 def test_another_way_to_write_it_or_to_estimate_its_loss_gives_the_same_posterior(options, changes):
     fit = ps.Scholar(2, model=Line, model_options=options, recipe=changes, verbose=False)
     assert_closed_form(fit.fit(CORPUS))
@@ -104,16 +112,15 @@ class Distant(Line):
 
 def test_a_fit_that_reaches_its_cap_names_what_moves():
     with pytest.warns(ps.ScholarWarning, match="had not stopped moving: 'far'"):
-        fit = ps.Scholar(2, model=Distant, recipe={"steps": 220, "decay": 0}, verbose=False).fit(
-            CORPUS
-        )
+        recipe = {"steps": 220, "decay": 0, "draws": 0}
+        fit = ps.Scholar(2, model=Distant, recipe=recipe, verbose=False).fit(CORPUS)
     assert not fit.verdict_.converged and len(fit.history_) == 220
     with pytest.warns(ps.ScholarWarning, match="had not stopped moving: 'far'"):
         fit.posterior_summary()
 
 
 def test_a_creeping_fit_does_not_pass_for_a_still_one():
-    creeping = {"steps": 200, "decay": 0, "learning_rate": 0.002}
+    creeping = {"steps": 200, "decay": 0, "learning_rate": 0.002, "draws": 0}
     verdict = ps.Scholar(2, model=Line, recipe=creeping, verbose=False).fit(CORPUS).verdict_
     assert not verdict.converged and "too short" in str(verdict)
 
@@ -187,7 +194,6 @@ class Automatic(PyroModule):
             pyro.sample("u", dist.Normal(known * rest / NOISE**2 / precision, precision**-0.5))
 
 
-@pytest.mark.filterwarnings("ignore:Only the default guide")
 def test_an_autoguide_serves_the_global_latents_and_is_refused_as_the_whole(tmp_path):
     with pytest.raises(ps.InputError, match=r"autoguide.*poutine.block"):
         quick(2, model=Line, guide=AutoNormal).fit(CORPUS)

@@ -219,7 +219,7 @@ def test_pyros_dirichlet_multinomial_recovers_planted_burstiness(tmp_path):
     truth, rng = plant(300, length=100), np.random.default_rng(0)
     probs = torch.tensor(truth.theta @ truth.topics).softmax(-1).numpy()
     truth.counts = np.array([rng.multinomial(100, rng.dirichlet(15 * each)) for each in probs])
-    recipe = ps.Recipe.exact(steps=250, tolerance=0, batch_size=100, hidden_size=16)
+    recipe = ps.Recipe.exact(steps=250, tolerance=0, batch_size=100, hidden_size=16, draws=0)
     quick(model=Bursty, recipe=recipe).fit(truth.corpus()).save(tmp_path)
     fit = ps.load(tmp_path, model=Bursty)
     assert fit.draws(200)["evenness"].mean() == pytest.approx(15, rel=0.15)

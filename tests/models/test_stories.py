@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 
 
 def exact(steps, **settings):
-    recipe = ps.Recipe.exact(steps=steps, tolerance=0.0, batch_size=200, hidden_size=32)
+    recipe = ps.Recipe.exact(steps=steps, tolerance=0.0, batch_size=200, hidden_size=32, draws=0)
     return quick(recipe=recipe, **settings)
 
 

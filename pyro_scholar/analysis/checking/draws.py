@@ -1,4 +1,4 @@
-"""Joint draws of a model's latents, from the guide or by NUTS."""
+"""Joint draws of a model's latents, from the fit or by NUTS."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.core.sites import Sites, is_discrete, is_latent, is_per_document
 from pyro_scholar.errors import InputError, Option, listing, warn
 from pyro_scholar.inference import nuts
+from pyro_scholar.inference.diagnostics import diagnose
 
 MAX_CELLS = 2_000_000  # documents x words, which every gradient of NUTS goes through
 MAX_LATENT = 50_000  # numbers that it draws
@@ -64,8 +65,9 @@ def draws(
         n: The number of draws, of all chains together.
         sites: By default, all global sites but those with a value for each word. NUTS can also
             give a per-document site, with a row for each document.
-        method: "guide", where a point estimate is the same in every draw, or "nuts", which draws
-            every latent from the model's own posterior and is for small problems.
+        method: "guide" gives the fit's own posterior, as in `posterior_summary`. What has no
+            interval there is the same in every draw. "nuts" draws every latent afresh, the topics
+            too, and is for small problems.
         random_state: One seed gives the same joint draws, whichever sites are asked for.
         data: For NUTS, the documents to condition on. The default is the training corpus.
         chains, warmup: For NUTS, the chains, and the steps that each takes before its draws.
@@ -74,11 +76,15 @@ def draws(
     n, seed = check_whole("n", n, 1), check_whole("random_state", random_state, 0)
     if method == "guide":
         if data is not None:
-            problem = " is for NUTS. The guide's global latents are those of the training corpus."
+            problem = " is for NUTS. The fit's global latents are those of the training corpus."
             raise InputError(Option("data"), problem)
-        model = quantities.consult_guide(fit)[0]
+        quantities.check_recipe(fit)
+        if fit.verdict_.withheld:
+            raise InputError(fit.verdict_.withheld)
+        quantities.warn_if_unchecked(fit)
+        model = fit.state_.pair.read(blank_batch(fit))[0]
         names = quantities.choose(fit, model, sites)
-        return _named(fit, model, quantities.guide_draws(fit, model, names, n, seed))
+        return _named(fit, model, quantities.global_draws(fit, model, names, n, seed))
     if method != "nuts":
         raise InputError(Option("method"), f' must be "guide" or "nuts", not {method!r:.60}.')
     chains, warmup = check_whole("chains", chains, 1), check_whole("warmup", warmup, 0)
@@ -118,7 +124,7 @@ def _by_nuts(fit: Fitted, n: int, sites: Any, data: Any, plan: nuts.Plan) -> Dra
             by_document = by_document.astype(np.promote_types(by_document.dtype, np.float32))
             values[name] = documents.to_all_rows(by_document).swapaxes(0, 1)
     result = _named(fit, model, values, documents.corpus.ids)
-    rows = [(name, *nuts.diagnose(found[name])) for name in watched]
+    rows = [(name, *diagnose(found[name])) for name in watched]
     result.diagnostics = table = pd.DataFrame(rows, columns=["site", "r_hat", "ess"])
     result.chains, result.divergences = plan.chains, divergences
     _warn_if_poor(table, names, list(latents), divergences)

@@ -10,7 +10,7 @@ import torch
 
 from pyro_scholar.analysis.checking import quantities
 from pyro_scholar.analysis.checking.posterior import NUMBERS, closed_form, positions, summarise
-from pyro_scholar.analysis.fitted import Fitted, Scorer, scorers, stack, with_names
+from pyro_scholar.analysis.fitted import Fitted, Scorer, blank_batch, scorers, stack, with_names
 from pyro_scholar.core.arguments import check_level
 from pyro_scholar.core.sites import Sites, is_discrete, is_latent
 from pyro_scholar.errors import InputError, Option, listing
@@ -33,7 +33,8 @@ def latents(fit: Fitted, site: str, data: Any = None, level: float = 0.95) -> pd
         A discrete latent has a row for each `value`, whose `mean` is that value's probability.
     """
     tails = (1 + check_level(level) * np.array([-1, 1])) / 2
-    return read_latents(fit, quantities.consult_guide(fit)[0], site, data, tails)
+    quantities.check_recipe(fit)
+    return read_latents(fit, fit.state_.pair.read(blank_batch(fit))[0], site, data, tails)
 
 
 def read_latents(

@@ -18,7 +18,7 @@ from pyro_scholar.core.arguments import check_level
 from pyro_scholar.core.noise import NORMALS
 from pyro_scholar.core.sites import Sites, unwrap
 from pyro_scholar.errors import InputError, listing
-from pyro_scholar.inference.sampling import base_of
+from pyro_scholar.inference.sampling import Noise, base_of
 
 DRAWS = 1000
 MAX_DRAWN = 250_000  # numbers in all, so that their draws fit in a gigabyte
@@ -29,7 +29,7 @@ NUMBERS = ["mean", "sd", "lower", "upper"]
 def posterior_summary(
     fit: Fitted, level: float = 0.95, sites: str | Sequence[str] | None = None
 ) -> pd.DataFrame:
-    """The guide's posterior of each global quantity, with a row for each of its numbers.
+    """The posterior of each global quantity, with a row for each of its numbers.
 
     It needs the exact recipe, and its intervals assume the model: docs/checking.md measures them.
     To test whether a covariate matters, use `effects`.
@@ -39,23 +39,30 @@ def posterior_summary(
 
     Returns:
         `site`; its axes, such as `level` and `topic`, or else `axis_0`, ...; `mean`, `sd`, `lower`,
-        `upper`; and `method`: "exact", "draws", or "point" for an estimate with no interval.
+        `upper`; and `method`: "draws", "exact" for a closed form, or "point" for an estimate with
+        no interval.
     """
     check_level(level)
     model, guide = fit.state_.pair.read(blank_batch(fit))
     names = quantities.choose(fit, model, sites)
     posterior = unwrap(guide["topics"]["fn"]) if "topics" in guide else None
     if names != ["topics"] or not isinstance(posterior, dist.Delta):
-        quantities.consult_guide(fit)  # any recipe finds the most probable topics
+        quantities.check_recipe(fit)  # any recipe finds the most probable topics
+        quantities.warn_if_unchecked(fit)
     tails = np.array([(1 - level) / 2, (1 + level) / 2])
     pair = fit.state_.pair
     found: dict[str, tuple[str, Any]] = {}
     with pair.isolated(), torch.no_grad():
-        drawn_model, drawn_guide = pair.run(blank_batch(fit))
+        drawn_guide = pair.run(blank_batch(fit))[1]
+        noise = Noise(2, given=fit.state_.draws)
+        first, second = (noise.run(pair, blank_batch(fit), names, range(2), at) for at in (0, 1))
         for name in names:
-            centre = model[name]["value"]
-            if torch.equal(centre, drawn_model[name]["value"]):
-                found[name] = "point", [centre.detach().flatten().numpy(), *[np.nan] * 3]
+            value = first[name]["value"]
+            is_sampled = len(fit.state_.draws.get(name, ())) > 1
+            if is_sampled:
+                continue
+            if torch.equal(value, second[name]["value"]):
+                found[name] = "point", [value.detach().flatten().numpy(), *[np.nan] * 3]
             elif name in guide and (numbers := _exact(guide[name], drawn_guide[name], tails)):
                 found[name] = "exact", numbers
     found |= _from_draws(fit, model, [name for name in names if name not in found], tails)
@@ -108,7 +115,7 @@ def _from_draws(
             f"The sites {listing(names)} have {size:,} numbers to summarise by "
             f"draws, and the limit is {MAX_DRAWN:,}. Name fewer or smaller ones in sites=."
         )
-    draws = quantities.guide_draws(fit, model, names, DRAWS, seed=0)
+    draws = quantities.global_draws(fit, model, names, DRAWS, seed=0)
     return {name: ("draws", summarise(d.reshape(DRAWS, -1), tails)) for name, d in draws.items()}
 
 

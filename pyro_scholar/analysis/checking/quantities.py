@@ -1,4 +1,4 @@
-"""What every summary of a posterior shares: its sites, their axes, and the guide's draws."""
+"""What every summary of a posterior shares: its sites, their axes, and its draws."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from pyro.poutine.guide import GuideMessenger
 
 from pyro_scholar.analysis.fitted import Documents, Fitted, blank_batch, prepare
 from pyro_scholar.analysis.state import FitState
@@ -27,8 +26,8 @@ MAX_KEPT = 2**23  # numbers in all of the draws that are kept
 _KEPT: WeakKeyDictionary[FitState, tuple[Any, dict[str, np.ndarray]]] = WeakKeyDictionary()
 
 
-def consult_guide(fit: Fitted) -> tuple[Sites, Sites]:
-    """The model's and the guide's sites. Whatever reports the guide's posterior starts here."""
+def check_recipe(fit: Fitted) -> None:
+    """Whatever reports a posterior starts here."""
     if fit.state_.updates:
         raise InputError(
             "An updated fit keeps only the best values that its earlier documents gave, so it has "
@@ -41,14 +40,25 @@ def consult_guide(fit: Fitted) -> tuple[Sites, Sites]:
             Option("recipe", "exact"),
             ".",
         )
-    if not isinstance(fit.guide_, GuideMessenger):  # which alone is shown each prior
-        warn(
-            "Only the default guide and its subclasses keep the dependence between latents, so "
-            'these intervals may be too narrow. Check them with draws(method="nuts").'
-        )
-    elif fit.verdict_.moving:
+    if fit.verdict_.moving:
         warn(f"These had not stopped moving: {listing(fit.verdict_.moving)}. Allow more steps.")
-    return fit.state_.pair.read(blank_batch(fit))
+
+
+def warn_if_unchecked(fit: Fitted) -> None:
+    """For the intervals of global latents."""
+    if fit.verdict_.withheld:
+        warn(fit.verdict_.withheld)
+    elif fit.verdict_.sampler is None:
+        warn(
+            "This fit's latents were not sampled, so these numbers are the guide's, and a learned "
+            "scale can be far off with a narrow interval. To report them, fit again in one "
+            "process, with the exact recipe's own steps and draws."
+        )
+
+
+def has_words(site: Any, n_words: int) -> bool:
+    axes = site["infer"].get("axes")
+    return "word" in axes if axes else n_words in site["value"].shape
 
 
 def sites_of(model: Sites, per_document: bool) -> Sites:
@@ -61,7 +71,7 @@ def choose(fit: Fitted, model: Sites, sites: Any, per_document: bool = False) ->
     """By default, the global sites that lack a value for each word."""
     known, others = sites_of(model, False), sites_of(model, True)
     if sites is None:
-        return [name for name, site in known.items() if not _has_words(site, fit.schema_.n_words)]
+        return [name for name, site in known.items() if not has_words(site, fit.schema_.n_words)]
     names = [sites] if isinstance(sites, str) or not np.iterable(sites) else list(sites)
     if not all(isinstance(name, str) for name in names):
         raise InputError(Option("sites"), f" must be a name or a list of them, not {sites!r:.60}.")
@@ -73,11 +83,6 @@ def choose(fit: Fitted, model: Sites, sites: Any, per_document: bool = False) ->
             f"They are {listing(known, 30)}.{advice}"
         )
     return list(dict.fromkeys(names))
-
-
-def _has_words(site: Any, n_words: int) -> bool:
-    axes = site["infer"].get("axes")
-    return "word" in axes if axes else n_words in site["value"].shape
 
 
 def axes_of(site: Any, n_topics: int) -> Mapping[str, Sequence[Any]]:
@@ -103,10 +108,13 @@ def reserve_draws(n: int, sizes: Mapping[str, int]) -> None:
     reserve(f"{n:,} draws of {listing(sizes)}", n * sum(sizes.values()), *advice)
 
 
-def guide_draws(
+def global_draws(
     fit: Fitted, model: Sites, names: Sequence[str], n: int, seed: int
 ) -> dict[str, np.ndarray]:
-    """Joint draws of global sites. Small ones are kept for the next call with this n and seed."""
+    """Joint draws of global sites: the fit's own where it has them, and otherwise the guide's.
+
+    Small ones are kept for the next call with this n and seed.
+    """
     if not names:
         return {}
     reserve_draws(n, {name: model[name]["value"].nbytes for name in names})
@@ -120,7 +128,8 @@ def guide_draws(
         found = dict(kept)
         if missing := [name for name in names if name not in kept]:
             small = _on_the_way(model, missing, n)
-            found |= joint_draws(pair, batch, {*missing, *small}, Noise(n, seed), known)
+            noise = Noise(n, seed, given=fit.state_.draws)
+            found |= joint_draws(pair, batch, {*missing, *small}, noise, known)
             kept = {name: found[name] for name in found if name in small or name in kept}
             _KEPT[fit.state_] = key, kept
         return {name: found[name].copy() if name in kept else found[name] for name in names}

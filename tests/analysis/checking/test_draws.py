@@ -17,8 +17,8 @@ from torch import nn
 import pyro_scholar as ps
 from pyro_scholar import parts
 from pyro_scholar.analysis.checking import draws, quantities
+from pyro_scholar.inference.diagnostics import diagnose
 from pyro_scholar.inference.joint import Joint
-from pyro_scholar.inference.nuts import diagnose
 
 SIZE = 8
 Y = np.array([0.0, 1, 1, 2, 3, 5, 8, np.nan])

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 TRUTH, RNG = plant(1200, length=150), np.random.default_rng(2)
 WEIGHTS = np.linspace(-1.5, 1.5, 4)
 X = TRUTH.theta @ WEIGHTS
-EXACT = ps.Recipe.exact(steps=300, tolerance=0.0, batch_size=256, hidden_size=32)
+EXACT = ps.Recipe.exact(steps=300, tolerance=0.0, batch_size=256, hidden_size=32, draws=0)
 
 
 def covered(table, values):
