@@ -66,6 +66,7 @@ class CorpusSchema:
         # Where topics start. It stays zero in a loaded model, whose weights are read afterwards.
         self.start = torch.zeros(self.n_topics, self.n_words)
         self.start_centres: Tensor | None = None
+        self.earlier_values: dict[str, Tensor] = {}  # of global sites, where an update starts
         self.word_counts = self.tensor("word_counts", lambda: word_counts(self.counts))
         self.document_counts = self.tensor("document_counts", lambda: document_counts(self.counts))
         self.n_documents: int = self.remember("n_documents", lambda: self.counts.shape[0])

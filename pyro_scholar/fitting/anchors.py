@@ -23,9 +23,9 @@ from torch import Tensor
 
 from pyro_scholar.analysis.checking.simulation import gather, of_lengths, redraw
 from pyro_scholar.analysis.state import FitState
-from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
+from pyro_scholar.core.sites import Sites, is_deterministic, is_per_document
 from pyro_scholar.data.batch import Dataset
-from pyro_scholar.fitting.inheritance import Axis, index_in
+from pyro_scholar.fitting.inheritance import Axis, global_values, index_in
 from pyro_scholar.inference.feed import shuffled
 from pyro_scholar.parts.schema import Schema
 
@@ -50,8 +50,8 @@ def find_anchors(
     earlier: FitState, now: FitState, data: Dataset, axes: list[Axis]
 ) -> dict[str, Anchor]:
     """`now` has inherited the weights. The new `data` lends the simulation its metadata."""
-    old = _global_values(earlier)
-    values = _global_values(now)
+    old = global_values(earlier)
+    values = global_values(now)
     indexes = {}
     for name, value in values.items():
         index = index_in(old[name].shape, value.shape, axes) if name in old else None
@@ -78,7 +78,7 @@ def simulate_earlier(earlier: FitState, now: Schema, size: int) -> Dataset:
     schema = earlier.schema
     lengths = np.full(size, max(1, round(schema.mean_length)))
     blank = schema.blank(of_lengths(lengths, schema.n_words))
-    values = _global_values(earlier)
+    values = global_values(earlier)
     with earlier.pair.isolated(len(earlier.updates)), torch.no_grad():
         traces = (redraw(earlier.model, batch, values, schema) for batch in blank.batches())
         counts = gather(traces, schema)[0]
@@ -111,14 +111,8 @@ def _with_floor(information: Tensor) -> Tensor:
     quadratic understates what it costs to make a rare word common.
     """
     if information.dim() < 2:
-        return information
+        return information.maximum(information.mean())
     return information.maximum(information.flatten(0, -2).mean(0))
-
-
-def _global_values(state: FitState) -> dict[str, Tensor]:
-    sites = state.pair.read(state.schema.blank_batch())[0]
-    latents = {name: site for name, site in sites.items() if is_latent(site)}
-    return {n: s["value"].detach().clone() for n, s in latents.items() if not is_per_document(s)}
 
 
 def _prior_slopes(state: FitState, values: dict[str, Tensor]) -> dict[str, Tensor]:

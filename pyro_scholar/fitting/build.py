@@ -56,11 +56,13 @@ def build(
     answers: dict[str, Any] | None = None,
     counted: Counted | None = None,
     start: Tensor | None = None,
+    earlier_values: dict[str, Tensor] | None = None,
 ) -> tuple[FitState, Dataset]:
     """A state with every weight at its start, and the documents to train it on.
 
     `answers` are what the schema is to remember, in place of what this corpus would give, and
-    `start` is where the topics are to start, in place of the recipe's.
+    `start` is where the topics are to start, in place of the recipe's. Sites that have
+    `earlier_values` start at those.
     """
     check_settings(settings)
     classes = {kind: definitions.find(kind, getattr(settings, kind)) for kind in ("model", "guide")}
@@ -92,6 +94,7 @@ def build(
         if start is None:
             start, started.start_centres = _find_start(model, schema, data, seed)
         started.start = start
+        started.earlier_values = earlier_values or {}
         columns = set(schema.columns)
         pair = Pair(model, _build_guide(settings, model, started, classes["guide"], seed + 1))
         if schema.columns.keys() != columns:  # the guide asked for one of its own

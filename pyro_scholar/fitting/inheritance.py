@@ -10,7 +10,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.objective import parameter_kinds
+from pyro_scholar.core.sites import is_latent, is_per_document, is_real, support_of
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.inference.pair import Pair
 from pyro_scholar.parts.schema import Schema
@@ -71,6 +73,31 @@ def index_in(earlier: torch.Size, now: torch.Size, axes: list[Axis]) -> tuple[Te
     return tuple(index)
 
 
+def global_values(state: FitState) -> dict[str, Tensor]:
+    sites = state.pair.read(state.schema.blank_batch())[0]
+    latents = {name: site for name, site in sites.items() if is_latent(site)}
+    return {n: s["value"].detach().clone() for n, s in latents.items() if not is_per_document(s)}
+
+
+def earlier_values(earlier: FitState, now: FitState) -> dict[str, Tensor]:
+    """The global latents of the larger model, with the earlier values where it had them."""
+    axes = grown_axes(earlier.schema, now.schema)
+    old = global_values(earlier)
+    sites = now.pair.read(now.schema.blank_batch())[0]
+    values = {}
+    for name, value in global_values(now).items():
+        index = index_in(old[name].shape, value.shape, axes) if name in old else None
+        if index is None:
+            continue
+        value[index] = old[name]
+        prior = sites[name]["fn"]
+        # Topics that are probabilities or rates have their start as deviations.
+        is_converted = name == "topics" and not (is_real(prior) or hasattr(now.model, "start_from"))
+        if not is_converted and support_of(prior).check(value).all():
+            values[name] = value
+    return values
+
+
 class Held(NamedTuple):
     """The numbers of a weight or a buffer that keep their earlier values."""
 
@@ -98,6 +125,8 @@ def inherit(earlier: Pair, now: Pair, axes: list[Axis]) -> list[Held]:
     for name, tensor in now.modules.state_dict(keep_vars=True).items():
         index = index_in(old[name].shape, tensor.shape, axes) if name in old else None
         is_network = kinds.get(tensor) in ("matrix", "bias")
+        if kinds.get(tensor) == "story" and name in old and old[name].shape != tensor.shape:
+            continue  # how a posterior lays out its numbers is its own affair, and it has a start
         if index is None:
             is_whole = is_whole and not is_network
             continue

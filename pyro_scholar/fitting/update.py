@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from copy import copy, deepcopy
 from dataclasses import replace
 from typing import Any
@@ -33,11 +34,18 @@ from pyro_scholar.data.metadata.columns import has_column
 from pyro_scholar.data.metadata.covariates import Covariates
 from pyro_scholar.data.metadata.gaps import Gaps
 from pyro_scholar.data.text.blocks import document_counts, keep_rows, word_counts
-from pyro_scholar.errors import InputError
+from pyro_scholar.errors import InputError, ScholarWarning
 from pyro_scholar.fitting.anchors import anchored, find_anchors, simulate_earlier
 from pyro_scholar.fitting.build import Counted, build
 from pyro_scholar.fitting.finishing import summarised
-from pyro_scholar.fitting.inheritance import Axis, Held, grown_axes, index_in, inherit
+from pyro_scholar.fitting.inheritance import (
+    Axis,
+    Held,
+    earlier_values,
+    grown_axes,
+    index_in,
+    inherit,
+)
 from pyro_scholar.fitting.run import Run, announce
 from pyro_scholar.fitting.settings import Settings
 from pyro_scholar.inference.feed import Feed
@@ -160,7 +168,10 @@ def _prepare(fit: Fitted, given: Corpus, new_topics: int) -> _Update:
     start[: schema.n_topics, : schema.n_words] = _start_of_earlier_topics(fit)
     if new_topics:
         start[-new_topics:] = _start_of_new_topics(schema, used, new_topics)
-    state, data = build(settings, corpus, answers, counted, start)
+    # The first build only shows what shapes the sites now have.
+    with warnings.catch_warnings(action="ignore", category=ScholarWarning):
+        values = earlier_values(earlier, build(settings, corpus, answers, counted, start)[0])
+    state, data = build(settings, corpus, answers, counted, start, values)
 
     left_out = left_out_of_training(state.schema, corpus, counts)
     if not is_new.all():
@@ -172,6 +183,7 @@ def _prepare(fit: Fitted, given: Corpus, new_topics: int) -> _Update:
         topic_names=[*earlier.topic_names, *default_names(n_topics)[schema.n_topics :]],
         merged=deepcopy(earlier.merged),
         junk=list(earlier.junk),
+        topic_count=earlier.topic_count,
         scale=earlier.scale,
         ranking=earlier.ranking,
     )
@@ -228,12 +240,12 @@ def _pooled_tensors(schema: Schema, counts: sparse.csr_matrix) -> dict[str, np.n
 
 
 def _start_of_earlier_topics(fit: Fitted) -> Tensor:
-    """Most guides inherit them, but a guide's form of probabilities changes with the words."""
+    """As deviations. A model that converts its start has them from `earlier_values` alone."""
     site = global_sites(fit)[0]["topics"]
     form = TopicForm(fit.model_, fit.schema_)
     zeros = torch.zeros_like(site["value"])
     form.start(zeros, site["fn"])
-    return form.as_deviations(site["value"].detach()) if form.is_positive else zeros
+    return zeros if form.has_own_start else form.as_deviations(site["value"].detach())
 
 
 def _start_of_new_topics(schema: Schema, counts: sparse.csr_matrix, n_topics: int) -> Tensor:

@@ -39,7 +39,8 @@ def leading_axis(schema: Schema, author: Column, topics: Tensor) -> tuple[Tensor
         excess = _excess(block)[0]
         shared += excess @ excess[chosen].T
     shared[chosen, np.arange(len(chosen))] = 0
-    position = shared @ np.linalg.eigh(shared[chosen])[1][:, -1] / size.clip(min=np.median(size))
+    usual = np.median(size[size > 0])  # in an update, most authors may have no document
+    position = shared @ np.linalg.eigh(shared[chosen])[1][:, -1] / size.clip(min=usual)
     position = (position - position.mean()) / (position.std() + 1e-12) * (size > 0)
 
     slants = [

@@ -136,7 +136,7 @@ def start_values(model: Any, schema: Schema) -> dict[str, Tensor]:
         starts = model.start_from(schema.start)
     if schema.start_centres is not None:
         starts = {"meaning.centres": schema.start_centres} | starts
-    return starts
+    return starts | schema.earlier_values
 
 
 class RandomWalk(dist.TorchDistribution):

@@ -8,6 +8,7 @@ from planted import exact, plant, quick
 
 import pyro_scholar as ps
 from pyro_scholar import cli
+from pyro_scholar.analysis.fitted import global_sites
 from pyro_scholar.fitting.anchors import Anchor, find_anchors
 from pyro_scholar.fitting.inheritance import Axis, index_in
 from pyro_scholar.fitting.update import _prepare
@@ -166,6 +167,14 @@ def test_any_story_goes_on_with_more_of_everything(settings):
     assert np.isfinite(new.transform(more)).all(axis=None) and len(new.topic_names_) == 5
     kept = new.components_[:3, : len(fit.vocabulary_)]
     assert np.corrcoef(kept.ravel(), fit.components_.ravel())[0, 1] > 0.9
+
+
+def test_authors_who_are_absent_from_an_update_keep_their_positions():
+    options = {"model": "ideal_points", "steps": 3}
+    fit = exact(**options).fit(wave(0, 60, author=list("abcdef") * 10)[0])
+    new = fit.update(wave(1, 30, author=["g"] * 30)[0])
+    before, after = (global_sites(each)[0]["raw"]["value"][:6] for each in (fit, new))
+    assert abs(after - before).max() < 0.3 < before.std()
 
 
 def test_weights_are_placed_by_the_axes_that_grew():
