@@ -183,7 +183,6 @@ def _prepare(fit: Fitted, given: Corpus, new_topics: int) -> _Update:
         topic_names=[*earlier.topic_names, *default_names(n_topics)[schema.n_topics :]],
         merged=deepcopy(earlier.merged),
         junk=list(earlier.junk),
-        topic_count=earlier.topic_count,
         scale=earlier.scale,
         ranking=earlier.ranking,
     )
