@@ -21,8 +21,10 @@ SAMPLE = 2000  # documents, which show any change that is large enough to mentio
 FEWEST = 20  # documents, below which a mean's error is not known
 FALSE_ALARM = 0.001  # the chance of each test, on a random sample of the same corpus
 WORSE = 1.1  # the least rise in perplexity that is worth a refit
-RISE = 3  # times its earlier rate, for a word to have become common
-COMMON = 0.02  # of the new documents
+RISE = 3  # times its earlier rate, for a word to have risen
+# To have become common, it must be in this share of the new documents, at so many times its earlier
+# odds. Less happens by chance when whole speeches or threads are held out.
+COMMON, ODDS = 0.04, 8
 NEAR_MAX_DF = 0.8  # of that limit: a word so common may be one that it once removed
 WORDS_NAMED = 10
 
@@ -59,10 +61,9 @@ def word_changes(fit: Fitted, corpus: Corpus, counts: sparse.csr_matrix) -> pd.D
     both = words["now"] + words["earlier"].round()
     chance = stats.binom.sf(words["now"] - 1, both, size / (1 + size))
     is_clear = chance * len(words) < FALSE_ALARM
-    is_large = words["now"] >= RISE * size * words["earlier"]
-    return words.assign(has_risen=is_clear & is_large).sort_values(
-        "now", ascending=False, kind="stable"
-    )
+    words = words.assign(expected=size * words["earlier"])
+    words["has_risen"] = is_clear & (words["now"] >= RISE * words["expected"])
+    return words.sort_values("now", ascending=False, kind="stable")
 
 
 def warn_of_drift(fit: Fitted, documents: Documents) -> bool:
@@ -100,7 +101,9 @@ def _worse_fit(fit: Fitted, counts: sparse.csr_matrix) -> str:
 
 def _common_words(fit: Fitted, corpus: Corpus, counts: sparse.csr_matrix) -> str:
     words = word_changes(fit, corpus, counts)
-    words = words[words["has_risen"] & (words["now"] >= COMMON * len(corpus))]
+    now, expected = words["now"] / len(corpus), words["expected"] / len(corpus)
+    has_higher_odds = now * (1 - expected) >= ODDS * expected * (1 - now)
+    words = words[words["has_risen"] & (now >= COMMON) & has_higher_odds]
     if words.empty:
         return ""
     named = []

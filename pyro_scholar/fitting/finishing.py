@@ -29,6 +29,7 @@ from pyro_scholar.parts.labels import unpooled_terms
 
 PROFILED = 50_000  # documents, at most, from which the topics' word rates are found
 JUDGED = 2000  # documents, which are enough to show that a topic is barely used
+HEAD_START = 3  # times a new topic's theta. With more, it takes documents from the earlier topics.
 REASSIGNMENTS = 3  # of an update's documents, after which few change their topic
 FEWEST_STEPS = 200  # before which the topics are too rough for a posterior given them to be of use
 LANGUAGE_SAMPLE = 1000  # texts, as finding a text's language is slow
@@ -67,10 +68,11 @@ def _pooled_with(earlier: FitState, fit: Fitted, data: Dataset) -> tuple[Dataset
     sample = without_metadata(fit.schema_, data.spread(n_sampled))
     pool = partial(add_to_profiles, earlier.profiles, n_pooled, before.mean_length, sample.matrix)
     theta = read_theta(fit, sample)
-    profiles = pool(theta)
     # The earlier topics have not made room for a new one, so in theta they keep part of its
-    # documents. Those whose words are mostly the new topic's go to it.
-    for _ in range(REASSIGNMENTS if fit.schema_.n_topics > before.n_topics else 0):
+    # documents. It gets a head start, and then keeps those whose words are mostly its own.
+    is_new = np.arange(fit.schema_.n_topics) >= before.n_topics
+    profiles = pool(theta * np.where(is_new, HEAD_START, 1))
+    for _ in range(REASSIGNMENTS if is_new.any() else 0):
         shares = np.nan_to_num(token_shares(sample.matrix, profiles))
         is_of_new_topic = shares.argmax(axis=1) >= before.n_topics
         profiles = pool(np.where(is_of_new_topic[:, None], shares, theta))
