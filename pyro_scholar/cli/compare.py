@@ -7,6 +7,8 @@ also writes DIR/comparison.csv and DIR/comparison.png.
   pyro-scholar compare poisson/model hurdle/model test.csv --target replies
 """
 
+from __future__ import annotations
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any

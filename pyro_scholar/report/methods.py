@@ -74,7 +74,7 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         training = "in a loop of our own"
     sentences.append(
         f"The model was {_definition(origin.model)}, with the guide {_definition(origin.guide)}. "
-        f"It was fitted by stochastic variational inference {training}, "
+        f"It was fitted by stochastic variational inference {training} "
         f"from the seed {settings['random_state']}."
     )
     sentences += map(_update, fit.state_.updates)

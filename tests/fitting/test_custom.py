@@ -21,9 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:The (fit|loss)")
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "writing-models.md").read_text()
 BLOCKS = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-BASIC, AUTHORS, FAMILY, GUIDE, BARE = (
+BASIC, AUTHORS, FAMILY, GUIDE = (
     next(block for block in BLOCKS if sign in block)
-    for sign in ("class Basic", "class Authors", "class ZeroInflated", "class Linear", "svi.step")
+    for sign in ("class Basic", "class Authors", "class ZeroInflated", "class Linear")
 )
 PLANTED = plant(300)
 CORPUS = PLANTED.corpus(writer=[f"w{row % 6}" for row in range(300)])
@@ -96,7 +96,34 @@ def test_the_manuals_guide_finds_the_topics():
     assert similarity.max(axis=1).min() > 0.6
 
 
-def test_a_pair_is_ordinary_pyro():
+BARE = """
+from pyro.infer import SVI, Predictive, Trace_ELBO
+from sklearn.feature_extraction.text import CountVectorizer
+
+from pyro_scholar.guides.amortized import Amortized
+
+vectorizer = CountVectorizer(max_features=500, stop_words="english")
+counts = vectorizer.fit_transform(speeches["text"])
+corpus = ps.Corpus.from_counts(counts, vectorizer.vocabulary_)
+
+schema = parts.Schema(5, corpus.vocabulary, ps.Recipe(), training=(corpus, corpus.counts))
+schema.start = torch.randn(schema.n_topics, schema.n_words)
+model = Basic(schema)
+guide = Amortized(model, schema)
+data = schema.encode(corpus, corpus.counts, observe=True)
+
+with pyro.get_param_store().scope():  # in a shared store, a second model takes the first's weights
+    svi = SVI(model, guide, pyro.optim.Adam({"lr": 0.05}), Trace_ELBO())
+    losses = [svi.step(data.batch(torch.randperm(len(data))[:64])) for _ in range(200)]
+
+    guide.eval()
+    batch = data.batch(range(10))
+    latents = Predictive(guide, num_samples=20, return_sites=["topics", "r"])(batch.dense())
+    replicated = Predictive(model, latents)(batch.unobserved())["words"]  # 20 x 10 x 500
+"""
+
+
+def test_a_pair_that_is_built_by_hand_is_ordinary_pyro():
     texts = [" ".join(np.repeat(PLANTED.words, row)) for row in PLANTED.counts]
     with torch.random.fork_rng():
         torch.manual_seed(0)

@@ -36,8 +36,8 @@ def outputs(fit):
 
 
 def upgraded(source):
-    """The user's file, after the step that the manual gives."""
-    manual = (ROOT / "docs/format.md").read_text(encoding="utf-8")
+    """The user's file, after the step that the changelog gives."""
+    manual = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
     (lines,) = re.findall(r'```python title="not run"\n(.*?)```', manual, re.S)
     source = re.sub(REMOVED_IMPORT, "", source, flags=re.M)
     return source.replace("\nclass ", f"\n{lines}\nclass ", 1)

@@ -78,7 +78,7 @@ def test_every_comparison_is_shown_or_named(fit, tmp_path, monkeypatch):
 
 def test_each_caveat_is_said_once_and_marks_its_numbers_on_the_cards(fit, tmp_path):
     doubted = copy(fit)
-    doubted.verdict_ = replace(fit.verdict_, dead_topics=[2])
+    doubted.state_ = replace(fit.state_, verdict=replace(fit.verdict_, dead_topics=[2]))
     group = np.arange(300) % 4
     data = FRAME.assign(lean=TRUTH.theta[:, 0], group=group, arm=np.array(list("aabc"))[group])
     data.loc[0, "text"] = ""

@@ -1,5 +1,6 @@
 import pickle
 import warnings
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -196,8 +197,9 @@ def test_curves_by_a_level_have_real_dates_and_keep_to_its_range(corpus, fit):
     assert found.contrast("date", "1990-01-01", pd.Timestamp("1975-01-01")).notna().all(axis=None)
 
 
-def test_names_reach_every_table_and_survive_pickling(corpus, fit, monkeypatch):
-    monkeypatch.setattr(fit, "topic_names_", list("pqrs"))
+def test_names_reach_every_table_and_survive_pickling(corpus, fit):
+    fit = copy(fit)
+    fit.name_topics(list("pqrs"))
     found = fit.effects("name", with_columns(corpus, name=corpus.metadata["side"]))
     found = pickle.loads(pickle.dumps(found))
     assert list(found.table["name"]) == list(found.contrast("name", "a", "b")["name"]) == [*"pqrs"]
@@ -252,9 +254,9 @@ def test_rows_that_cannot_be_used_are_left_out_with_a_note(corpus, fit):
     with pytest.warns(ps.ScholarWarning):
         found = fit.effects("year", data, weights=(rows != 4) * 7)
     assert [note.split(":")[-1] for note in found.notes] == [
-        " 'd0', 'd1', 'd2'.",
-        " 'd4'.",
-        " 'd3'.",
+        " ids 'd0', 'd1', 'd2'.",
+        " id 'd4'.",
+        " id 'd3'.",
     ]
     pd.testing.assert_frame_equal(found.table, fit.effects("year", corpus[5:]).table, atol=1e-6)
 
