@@ -4,7 +4,7 @@
     python benchmarks/latents.py --nuts
 
 Each corpus has 1,000 documents of 60 tokens, 4 topics and 200 words, and goes through `recover`.
-With --nuts, one smaller corpus is fitted, and the guide's posterior is set beside that of NUTS.
+With --nuts, one smaller corpus is fitted, and the fit's posterior is set beside that of NUTS.
 """
 
 import argparse
@@ -76,6 +76,7 @@ CASES = {  # the settings, and the truths that are the same in every run
 RECIPES = {
     "exact": {"recipe": "exact"},
     "fast": {"recipe": "fast"},
+    "guide": {"recipe": ps.Recipe.exact(draws=0)},
     "independent": {"recipe": ps.Recipe.exact(posterior="independent")},
     "normal-topics": {"recipe": "exact", "model_options": {"point": False}},  # not for pooled
 }
@@ -100,10 +101,10 @@ def beside_nuts(case):
     fit = story.fit(story.simulate(frame(300, 40, 12), length=60, values=values).corpus)
     both = fit.draws(2000), fit.draws(400, method="nuts")
     for site in sorted(both[0].keys() - {"topics"}):
-        guide, nuts = (draws[site] for draws in both)
-        for axis in range(1, guide.ndim if site != "rates" else 0):
-            guide, nuts = (each - each.mean(axis, keepdims=True) for each in (guide, nuts))
-        gap, ratio = abs(guide.mean(0) - nuts.mean(0)) / nuts.std(0), guide.std(0) / nuts.std(0)
+        own, nuts = (draws[site] for draws in both)
+        for axis in range(1, own.ndim if site != "rates" else 0):
+            own, nuts = (each - each.mean(axis, keepdims=True) for each in (own, nuts))
+        gap, ratio = abs(own.mean(0) - nuts.mean(0)) / nuts.std(0), own.std(0) / nuts.std(0)
         print(f"{case}, {site}: means up to {gap.max():.2f} sd apart, ", end="")
         print(f"sds {ratio.min():.2f} to {ratio.max():.2f} of NUTS's")
     print(both[1].diagnostics, f"{both[1].divergences} divergences", sep="\n", flush=True)

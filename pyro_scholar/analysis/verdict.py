@@ -27,8 +27,8 @@ class Verdict:
         dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
         duplicate_topics: Pairs of topics with nearly the same words.
         doubts: What in the data or the recipe spoils the fit, such as topics of one language.
-        sampler: The sampler's diagnostics: `r_hat`, `ess`, `diverged` and `shift`. It is empty if
-            there was nothing to sample, and None if the fit did not come to that step.
+        sampler: The sampler's diagnostics: `r_hat`, `ess`, `diverged`, `shift` and `dispersion`.
+            It is empty if there was nothing to sample, and None if the fit was not sampled.
         withheld: Why the global latents have no intervals, if the sampler failed.
         pruned_topics: Those of the dead topics that the model's own prior has switched off.
     """

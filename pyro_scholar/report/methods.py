@@ -77,6 +77,13 @@ def paragraph(fit: Fitted, scale: str | None) -> str:
         f"It was fitted by stochastic variational inference {training} "
         f"from the seed {settings['random_state']}."
     )
+    sampler = fit.verdict_.sampler
+    if sampler and not fit.verdict_.withheld:
+        sentences.append(
+            "With the topics held, the small global latents were then sampled by Hamiltonian Monte "
+            "Carlo, under a quadratic approximation to the documents’ likelihood (R-hat at most "
+            f"{sampler['r_hat']:.2f}, effective size at least {sampler['ess']:.0f})."
+        )
     sentences += map(_update, fit.state_.updates)
     for name, members in fit.state_.merged.items():
         named = "" if is_default_merged_name(name) else f" as “{name}”"

@@ -8,7 +8,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from planted import plant
+from planted import plant, quick
 from pyro.nn import PyroModule
 from pyro.ops.stats import effective_sample_size
 from scipy.linalg import helmert
@@ -88,6 +88,16 @@ def test_a_learned_scale_has_the_grids_posterior_however_it_is_written(way, brie
     assert np.allclose(found, expected, atol=0.15 * np.ptp(expected))
 
 
+def test_documents_that_vary_more_than_the_model_says_make_no_spread(briefly):
+    logits = np.random.default_rng(1).normal(0, 2 * SCALE, (600, 3))
+    counts = RNG.multinomial(3000, softmax(softmax(logits, 1) @ TOPICS, 1))
+    corpus = ps.Corpus.from_counts(counts, None, {"group": list("abcdef") * 100})
+    sampled = sampler.sample_posterior(*started(corpus, model=Pooled), 500, 0)
+    assert sampled.diagnostics["dispersion"] == pytest.approx(4, rel=0.2)
+    # Taken at its word, the model would find a spread of SCALE x sqrt(3 / 100) = 0.12.
+    assert np.quantile(sampled.draws["spread"], 0.025) < 0.02
+
+
 def split_of(corpus, **settings):
     pair, data = started(corpus, **settings)
     with pair.isolated():
@@ -130,6 +140,28 @@ def test_a_posterior_that_cannot_be_sampled_has_no_interval(monkeypatch, tmp_pat
     assert table["mean"].notna().all() and table[["sd", "lower", "upper"]].isna().all(axis=None)
     with pytest.raises(ps.InputError, match=problem):
         fit.draws()
+
+
+class Sticks(PyroModule):
+    """Each topic takes nearly all that the ones before it leave, so the last are switched off."""
+
+    def __init__(self, schema):
+        super().__init__()
+        self.background, self.topics = nn.Buffer(schema.background), parts.Topics(schema)
+
+    def forward(self, batch):
+        topics = self.topics()
+        with batch.plate:
+            prior = dist.Normal(torch.tensor([0.0, 9.0, 9.0]), 1.0).to_event(1)
+            theta = torch.distributions.StickBreakingTransform()(pyro.sample("breaks", prior))
+            eta = self.background + pyro.deterministic("theta", theta, event_dim=1) @ topics
+            pyro.sample("words", parts.BagOfWords(eta, batch.lengths), obs=batch.words)
+
+
+def test_topics_that_the_prior_switches_off_are_no_fault():
+    verdict = quick(4, 100, model=Sticks).fit(plant(200, 2).corpus()).verdict_
+    assert verdict.dead_topics == verdict.pruned_topics == [2, 3]
+    assert "switched off these topics: 2, 3" in str(verdict) and "fewer" not in str(verdict)
 
 
 def test_the_effective_size_is_pyros_and_that_of_an_autoregression():

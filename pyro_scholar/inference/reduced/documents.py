@@ -55,27 +55,53 @@ class Documents:
         ]
 
     def reduce(self, about: Point, n_draws: int, only_slope: bool = False) -> Quadratic:
-        """With `only_slope`, the second derivatives are left out, and so are wrong."""
+        """With `only_slope`, the second derivatives are wrong, and nothing is tempered."""
         quadratic = Quadratic.zero(about, self.split.direct)
         if not (about.inputs.numel() or len(self.split.direct)):  # no document reads the latents
             return quadratic
         noise = Quadratic.zero(about, self.split.direct)
         products = []
+        squares = torch.zeros_like(quadratic.hessian[0])  # of each document's slope
         for chains, rows in zip(self.chains, self.batches, strict=True):
             density = DocumentDensity(self.split, self.data.batch(rows), about)
             draws = _differentiate_draws(density, chains, n_draws, only_slope)
             _add(quadratic, self.split.row_of[rows], draws)
             _add_noise(noise, self.split.row_of[rows], draws)
             products.append(draws.products)
+            slopes = draws.steadied.mean(-1)[:, : len(squares)]
+            squares += slopes.T @ slopes
 
         seen = _without_flat_axes(torch.stack(products).sum(0), about.inputs.shape[1])
         quadratic.slope = quadratic.slope @ seen
         quadratic.cross = seen @ quadratic.cross
         quadratic.hessian = seen @ _symmetric(quadratic.hessian) @ seen
         quadratic.direct_hessian = _symmetric(quadratic.direct_hessian)
+        if only_slope:
+            return quadratic
+        dispersion = self._dispersion(seen @ squares @ seen, quadratic.hessian.sum(0))
         least = LEAST_CURVATURE * seen @ noise.hessian @ seen
         self._make_concave(quadratic, least, LEAST_CURVATURE * noise.direct_hessian)
+        quadratic.temper(dispersion)
         return quadratic
+
+    def _dispersion(self, squares: Tensor, hessian: Tensor) -> float:
+        """How many times as much the documents vary as the model says, or 1 if they vary less.
+
+        Under a right model, their squared slopes add up to their curvature. Real texts vary more,
+        and a learned spread would take that for a difference between groups, even random ones.
+        """
+        ratios = [1.0]
+        for part in self._uncommon_inputs():
+            curvature = -hessian[part, part].trace()
+            if curvature > 0:
+                ratios.append(float(squares[part, part].trace() / curvature))
+        return max(ratios)
+
+    def _uncommon_inputs(self) -> list[slice]:
+        """The places of each input in which documents differ."""
+        ends = np.cumsum([0, *(shape.numel() for shape in self.split.story.inputs.values())])
+        each = zip(ends[:-1], ends[1:], self.split.is_common, strict=True)
+        return [slice(start, end) for start, end, is_common in each if not is_common]
 
     def _make_concave(self, quadratic: Quadratic, least: Tensor, direct_least: Tensor) -> None:
         n_rows, m = quadratic.slope.shape
@@ -88,11 +114,9 @@ class Documents:
             quadratic.direct_hessian = whole[m:, m:]
             return
         quadratic.direct_hessian = concave(quadratic.direct_hessian, direct_least)
-        ends = np.cumsum([0, *(shape.numel() for shape in self.split.story.inputs.values())])
-        for start, end, is_common in zip(ends[:-1], ends[1:], self.split.is_common, strict=True):
-            if not is_common:  # or else only the sum over all rows counts
-                block = slice(None), slice(start, end), slice(start, end)
-                quadratic.hessian[block] = concave(quadratic.hessian[block], least[block])
+        for part in self._uncommon_inputs():  # of the others, only the sum over all rows counts
+            block = slice(None), part, part
+            quadratic.hessian[block] = concave(quadratic.hessian[block], least[block])
 
 
 def _symmetric(matrix: Tensor) -> Tensor:

@@ -26,6 +26,7 @@ class Quadratic:
         slope, hessian: P x M and P x M x M.
         direct_slope, direct_hessian: D and D x D.
         cross: P x M x D.
+        dispersion: The factor by which all of them were divided.
     """
 
     about: Point
@@ -35,6 +36,7 @@ class Quadratic:
     direct_slope: Tensor
     direct_hessian: Tensor
     cross: Tensor
+    dispersion: float = 1.0
 
     @classmethod
     def zero(cls, about: Point, direct: Tensor) -> Quadratic:
@@ -48,6 +50,11 @@ class Quadratic:
             direct_hessian=torch.zeros(len(direct), len(direct)),
             cross=torch.zeros(n_rows, n_inputs, len(direct)),
         )
+
+    def temper(self, dispersion: float) -> None:
+        self.dispersion *= dispersion
+        for part in (self.slope, self.hessian, self.direct_slope, self.direct_hessian, self.cross):
+            part /= dispersion
 
     def steps_to(self, points: Point) -> tuple[Tensor, Tensor]:
         """From `about` to each of several points: in the inputs, and in the direct numbers."""

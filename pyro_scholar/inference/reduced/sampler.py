@@ -48,7 +48,8 @@ class Sampled:
 
     Attributes:
         draws: {site: draws x ...}, in a random order. With a `problem`, only their centre.
-        diagnostics: The worst `r_hat`, `ess` and `shift` of the sites, and the share `diverged`.
+        diagnostics: The worst `r_hat`, `ess` and `shift` of the sites, the share `diverged`, and the
+            documents' `dispersion`.
         problem: Why there are no intervals, if there are none.
     """
 
@@ -92,10 +93,12 @@ def _sample(pair: Pair, data: Dataset, split: Split, start: Tensor, n_draws: int
         chains.aim_at(quadratic)
         about = chains.warm_up(WARM_UP)
         noise, free, sampled = _draw(chains, split, n_draws)
+        sampled.diagnostics["dispersion"] = quadratic.dispersion
         if sampled.problem:
             break
         last = small.points(noise[-1])
         there = documents.reduce(Point(last.free[0], last.inputs[0]), n_each // 2, only_slope=True)
+        there.temper(quadratic.dispersion)
         shifts = _shifts(small, quadratic, there, noise, free)
         sampled.diagnostics["shift"] = max(shifts.values())
         moved = [name for name, shift in shifts.items() if not shift < MAX_SHIFT]
