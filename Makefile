@@ -1,10 +1,14 @@
 # Each target sets up what it needs in .venv, from the versions in requirements*.txt.
 PYTHON ?= python3
 NOTEBOOKS ?= $(sort $(wildcard tutorials/*.ipynb))
+# The manual's pages, and the files that they link to.
+MANUAL := README.md CHANGELOG.md CITATION.cff docs/*.md docs/images docs/reference \
+	benchmarks/README.md tutorials/README.md tutorials/*.ipynb models/*.py guides/*.py \
+	pyro_scholar/core/objective.py pyro_scholar/*/*/stopwords/README.md
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint tutorials refresh-tutorials typeset
+.PHONY: demo test lint docs tutorials refresh-tutorials typeset
 
 demo: .venv/.installed
 	$(BIN)/pyro-scholar demo -o demo --overwrite
@@ -18,6 +22,14 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes docs/reference from the code, and then builds build/site.
+docs: .venv/.installed-dev
+	$(BIN)/python docs/generate.py
+	rm -rf build/manual
+	mkdir -p build/manual
+	tar -c $(MANUAL) | tar -x -C build/manual
+	$(BIN)/mkdocs build --strict
 
 tutorials: .venv/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/python tutorials/run.py $(NOTEBOOKS)

@@ -3,7 +3,7 @@
     python benchmarks/shares.py DATA_FOLDER [--cases categories hockey palin mixtures]
 
 The folder holds 20ng.csv.gz (text, group), congress_bills.csv.gz (text, major) and poliblog.csv.gz
-(text, day). No fit is shown a category. docs/shares.md defines the measures.
+(text, day). No fit is shown a category. docs/benchmarks.md defines the measures.
 """
 
 import argparse

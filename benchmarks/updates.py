@@ -3,7 +3,7 @@
     python benchmarks/updates.py DATA_FOLDER [--cases theme steps alarms names]
 
 The folder holds 20ng.csv.gz (text, group, split) and congress_bills.csv.gz (text).
-docs/updating.md defines the measures.
+docs/benchmarks.md defines the measures.
 """
 
 import argparse

@@ -20,7 +20,7 @@ from pyro_scholar.analysis.effects import outcomes, wording
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.labels import explanations, predictions
-from pyro_scholar.analysis.state import Choice, FitState
+from pyro_scholar.analysis.state import FitState, RecipeChoice
 from pyro_scholar.analysis.topics import documents as topic_documents
 from pyro_scholar.analysis.topics import names, pairing, shares, sides
 from pyro_scholar.analysis.topics import words as topics
@@ -43,11 +43,22 @@ from pyro_scholar.validation import folder as tasks
 class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A topic model for documents with metadata.
 
+    In its methods, `data` is a `Corpus`, a DataFrame, texts, token lists or a matrix of counts.
+    None means the training corpus, which a loaded model does not have. Topics are numbered from 0.
+    A bare matrix is matched by position, and counts with a vocabulary by word.
+
+    After a fit, `set_params` can change `cluster`, `weights`, `refine_steps`, `device`,
+    `unseen_levels` and `missing_covariates`, though not to "latent". Threads may share a fit, but
+    take turns by one lock for the whole process, so use processes for speed.
+
     Args:
         n_topics: K, the number of topics, or "auto" for as many as the corpus supports.
         labels: Columns to predict: a name, a list, or {column: family name or object}.
         label_covariates: A formula for covariates that labels depend on, beside the topics.
-        label_weight: The weight of each label's log likelihood. The recipe sets the default.
+        label_weight: The weight of each label's log likelihood. Under the fast recipe the default
+            is
+            the mean document length, over the square root of the share of documents that have the
+            label. Under the others it is 1.
         prevalence: A formula for who talks about what, such as "party + s(year) + (1|speaker)".
         content: A formula for which words they use.
         interactions: A formula for which words they use within each topic.
@@ -55,8 +66,11 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
             "content" and "interactions".
         embeddings: A column of vectors, or a sentence-transformers model's name. Topics then
             follow the documents' meaning as well as their words.
-        background: Whether topics are deviations from the corpus's word frequencies.
-        word_vectors: A vector file, a mapping, or a sentence-transformers model's name.
+        background: Whether topics are deviations from the corpus's word frequencies. Without it,
+            common words have the largest weights, so keep the default ranking of words.
+        word_vectors: A word2vec, GloVe or fastText file, gzipped or not, a mapping from word to
+            vector, or a sentence-transformers model's name. The vectors feed the encoder, and are
+            saved with the model. A word without one gets zeros.
         tune_word_vectors: Whether training may change those vectors.
         model, guide: A built-in's name, the path of a .py file, or a class.
         model_options, guide_options: More arguments for that model and guide.
@@ -65,11 +79,14 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         preprocessing: A `Preprocessing`. The default is the paper's.
         missing_covariates: "error", "drop" to leave such rows out, "fill", or "latent".
         unseen_levels: "error", or "average" to give such rows no effect of that column.
-        refine_steps: SVI steps on each document's own posterior, whenever one is scored.
+        refine_steps: SVI steps on each document's own posterior, whenever one is scored. That
+            tightens the perplexity bound, but reads the words alone, so labels may be predicted
+            worse. The result is diagonal, unless the posterior is the exact recipe's.
         cluster: A column of the units that were sampled or assigned, such as speakers, or False.
             It is the default of every finding, and is saved. It has no part in training.
         weights: A column of survey weights, in the same way.
-        random_state: The seed. The same seed gives the same fit.
+        random_state: The seed. It gives the same fit on one machine's CPU with one number of
+            threads.
         verbose: Whether to print `account_` and show progress.
         device: Where to fit and score: "cpu" or "cuda".
 
@@ -197,7 +214,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return simulation.simulate(Fitted(build_for_prior(self, data)), data, **options)
 
     @property
-    def recipe_(self) -> Choice:
+    def recipe_(self) -> RecipeChoice:
         return self.state_.origin.choice
 
     @property
@@ -255,6 +272,7 @@ class Scholar(Settings, Fitted, TransformerMixin, BaseEstimator, auto_wrap_outpu
         return scikit.describe(super().__sklearn_tags__(), self)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The topics' names, which are the columns of `transform`."""
         return np.array(self.topic_names_, object)
 
 
@@ -295,6 +313,11 @@ def search(
     All runs share one vocabulary and one held-out part. A seed draws the same documents for
     every K. With several values of K, the result also has the number that "auto" would choose.
 
+    Halves are drawn in place of a bootstrap, whose repeated documents could make topics of their
+    own. A draw that cannot be fitted, as when it leaves a covariate with one level, is drawn again
+    up to ten times. Runs see only counts and metadata, so give the contextual guide its vectors
+    with `Corpus.with_embeddings`.
+
     Args:
         estimator: The settings. It is not changed, and its `random_state` is not used.
         n_topics: The values of K, or "auto". The default is the estimator's.
@@ -304,7 +327,8 @@ def search(
         cluster: A column, such as speakers, whose levels are held out and drawn whole. The default
             is the estimator's.
         test_size: The held-out share of the documents, or their count.
-        folder: Where runs are kept. Those that it already holds are not fitted again.
+        folder: Where runs are kept. Those that it already holds are not fitted again. A folder
+            with runs of other counts, metadata, settings or model code is refused.
         n_jobs: The number of processes, of one thread each, or -1 for one on every core.
     """
     if not isinstance(estimator, Scholar):

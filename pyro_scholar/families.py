@@ -1,4 +1,4 @@
-"""Label families. Each turns a network's outputs into a distribution over one label."""
+"""Label families. Each turns numbers that are computed from theta into a label's distribution."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ class Family:
             "share".
         outputs: How many numbers the network gives for each document.
         shared: How many free numbers all documents share, such as a dispersion.
-        censored: A column that is true where the label's value is only a lower bound.
+        censored: A column that is true where the label's value is only a lower bound, which is the
+            opposite of the event indicator in R's `Surv`. The distribution then needs a `cdf`.
+            Censoring is taken to say nothing more of the true value. Predictions and simulations
+            are of that true value, and `predictive_check` leaves the label out.
     """
 
     values: ClassVar[str] = "real"
@@ -49,6 +52,8 @@ class Family:
         """The label's distribution, from `x` (documents x outputs). Both start near zero.
 
         `offset` is added to `x[..., 0]`. Any columns that are `given` follow as arguments.
+        Predictions need only its `log_prob`, which they integrate numerically, and simulation needs
+        its `sample`. A distribution whose probabilities do not sum to 1 is refused.
         """
         raise NotImplementedError
 
@@ -69,6 +74,8 @@ class Family:
 
 @dataclass
 class Categorical(Family):
+    """Unordered levels, with one logit for each."""
+
     values = "level"
 
     def sizes(self, n_levels: int) -> tuple[int, int]:
@@ -80,6 +87,8 @@ class Categorical(Family):
 
 @dataclass
 class Binary(Family):
+    """Two levels. x is the log odds of the second."""
+
     values = "level"
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
@@ -88,7 +97,10 @@ class Binary(Family):
 
 @dataclass
 class Multilabel(Family):
-    """Any number of levels for a document, as a list or as a cell with a separator."""
+    """Any number of levels for a document, as a list or as a cell with a separator.
+
+    The default separators are `;`, `|` and `,`. A blank cell is missing, and `[]` is the empty set.
+    """
 
     separator: str | None = None
     values = "set"
@@ -117,6 +129,8 @@ class Ordinal(Family):
 
 @dataclass
 class Normal(Family):
+    """Numbers. x is the mean, and `shared` the log of the standard deviation."""
+
     shared = 1
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
@@ -125,6 +139,8 @@ class Normal(Family):
 
 @dataclass
 class StudentT(Family):
+    """Numbers with outliers. `shared` sets the scale and the degrees of freedom."""
+
     shared = 2
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
@@ -133,6 +149,8 @@ class StudentT(Family):
 
 @dataclass
 class Poisson(Family):
+    """Counts. x is the log of the mean."""
+
     values = "count"
 
     def distribution(self, x: Tensor, shared: Tensor) -> Any:
@@ -141,6 +159,8 @@ class Poisson(Family):
 
 @dataclass
 class NegativeBinomial(Family):
+    """Counts that vary more than a Poisson's. x is the log of the mean."""
+
     values = "count"
     shared = 1
 
@@ -150,6 +170,8 @@ class NegativeBinomial(Family):
 
 @dataclass
 class Beta(Family):
+    """Shares, which are kept 0.001 away from 0 and 1. x is the logit of the mean."""
+
     values = "share"
     shared = 1
 
@@ -162,7 +184,7 @@ class Beta(Family):
 
 @dataclass
 class Binomial(Family):
-    """Successes, out of the number in the column `trials`."""
+    """Successes, out of the number in the column `trials`, which scoring needs too."""
 
     trials: str
     values = "count"
@@ -179,7 +201,10 @@ class Binomial(Family):
 
 @dataclass
 class LogNormal(Family):
-    """x is the log of the median, and `shared` the log of the standard deviation of the log."""
+    """Positive numbers, such as times or amounts.
+
+    x is the log of the median, and `shared` the log of the standard deviation of the log.
+    """
 
     censored: str | None = None
     values = "positive"
@@ -191,7 +216,10 @@ class LogNormal(Family):
 
 @dataclass
 class Weibull(Family):
-    """x is the log of the scale, so it stretches time. `shared` is the log of the shape."""
+    """Times, with a hazard that rises or falls.
+
+    x is the log of the scale, so it stretches time. `shared` is the log of the shape.
+    """
 
     censored: str | None = None
     values = "positive"

@@ -8,6 +8,8 @@ from scipy.optimize import linear_sum_assignment
 from scipy.special import softmax
 
 import pyro_scholar as ps
+from pyro_scholar.data.corpus import as_corpus
+from pyro_scholar.data.text.vectorizer import Vectorizer
 
 
 @dataclass
@@ -44,13 +46,20 @@ def plant(size=400, n_topics=4, block=12, spare=12, length=60, shift=0.0, wordin
     return Planted(counts, topics, theta)
 
 
-def quick(n_topics=4, steps=150, **settings):
+def quick(n_topics=4, steps=100, **settings):
     """An estimator that fits a planted corpus in a second or two."""
     recipe = ps.Recipe(steps=steps, batch_size=64, hidden_size=32, calibrate=False)
     return ps.Scholar(n_topics, **{"recipe": recipe, "verbose": False} | settings)
 
 
-def exact(n_topics=4, steps=150, **settings):
-    """The same under the exact recipe, whose latents can be read."""
-    recipe = ps.Recipe.exact(steps=steps, tolerance=0, batch_size=64, hidden_size=32, draws=0)
+def exact(n_topics=4, steps=150, batch_size=64, **settings):
+    """The same under the exact recipe, whose latents can be read. They are the guide's own."""
+    recipe = ps.Recipe.exact(
+        steps=steps, tolerance=0, batch_size=batch_size, hidden_size=32, draws=0
+    )
     return quick(n_topics, recipe=recipe, **settings)
+
+
+def vectorize(data, **options):
+    """The vectorizer that these options of `Preprocessing` give, and the counts."""
+    return Vectorizer.fit(as_corpus(data), ps.Preprocessing(**options))

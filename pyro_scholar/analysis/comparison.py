@@ -1,4 +1,4 @@
-"""Which of several fits predicts new documents best. See docs/comparing.md."""
+"""Which of several fits predicts new documents best. See docs/checking.md."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pyro_scholar.analysis.fitted import Documents, Fitted, prepare
+from pyro_scholar.analysis.fitted import Documents, Fitted, to_score
 from pyro_scholar.analysis.labels.metrics import check_columns
 from pyro_scholar.analysis.labels.predictions import find_outcome
 from pyro_scholar.analysis.labels.scores import label_scores
@@ -36,6 +36,9 @@ def log_scores(fit: Fitted, data: Any, target: str = WORDS, *, draws: int = DRAW
     The document's own latents are integrated out. Training documents are refused. A document with
     no known word or without the label has NaN, and so has a stray copy of a training document.
 
+    Any likelihood of the words is put on one scale: a multinomial coefficient is taken out, and an
+    embedding is hidden. A censored value gets the probability of all that lies above it.
+
     Args:
         target: "words", for the tokens given the metadata, or a label's column, for its value
             given the text. A continuous family gives a whole-number rating the mass that rounds
@@ -59,6 +62,14 @@ def compare(
     draws: int = DRAWS,
 ) -> pd.DataFrame:
     """Rank fits by how well they predict documents that none was trained on.
+
+    Up to a tenth of the documents may be copies of training documents, and those are left out.
+    Survey weights have no part. Where a calibrated family of levels meets a family of numbers, it
+    is scored without its temperature, so that the families alone are compared.
+
+    Scores that are not comparable are refused: the words under different vocabularies, a
+    probability beside a density, a censored family beside one that takes the bounds for values, and
+    `beta` beside another family if a share is 0 or 1.
 
     Args:
         fits: {name: fitted model}.
@@ -138,7 +149,7 @@ def _rank(scores: np.ndarray, units: np.ndarray) -> pd.DataFrame:
 
 def _held_out(fit: Fitted, data: Any, subject: str) -> tuple[Documents, int]:
     """The documents that have words, and how many stray copies of training ones are left out."""
-    documents = prepare(fit, data).with_words()
+    documents = to_score(fit, data).with_words()
     seen = is_seen(fit, documents.data.matrix) | (data is None)
     if seen.mean() > MOST_SEEN:
         raise InputError(

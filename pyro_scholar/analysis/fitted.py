@@ -225,7 +225,7 @@ def encode(
     return Documents(corpus, status, rows, data, counts.unknown_share, unseen)
 
 
-def prepare(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
+def to_score(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
     """Documents to score. The model is never shown their labels."""
     corpus = read_corpus(fit, data)
     return encode(fit.schema_, corpus, count(fit, corpus), wordless=wordless)

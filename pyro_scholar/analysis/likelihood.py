@@ -12,7 +12,7 @@ import torch
 from pyro.distributions.util import scale_and_mask
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers
+from pyro_scholar.analysis.fitted import Fitted, Scorer, scorers, to_score
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.core.sites import is_latent, is_per_document, word_probs
 from pyro_scholar.data.batch import Dataset
@@ -99,7 +99,7 @@ def log_likelihood(
     """
     check_whole("draws", draws, 2)
     check_whole("random_state", random_state, 0)
-    documents = prepare(fit, data).with_words()
+    documents = to_score(fit, data).with_words()
     estimate, ess = _integrate(fit, documents.data, draws, random_state)
     _warn_of_few_draws(ess)
     n_tokens = document_lengths(documents.data.matrix)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pyro_scholar.analysis.fitted import FEW_DRAWS, Documents, Fitted, Scorer, prepare, scorers
+from pyro_scholar.analysis.fitted import FEW_DRAWS, Documents, Fitted, Scorer, scorers, to_score
 from pyro_scholar.analysis.labels.metrics import label_metrics
 from pyro_scholar.analysis.likelihood import (
     elbo,
@@ -59,7 +59,7 @@ def predictive_measures(fit: Fitted, unseen: Documents) -> dict[str, float]:
 
 def score(fit: Fitted, data: Any, y: Any = None) -> float:
     """Minus the log of the completion perplexity, so that higher is better. `y` is ignored."""
-    return -math.log(completion_perplexity(fit, prepare(fit, data).with_words().data))
+    return -math.log(completion_perplexity(fit, to_score(fit, data).with_words().data))
 
 
 def completion_perplexity(fit: Fitted, data: Dataset) -> float:

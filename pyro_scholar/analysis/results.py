@@ -8,7 +8,7 @@ import pandas as pd
 
 from pyro_scholar.analysis.account import status_of
 from pyro_scholar.analysis.drift import warn_of_drift
-from pyro_scholar.analysis.fitted import Fitted, prepare
+from pyro_scholar.analysis.fitted import Fitted, to_score
 from pyro_scholar.analysis.labels.predictions import prediction_columns
 from pyro_scholar.analysis.topics.shares import (
     choose_scale,
@@ -32,7 +32,7 @@ def documents(fit: Fitted, data: Any = None, scale: str | None = None) -> pd.Dat
     """
     scale = choose_scale(fit, scale)
     if fit.schema_.outcomes:
-        scored = prepare(fit, data, wordless=False)  # such a row's metadata must not stop the rest
+        scored = to_score(fit, data, wordless=False)  # such a row's metadata must not stop the rest
         predictions = prediction_columns(fit, scored)
         predictions = predictions.where(pd.Series(scored.status == "ok"), axis=0)
         has_dropped_rows = (scored.status == "missing_covariate").any()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare, scorers, stack
+from pyro_scholar.analysis.fitted import Fitted, Scorer, scorers, stack, to_score
 from pyro_scholar.core.sites import word_probs
 from pyro_scholar.data.batch import Dataset
 
@@ -22,7 +22,7 @@ def transform(fit: Fitted, data: Any = None) -> pd.DataFrame:
     `shares`. A document with no known word gets its prior's theta, with a warning. `data=None`
     means the training corpus.
     """
-    documents = prepare(fit, data)
+    documents = to_score(fit, data)
     documents.warn_of_gaps()
     return documents.frame(read_theta(fit, documents.data), fit.topic_names_)
 
@@ -32,7 +32,7 @@ def predict_words(fit: Fitted, data: Any = None) -> np.ndarray:
 
     Under a bursty likelihood this leaves out the pull of the words that the document already has.
     """
-    scored = prepare(fit, data)
+    scored = to_score(fit, data)
     parts = map(word_probabilities, scorers(fit, scored.data, on_device=True))
     return scored.to_all_rows(stack(parts, scored.data, fit.schema_.n_words))
 

@@ -21,7 +21,7 @@ from pyro_scholar.parts.schema import Schema
 _EMPTY = np.empty((0, 0), np.float32)
 
 
-class Choice(NamedTuple):
+class RecipeChoice(NamedTuple):
     """Which recipe a fit has: "fast", "exact", "paper" or "custom". `str` also says why."""
 
     name: str
@@ -42,7 +42,7 @@ class Origin:
     id_column: str | None
     data_sha256: str
     versions: dict[str, str]
-    choice: Choice
+    choice: RecipeChoice
     # Other options may read the same data, which `data_sha256` decides.
     read_options: dict[str, Any] | None = field(default=None, compare=False)
 

@@ -20,12 +20,17 @@ class Verdict:
     """The health of a fit. `str` gives it in words, with advice.
 
     Attributes:
+        ok: Whether nothing below is a fault. A fit that is not `ok` warns.
         converged: Under a recipe with a tolerance, whether every latent had stopped moving. Under
-            one of fixed length, only whether the loss was flat, which does not show that. It is
-            None if a loop of the user's own trained it.
+            one of fixed length, only whether the loss was flat, which does not show that: it fell
+                by
+            under 0.5% between the last two tenths of training. A fit of under 100 steps never
+            passes. It is None if a loop of the user's own trained it.
         moving: The sites that had not stopped, or None if that is not known.
-        dead_topics: Topics that are barely used: their share is tiny, or the same everywhere.
-        duplicate_topics: Pairs of topics with nearly the same words.
+        dead_topics: Topics that are barely used: the standard deviation of their share is below
+            both 0.35 / K and 0.03.
+        duplicate_topics: Pairs that share seven of their top ten words, or whose weights
+            correlate above 0.9.
         doubts: What in the data or the recipe spoils the fit, such as topics of one language.
         sampler: The sampler's diagnostics: `r_hat`, `ess`, `diverged`, `shift` and `dispersion`.
             It is empty if there was nothing to sample, and None if the fit was not sampled.

@@ -17,12 +17,18 @@ COMMANDS = (
     *("demo", "fit", "apply", "update", "evaluate", "effects", "wording", "report", "publish"),
     *("tasks", "score", "compare", "search", "new", "recover", "legacy"),
 )
+EPILOG = (
+    "Start with `pyro-scholar demo`. Each command has its own --help. Results go to standard "
+    "output, and progress, notes and errors to standard error. --overwrite never replaces a file "
+    "that the command reads. The exit status is 0 when all is done, 1 if only the report could not "
+    "be written, 2 for a mistake that the message names, and 130 after Ctrl-C."
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. Give 0, 1 for a lost report, 2 for a user's mistake, or 130 after Ctrl-C."""
     with console.forgiving_streams():
-        args = _parser().parse_args(argv)
+        args = make_parser().parse_args(argv)
         try:
             with console.plain_warnings(vars(args)), outputs.claim(args):
                 return args.run(args) or 0
@@ -38,11 +44,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 2
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="pyro-scholar",
         description="Topic models for documents with metadata.",
-        epilog="Start with `pyro-scholar demo`. Each command has its own --help.",
+        epilog=EPILOG,
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")

@@ -3,6 +3,10 @@
 Writes one row for each input row, in order: id, status, each topic's share, and
 then any predictions. To predict, the file needs the model's covariates.
 
+The file is read as the training file was, unless a flag says otherwise. A file
+without the model's id column gets a note, and the ids of its column `id` or its row
+numbers.
+
   pyro-scholar apply results/model new.csv -o scores.csv
 """
 

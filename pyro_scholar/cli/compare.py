@@ -41,7 +41,12 @@ def configure(parser: ArgumentParser) -> None:
     )
     for name, form in _OWN_CODE.items():
         own_code.add_argument(
-            f"--{name}", nargs=2, metavar=("DIR/model", form), action="append", default=[]
+            f"--{name}",
+            nargs=2,
+            metavar=("DIR/model", form),
+            action="append",
+            default=[],
+            help=f"that fit's {name} (repeatable)",
         )
 
 

@@ -4,6 +4,11 @@ Prints the topics, and writes DIR/model, DIR/topics.csv, DIR/documents.csv (one
 row for each input row), DIR/history.csv, the words of any covariates, and
 DIR/report.html, which quotes documents.
 
+DIR/checkpoint.safetensors is written as it trains and on Ctrl-C. After a stop, the
+same command with --resume ends with the same model as an unbroken run, or writes
+only the files that are missing. Other data or settings are refused. With
+--overwrite alone, training starts again.
+
   pyro-scholar fit speeches.csv -k 20 -o results
   pyro-scholar fit speeches.csv --prevalence 'party + s(year)' -o results
   pyro-scholar fit reviews.xlsx --text review --label stars:ordinal -o results

@@ -37,10 +37,12 @@ class Recipe:
             the weight is 1.
         weight_decay: AdamW's decay of network weights is this over (documents + 500).
         anneal_logits: The share of training over which batch norm on the word logits fades out.
-        elbo, particles: Pyro's class of loss, or its name, and its number of draws in a step.
+        elbo, particles: Pyro's class of loss, or its name, and its number of draws in a step. It
+            may be `Trace_ELBO`, `TraceMeanField_ELBO` or `RenyiELBO`, which needs two or more
+            particles and weighs whole batches.
         vectorize_particles: Draw the documents' particles in one run of the model, by repeating
-            the batch. They then share one draw of the global latents. Pyro's own option of this
-            name needs a model that broadcasts, and this one does not.
+            the batch. They then share one draw of the global latents. Unlike Pyro's own option
+            of this name, it does not need a model that broadcasts.
 
     Of the guide:
         posterior: "independent" gives each number its own Normal. "structured" keeps the
@@ -55,13 +57,15 @@ class Recipe:
         batch_norm: Batch norm on the posterior's mean and log variance.
 
     Of the optimiser:
-        steps, epochs: The length of training. With neither, it grows with the corpus.
+        steps, epochs: The length of training. With neither, N documents get 4√N steps, and from 400
+            to 6,000.
         tolerance: Above 0, training ends once no latent moves by this many of its posterior's
             standard deviations, and `steps` or `epochs` is only a cap.
         batch_size: Documents in a step.
         learning_rate: The rate for quantities in the story, such as topics.
-        network_learning_rate: Its rate for the weights of networks, such as the encoder.
-        optimizer, betas: A class of `torch.optim` or its name, and Adam's two decay rates.
+        network_learning_rate: The rate for the weights of networks, such as the encoder.
+        optimizer: AdamW, Adam, Adamax, NAdam, RAdam, RMSprop, Adagrad or SGD, as a class or a name.
+        betas: Adam's two decay rates.
         warm_up, decay: The shares of training over which the rates rise from 0 and fall to 0.
         start: "graph" starts topics from groups of neighbouring documents, "nmf" from a
             factorisation of their words alone, and "random" near zero. A model's embeddings are
@@ -121,7 +125,13 @@ class Recipe:
 
     @classmethod
     def paper(cls, **changes: Any) -> Recipe:
-        """The recipe of Card, Tan and Smith (2018), with any settings changed."""
+        """The recipe of Card, Tan and Smith (2018), with any settings changed.
+
+        It departs from the paper in a few ways. Batches are drawn without replacement. Batch norm's
+        momentum starts high and falls to 0.001, so that short fits have usable statistics. The
+        encoder never sees labels. The sparse prior is the Laplace itself, and not reweighted
+        squares. Deviations have a very wide normal prior, where the paper has none.
+        """
         published: dict[str, Any] = {
             "epochs": None if changes.get("steps") else 200,
             "batch_size": 200,

@@ -30,6 +30,7 @@ def is_discrete(site: Any) -> bool:
 
 
 def is_per_document(site: Any) -> bool:
+    """Whether a site of a trace lies in the plate of documents."""
     return any(frame.name == PLATE for frame in site["cond_indep_stack"])
 
 

@@ -73,7 +73,9 @@ def _kl_of_point_mass(point: PointMass, prior: Distribution) -> Tensor:
     return point.log_density - prior.log_prob(point.v)
 
 
-register_kl(PointMass, Distribution)(_kl_of_point_mass)
+# Pyro's own rule is for its own base class, and torch warns if two different rules could apply.
+for _prior in (Distribution, dist.Distribution):
+    register_kl(PointMass, _prior)(_kl_of_point_mass)
 
 
 def as_point_mass(value: Tensor, log_density: Tensor, event_dim: int) -> PointMass:

@@ -26,10 +26,12 @@ class Keyed(Protocol):
 
 @dataclass(frozen=True)
 class Batch:
-    """Some documents.
+    """The few documents that one call of `forward` is given.
 
     Attributes:
-        counts: Their word counts, for an encoder to read.
+        plate: The plate of documents.
+        lengths: Each document's tokens.
+        counts: Their sparse counts, for an encoder: `counts @ weights` or `counts.to_dense()`.
         words: The same counts as the observation of the `words` site, or None to draw them.
         rows: Their positions in the corpus.
         corpus_size: The number of documents that they stand for.

@@ -27,9 +27,16 @@ from pyro_scholar.errors import InputError, listing, must_be
 class Corpus:
     """Documents as texts, token lists or counts. Build one with `read` or a `from_` method.
 
+    `corpus[:100]` and `corpus[mask]` select rows. A Series or a DataFrame that is passed beside
+    documents, such as a mask, weights or `y`, is matched by their ids, by an index that is named
+    for one of their columns, or by the index of their frame. It is refused if its numbers could be
+    either labels or positions. A list or an array is matched by position.
+
     Attributes:
         ids: One id for each row.
-        metadata: The other columns, the id column among them, indexed from 0.
+        metadata: The other columns, the id column among them, indexed from 0. Plain numbers, and
+            true and false, have those types. Ids, dates, codes such as `007` and numbers of over
+            15 digits stay as typed.
         texts, tokens, counts: The documents. Exactly one of these is not None. The texts of a
             file are a read-only sequence that stays out of memory; `list(texts)` loads them.
         vocabulary: The words of the columns of `counts`, if they are named.
@@ -81,16 +88,22 @@ class Corpus:
             sheet: A workbook's sheet, by name or by position from 0.
             header: The header's line number, from 1. By default the line that names `text`.
                 With 0 there is none, and each line of a text file is one document.
-            decimal: The decimal mark, "." or ",". By default the one that the numbers show.
+            decimal: The decimal mark, "." or ",". By default the one that the numbers show: beside
+                `1,5`, the cell `1.200` is 1200.
             missing: Codes that mean a missing value: a list for all the metadata, or a dict such
                 as {"age": ["960"]} for single columns. A list may hold such dicts too.
+                Blank cells, R's unquoted `NA`, and `NA` or `null` among numbers, dates or codes
+                are always missing.
         """
         options = Options(text, id, sep, encoding, sheet, header, decimal, missing)
         return cls._from_table(read_path(path, options), options.given())
 
     @classmethod
     def from_frame(cls, df: pd.DataFrame, text: str = "text", id: str | None = None) -> "Corpus":
-        """Take texts from one column. Ids default to an "id" column, else the frame's index."""
+        """Take texts from one column of a pandas, polars, Arrow or Hugging Face table.
+
+        The ids are those of an "id" column, or else the frame's index.
+        """
         return cls._from_table(read_frame(as_frame(df), text, id))
 
     @classmethod
@@ -190,7 +203,7 @@ class Corpus:
         return pd.DataFrame(columns, self.metadata.index)
 
     def with_embeddings(self, vectors: Any, column: str = "embedding") -> "Corpus":
-        """Add a documents x dimensions array as a metadata column, for the contextual guide."""
+        """Add a documents x dimensions array as a metadata column, for `embeddings=`."""
         vectors = np.asarray(in_order(self, vectors, "vectors"))
         if vectors.ndim != 2 or len(vectors) != len(self):
             raise InputError(

@@ -149,6 +149,9 @@ class CorpusSchema:
         """A column for the model to observe. It is hidden whenever documents are scored.
 
         `batch[outcome.column(name)]` holds the column `censored`, or one that is `given`.
+
+        `kind` is as a family's `values`. `batch[outcome]` holds `values, known`. Observe the values
+        at the site `outcome.key`, inside `poutine.mask(mask=known)`.
         """
 
         def fit() -> dict[str, Any]:
@@ -158,7 +161,10 @@ class CorpusSchema:
         return self._register(Outcome(**self.remember(f"label.{name}", fit)))
 
     def words(self, name: str, preprocessing: Preprocessing | None = None) -> View:
-        """A second text, with its own vocabulary. `batch[view]` holds `counts, known`."""
+        """A second text, with its own vocabulary. `batch[view]` holds `counts, known`.
+
+        The view has its site's `key`, its `vocabulary` and its `background`.
+        """
         options = preprocessing or Preprocessing()
         state = self.remember(f"words.{name}", lambda: View.fit(self.frame, name, options))
         return self._register(View.from_json(name, state, options, self._dtype))
@@ -181,7 +187,11 @@ class CorpusSchema:
         return self._register(Embeddings(**state, is_whole=observed, embedder=self.embedder))
 
     def remember(self, key: str, compute: Callable[[], Any]) -> Any:
-        """A JSON value that is computed from the training corpus once, and saved."""
+        """A JSON value that is computed from the training corpus once, and saved.
+
+        `compute` takes no arguments, and may read `schema.counts`, which is sparse, and the
+        metadata in `schema.frame`.
+        """
         if key not in self.states:
             self._check_is_open()
             self.states[key] = compute()

@@ -31,7 +31,8 @@ def split(
 ) -> tuple[Documents, Documents]:
     """Give `(train, test)`, each in the corpus's order. The options may be combined.
 
-    Copies and near-copies of a text stay together, unless `group` or `date` decides otherwise.
+    Copies and near-copies of a text stay together, unless `group` or `date` decides otherwise. A
+    short answer that over 1% of the documents give is not taken for a copy.
 
     Args:
         test_size: The test part's share of the documents or, as a whole number, their count.

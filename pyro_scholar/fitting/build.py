@@ -16,7 +16,7 @@ from sklearn.utils import check_random_state
 from torch import Tensor
 
 from pyro_scholar.analysis.fitted import default_names
-from pyro_scholar.analysis.state import FitState, Origin
+from pyro_scholar.analysis.state import FitState, Origin, RecipeChoice
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.core.arguments import is_whole
 from pyro_scholar.core.recipe import Recipe
@@ -106,20 +106,44 @@ def build(
             build_pair(settings, loaded, classes)
     for each in (schema, started):
         each.seal()
-    origin = Origin(
-        as_dict(settings) | {"random_state": seed},
+    origin = _origin(as_dict(settings) | {"random_state": seed}, classes, choice, corpus, data)
+    no_history = pd.DataFrame()
+    untrained = Verdict(converged=False, dead_topics=[], duplicate_topics=[])
+    names = default_names(schema.n_topics)
+    state = FitState(
+        pair.model,
+        pair.guide,
+        schema,
+        vectorizer,
+        origin,
+        no_history,
+        untrained,
+        names,
+        corpus,
+        counts,
+    )
+    return replace(state, topic_count=topic_count), data
+
+
+def _origin(
+    settings: dict[str, Any],
+    classes: dict[str, type],
+    choice: RecipeChoice,
+    corpus: Corpus,
+    data: Dataset,
+) -> Origin:
+    versions = {name: version(name) for name in ("pyro-ppl", "torch")}
+    return Origin(
+        settings,
         definitions.describe("model", classes["model"]),
         definitions.describe("guide", classes["guide"]),
         corpus.text_column,
         corpus.id_column,
         fingerprint(data),
-        {"pyro-scholar": __version__} | {name: version(name) for name in ("pyro-ppl", "torch")},
+        {"pyro-scholar": __version__} | versions,
         choice,
         corpus.read_options,
     )
-    untrained = pd.DataFrame(), Verdict(False, [], []), default_names(schema.n_topics)
-    state = FitState(pair.model, pair.guide, schema, vectorizer, origin, *untrained, corpus, counts)
-    return replace(state, topic_count=topic_count), data
 
 
 def _is_users_own(settings: Settings) -> bool:

@@ -19,7 +19,7 @@ import pandas as pd
 import torch
 from scipy.optimize import minimize_scalar
 
-from pyro_scholar.analysis.fitted import Fitted, prepare
+from pyro_scholar.analysis.fitted import Fitted, to_score
 from pyro_scholar.analysis.labels.predictions import probabilities
 from pyro_scholar.analysis.labels.predictive import temper
 from pyro_scholar.analysis.state import FitState
@@ -110,7 +110,7 @@ def _left_out(
             continue
         other = train(corpus[is_used & ~is_out])
         with warnings.catch_warnings(action="ignore", category=ScholarWarning):
-            documents = prepare(other, corpus[is_out])
+            documents = to_score(other, corpus[is_out])
         for outcome, (values, known) in zip(outcomes, seen, strict=True):
             theirs, size = other.schema_.outcomes[outcome.name], len(outcome.levels)
             stated = np.zeros((is_out.sum(), size))

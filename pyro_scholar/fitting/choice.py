@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from pyro_scholar.analysis.state import Choice
+from pyro_scholar.analysis.state import RecipeChoice
 from pyro_scholar.core.recipe import Recipe
 from pyro_scholar.core.sites import Sites, is_latent, is_per_document, is_real, is_stock
 from pyro_scholar.errors import listing, must_be
@@ -40,29 +40,29 @@ def with_changes(wanted: Any, **changes: Any) -> Any:
     return replace(as_recipe(wanted), **changes)
 
 
-def name_of(wanted: Any) -> Choice:
-    return Choice(wanted if isinstance(wanted, str) else "custom")
+def name_of(wanted: Any) -> RecipeChoice:
+    return RecipeChoice(wanted if isinstance(wanted, str) else "custom")
 
 
-def choose(model: Any, sites: Sites) -> Choice:
+def choose(model: Any, sites: Sites) -> RecipeChoice:
     """The fast recipe was tuned on the stock story, and distorts whatever is added to it."""
     own = getattr(type(model), "default_recipe", None)
     if own is not None:
         if own not in NAMED:
             raise must_be("default_recipe", f"one of {listing(NAMED)}", own)
-        return Choice(own, "the model asks for it")
+        return RecipeChoice(own, "the model asks for it")
     terms = [part.term for part in model.modules() if isinstance(part, TermWeights)]
     for part in model.modules():  # under the fast recipe, a label's terms have no sites
         if isinstance(part, Label) and part.covariates and not part.regression:
             terms += part.covariates.design.terms
     pooled = [term.name for term in terms if term.kind in ("group", "walk")]
     if pooled:
-        return Choice("exact", f"the model learns how much to pool in {listing(pooled, 3)}")
+        return RecipeChoice("exact", f"the model learns how much to pool in {listing(pooled, 3)}")
     factors = [n for n, s in sites.items() if s["is_observed"] and s["infer"].get("is_auxiliary")]
     added = added_latents(sites) + factors
     if added:
-        return Choice("exact", f"the model adds {listing(added, 3)} to the stock story")
-    return Choice("fast", "the model has only the stock latents")
+        return RecipeChoice("exact", f"the model adds {listing(added, 3)} to the stock story")
+    return RecipeChoice("fast", "the model has only the stock latents")
 
 
 def added_latents(sites: Sites) -> list[str]:

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from pyro_scholar.analysis.drift import warn_of_drift
-from pyro_scholar.analysis.fitted import Documents, Fitted, count, prepare, read_corpus
+from pyro_scholar.analysis.fitted import Documents, Fitted, count, read_corpus, to_score
 from pyro_scholar.analysis.labels.metrics import check_columns
 from pyro_scholar.analysis.metrics import predictive_measures, topic_measures
 from pyro_scholar.analysis.seen import is_seen
@@ -28,18 +28,26 @@ def evaluate(fit: Fitted, data: Any = None, reference: Any = None) -> dict[str, 
         reference: The corpus in which NPMI counts co-occurrence. By default it is `data`.
 
     Returns:
-        perplexity_bound: An upper bound on perplexity, from the ELBO with 20 draws.
+        perplexity_bound: An upper bound on perplexity, from the ELBO with 20 draws. Labels and
+            global priors have no part. It is very loose for short texts.
         completion_perplexity: Of half of each document's tokens, given the other half. It is NaN
-            if no document is long enough to be split.
-        `LABEL.accuracy` and the like, for each label whose column the data has.
-        npmi: The coherence of each topic's top ten words, averaged over topics.
+            if no document is long enough to be split. Any embedding is hidden, and a bursty
+            likelihood is credited for the repeats that it expects.
+        LABEL.measure: For each label whose column the data has. Any label has `log_loss`, which is
+            minus the mean of `log_scores`. Levels have `accuracy`, `macro_f1` and
+            `calibration_error`, the mean gap between stated probability and observed frequency in
+            ten bins. Two levels also have `auc`, ordered ones `mae`, and a multilabel `micro_f1`.
+            Numbers have `rmse`, `mae`, `r2` and `coverage_90`, or `concordance` if any value is
+            censored.
+        npmi: The coherence of each topic's top ten words, averaged over topics. As in the paper,
+            words are ranked by weight, and a pair that never occurs together scores 0.
         npmi_used: The same, without the topics that the verdict calls barely used.
         diversity: The share of those words that are distinct.
         sparsity: The share of topic weights that are exactly zero.
         n_documents, n_seen: How many were predicted, and how many the fit was trained on.
         unknown_share: The share of tokens that are outside the vocabulary.
     """
-    documents = prepare(fit, data).with_words()
+    documents = to_score(fit, data).with_words()
     check_columns(fit, documents.corpus.metadata)
     counts = documents.data.matrix
     co_occurring = counts if reference is None else count(fit, read_corpus(fit, reference)).matrix
@@ -73,7 +81,7 @@ def _hold_out(fit: Fitted, documents: Documents) -> tuple[Fitted, Documents]:
     try:
         kept, held_out = documents.corpus[documents.rows].split(HELD_OUT)
         other = refit(fit.state_, kept, train, verbose)
-        return other, prepare(other, held_out).with_words()
+        return other, to_score(other, held_out).with_words()
     except InputError as error:
         raise InputError(
             "The model was trained on these documents, which would flatter it, and a refit without "

@@ -18,12 +18,17 @@ from pyro_scholar.analysis.checking import recovery
 from pyro_scholar.analysis.checking.latents import read_latents
 from pyro_scholar.analysis.checking.quantities import global_draws
 from pyro_scholar.analysis.checking.recovery import Arrays, Recovery
-from pyro_scholar.analysis.checking.simulation import Simulation, _as_values, run_model, simulate
-from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, is_real, used_rows
+from pyro_scholar.analysis.checking.simulation import (
+    Simulation,
+    as_site_values,
+    run_model,
+    simulate,
+)
+from pyro_scholar.analysis.checking.symmetries import Symmetry, find_symmetries, used_rows
 from pyro_scholar.analysis.fitted import Fitted, blank_batch, global_sites
 from pyro_scholar.analysis.topics.matching import match_topics
 from pyro_scholar.core.arguments import check_level, check_whole
-from pyro_scholar.core.sites import Sites, is_latent
+from pyro_scholar.core.sites import Sites, is_latent, is_real
 from pyro_scholar.errors import (
     InputError,
     Option,
@@ -58,6 +63,11 @@ def recover(
 
     The true topics, and other sites with a value for each word, are the fitted ones. An estimator
     that is not fitted plants sparse topics, and needs `data`. Each run costs one fit.
+
+    If a wide prior gives absurd corpora, narrow it or set that site in `values`. Every simulated
+    document has all its labels. A refit standardises numeric covariates by its own documents, so
+    `data` should be distributed like the training corpus. A model with `embeddings=` is refused,
+    since a refit would put its centres on other axes than the truth's.
 
     Args:
         data, n_documents, length: The documents to simulate, as in `simulate`.
@@ -143,14 +153,14 @@ def _label_units(source: Fitted) -> dict[str, Any]:
 def _plant(source: Fitted, values: Mapping[str, Any], is_fitted: bool, seed: int) -> dict[str, Any]:
     """The global latents to set. `simulate` keeps the rest, unless these change their prior."""
     sites, schema = global_sites(source)[0], source.schema_
-    chosen, held = _as_values(values, sites), {}
+    chosen, held = as_site_values(values, sites), {}
     for name, site in sites.items():
         axes, shape = site["infer"].get("axes"), site["value"].shape
         is_large = "word" in axes if axes else schema.n_words in shape
         if is_fitted and is_latent(site) and (is_large or site["infer"].get("point")):
             held[name] = site["value"]
     with source.state_.pair.isolated(seed), torch.no_grad():
-        if not is_fitted and is_latent(topics := sites["topics"]) and is_real(topics):
+        if not is_fitted and is_latent(topics := sites["topics"]) and is_real(topics["fn"]):
             owners = torch.randperm(schema.n_words) % schema.n_topics
             lifts = torch.empty(schema.n_words).uniform_(*LIFT)
             chosen.setdefault("topics", lifts * (owners == torch.arange(schema.n_topics)[:, None]))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from pyro_scholar.analysis.account import account_of_rows, left_out_of_training, whole_account
-from pyro_scholar.analysis.state import Choice, FitState
+from pyro_scholar.analysis.state import FitState, RecipeChoice
 from pyro_scholar.core.arguments import check_whole
 from pyro_scholar.core.devices import find_device
 from pyro_scholar.data.batch import Batch, Dataset
@@ -31,7 +31,7 @@ from pyro_scholar.inference.checkpoint import Checkpoint
 from pyro_scholar.inference.feed import Feed
 from pyro_scholar.inference.loop import end_training, optimise
 
-OWN_LOOP = Choice("custom", "a loop of your own trained it")
+OWN_LOOP = RecipeChoice("custom", "a loop of your own trained it")
 
 
 class Run:

@@ -1,4 +1,14 @@
-"""What scikit-learn's pipelines, unions and scorers expect of an estimator, beyond its methods."""
+"""What scikit-learn's pipelines, unions and scorers expect of an estimator, beyond its methods.
+
+`Scholar` works in `Pipeline`, `FeatureUnion`, `GridSearchCV`, `CalibratedClassifierCV` and
+`cross_val_predict`. The last gives the probabilities of an ordinal label of words only without
+`n_jobs`, since other processes are sent mere codes. With one label that has levels it is a
+classifier: from the start if you name the family, and otherwise once it is fitted.
+
+It passes scikit-learn's estimator checks as a transformer, except for those that cannot apply. Here
+a list of lists holds tokens and not counts, `transform` gives a DataFrame, and bad input is refused
+in other words than the checks ask for.
+"""
 
 from __future__ import annotations
 

@@ -21,7 +21,7 @@ from scipy import sparse
 from pyro_scholar.analysis.account import without_names
 from pyro_scholar.analysis.fitted import SCORING, Fitted
 from pyro_scholar.analysis.labels.explanations import label_estimates
-from pyro_scholar.analysis.state import Choice, FitState, Origin
+from pyro_scholar.analysis.state import FitState, Origin, RecipeChoice
 from pyro_scholar.analysis.topics.profiles import Profiles
 from pyro_scholar.analysis.topics.topic_count import TopicCount
 from pyro_scholar.analysis.verdict import Verdict
@@ -166,7 +166,7 @@ def restore(
         except RuntimeError as error:
             raise InputError(f"The saved weights do not fit the model and guide: {error}") from None
     schema.seal()
-    saved["choice"] = Choice(*saved.get("choice") or name_of(settings["recipe"]))
+    saved["choice"] = RecipeChoice(*saved.get("choice") or name_of(settings["recipe"]))
     origin = {field.name: saved[field.name] for field in dataclasses.fields(Origin)}
     origin["settings"] = settings
     state = FitState(

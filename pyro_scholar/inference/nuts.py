@@ -36,7 +36,7 @@ STEP = 0.05  # of finite differences, as a share of an axis's scale
 FLATTEST = 0.01  # the least curvature to believe, as a share of that along one axis
 
 
-class Plan(NamedTuple):
+class Schedule(NamedTuple):
     chains: int
     warmup: int
     draws: int  # in each chain
@@ -46,54 +46,57 @@ class Plan(NamedTuple):
 
 
 def sample(
-    pair: Pair, batch: Batch, names: Collection[str], kept: Collection[str], plan: Plan
+    pair: Pair, batch: Batch, names: Collection[str], kept: Collection[str], schedule: Schedule
 ) -> tuple[dict[str, np.ndarray], int]:
     """{site: chains x draws x ...}, and how many of those draws diverged. `kept` is `Joint`'s."""
     found: dict[str, np.ndarray] = {}
     divergences = 0
-    total, interval = plan.chains * (plan.warmup + plan.draws), 0.2 if sys.stderr.isatty() else 2.0
+    total = schedule.chains * (schedule.warmup + schedule.draws)
+    interval = 0.2 if sys.stderr.isatty() else 2.0
     bar = tqdm(
-        total=total, desc="NUTS", unit="draw", disable=not plan.verbose, mininterval=interval
+        total=total, desc="NUTS", unit="draw", disable=not schedule.verbose, mininterval=interval
     )
     with bar, pair.isolated(), torch.enable_grad():
         joint = Joint(pair.model, batch, pair.read(batch)[0], kept)
         for number, seed in enumerate(
-            np.random.SeedSequence(plan.seed).generate_state(plan.chains)
+            np.random.SeedSequence(schedule.seed).generate_state(schedule.chains)
         ):
             reseed(int(seed))
             with torch.no_grad():
-                chain = _Chain(joint, joint.flatten(pair.run(batch)[0]), plan, bar)
+                chain = _Chain(joint, joint.flatten(pair.run(batch)[0]), schedule, bar)
             for draw, z in enumerate(chain.run()):
                 with torch.no_grad():
                     joint.potential(z)
                 for name in names:
                     value = joint.values[name].numpy(force=True)
                     if name not in found:
-                        found[name] = np.empty((plan.chains, plan.draws, *value.shape), value.dtype)
+                        found[name] = np.empty(
+                            (schedule.chains, schedule.draws, *value.shape), value.dtype
+                        )
                     found[name][number, draw] = value
             divergences += chain.divergences
     return found, divergences
 
 
 class _Chain:
-    def __init__(self, joint: Joint, z: Tensor, plan: Plan, bar: Any) -> None:
+    def __init__(self, joint: Joint, z: Tensor, schedule: Schedule, bar: Any) -> None:
         if not joint.potential(z).isfinite():
             raise InputError("NUTS cannot start: the model's density at the fit is not finite.")
-        self.joint, self.z, self.plan, self.bar = joint, z, plan, bar
+        self.joint, self.z, self.schedule, self.bar = joint, z, schedule, bar
         self.step_size, self.divergences = 0.25, 0
 
     def run(self) -> Iterator[Tensor]:
         """Warm up, and then yield the draws."""
         whitening = by_axis(self.joint, self.z[None], torch.full_like(self.z, 0.1))
-        left = self.plan.warmup
+        left = self.schedule.warmup
         for share, depth, full in STAGES:
-            if (steps := int(share * self.plan.warmup)) >= LEAST_STAGE:
+            if (steps := int(share * self.schedule.warmup)) >= LEAST_STAGE:
                 draws = torch.stack(list(self._stage(whitening, depth, steps, 0)))[steps // 4 :]
                 whitening = by_axis(self.joint, draws, whitening.scale)
                 if full:
                     whitening = with_correlations(self.joint, draws, whitening.scale)
                 left -= steps
-        for step, z in enumerate(self._stage(whitening, DEPTH, left, self.plan.draws)):
+        for step, z in enumerate(self._stage(whitening, DEPTH, left, self.schedule.draws)):
             if step >= left:
                 yield z
 
@@ -103,7 +106,7 @@ class _Chain:
             potential_fn=lambda at: self.joint.potential(origin + whitening(at["u"])),
             step_size=self.step_size,
             adapt_mass_matrix=False,
-            target_accept_prob=self.plan.target_accept,
+            target_accept_prob=self.schedule.target_accept,
             max_tree_depth=depth,
         )
         kernel.initial_params = at = {"u": torch.zeros_like(origin)}

@@ -1,4 +1,8 @@
-"""What models and guides are built from."""
+"""What models and guides are built from.
+
+Make a part in `__init__`, and call it in `forward`. One with no formula or labels does nothing.
+`Words` and `Labels` are called inside the plate of documents, and the others above it.
+"""
 
 from pyro_scholar.core.objective import PriorWeight, WordDropout
 from pyro_scholar.data.batch import Batch

@@ -65,7 +65,7 @@ def infer_family(series: pd.Series) -> str:
 
 
 class Labels(nn.Module):
-    """y ~ family(f(theta, c)) for each label. Call it inside the plate of documents.
+    """y ~ family(f(theta, c)) for each label. Call it as `labels(theta, batch)`, in the plate.
 
     A label is one observation beside a whole document of words, so it would hardly shape the
     topics at weight 1. `weight` multiplies its log likelihood, and the recipe sets its default.

@@ -113,7 +113,7 @@ class _HalfSquare(torch.autograd.Function):
 
 
 class Topics(Deviations):
-    """The site `topics`: B, topics x words."""
+    """The site `topics`: B, topics x words. Call it with no argument."""
 
     def __init__(self, schema: Schema, sparsity: Sparsity = None) -> None:
         axes, prior = {"topic": range(schema.n_topics)}, sparsity_of(sparsity, "topics")

@@ -79,7 +79,10 @@ class _Formula(PyroModule):
 
 
 class Prevalence(_Formula):
-    """Who talks about what: the mean and standard deviation of each document's prior on r."""
+    """Who talks about what: the mean and standard deviation of each document's prior on r.
+
+    Call it with the batch, above the plate.
+    """
 
     def __init__(self, schema: Schema, formula: Any = None) -> None:
         super().__init__(schema, "prevalence", formula, {"topic": range(schema.n_topics)}, 1.0)
@@ -96,7 +99,10 @@ class Prevalence(_Formula):
 
 
 class Content(_Formula):
-    """Which words they use: c B_cov, documents x words."""
+    """Which words they use: c B_cov, documents x words.
+
+    Call it with the batch, above the plate.
+    """
 
     def __init__(self, schema: Schema, formula: Any = None, sparsity: Sparsity = None) -> None:
         scale = schema.recipe.deviation_scale / CONTENT_NARROWER
@@ -117,7 +123,10 @@ class Content(_Formula):
 
 
 class Interactions(_Formula):
-    """Which words they use within each topic: a function from theta to (theta ⊗ c) B_int."""
+    """Which words they use within each topic: a function from theta to (theta ⊗ c) B_int.
+
+    Call it with the batch, above the plate.
+    """
 
     def __init__(self, schema: Schema, formula: Any = None, sparsity: Sparsity = None) -> None:
         axes: dict[str, Sequence[Any]] = {

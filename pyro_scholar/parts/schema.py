@@ -11,7 +11,21 @@ from pyro_scholar.data.schema import CorpusSchema
 
 
 class Schema(CorpusSchema):
-    """What a model is told when it is built. See `CorpusSchema` for the corpus and its metadata."""
+    """What a model is told of the corpus when it is built: its sizes, its words and its columns.
+
+    Ask for columns in `__init__`, and read them from each batch as `batch[column]`. `__init__` runs
+    again when a saved model is loaded, with no documents at hand, so read the training corpus only
+    inside `remember` or `tensor`. The schema is sealed once the model and the guide are built.
+
+    Attributes:
+        n_topics, n_words, n_documents, mean_length, vocabulary, recipe: Sizes and settings.
+        word_counts, document_counts: For each word, its tokens and the documents that have it.
+        frequencies, background: Each word's smoothed share of the tokens, and its log.
+        prior_scale: The standard deviations of r.
+        topic_scale: The prior standard deviations of the topics, which are narrower for rare words.
+        word_vectors: Words x dimensions, or None.
+        start: Topics x words: where the topics start, for a guide.
+    """
 
     @cached_property
     def prior_scale(self) -> Tensor:

@@ -21,7 +21,10 @@ HALVING = 10  # steps after which our momentum has fallen from 1 to a half
 
 
 class Words(nn.Module):
-    """p(words | eta): a `BagOfWords`, with the recipe's fading batch norm on eta in training."""
+    """p(words | eta): a `BagOfWords`, with the recipe's fading batch norm on eta in training.
+
+    Call it as `words(eta, batch)`.
+    """
 
     def __init__(self, schema: Schema) -> None:
         super().__init__()

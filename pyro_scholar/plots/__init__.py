@@ -1,4 +1,10 @@
-"""Figures. Each draws on `ax` if it is given, and returns its matplotlib figure."""
+"""Figures. Each draws on `ax` if it is given, and returns its matplotlib figure.
+
+Without `ax`, the figure is not registered with pyplot: a notebook shows it and `savefig` writes it,
+but `plt.show()` does not know it. Topics are labelled by name, or else by their first words under
+`ranking`. Names are drawn as typed, so `$x$` is not mathematics. PDFs have TrueType fonts, and a
+script that matplotlib's own font lacks takes an installed one.
+"""
 
 from pyro_scholar.plots.comparison_figure import compare
 from pyro_scholar.plots.correlation_figure import correlations

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.effects.wording import wording as wording_table
 from pyro_scholar.analysis.fitted import Fitted, shown_topics
 from pyro_scholar.analysis.topics.shares import choose_scale, read_shares, read_texts, scale_words

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.words import topic_numbers
 from pyro_scholar.errors import InputError, Option, must_be

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects, estimate
+from pyro_scholar.analysis.effects.estimates import estimate
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.effects.study import Caveat, Study
 from pyro_scholar.analysis.effects.wording import TwoLevels
 from pyro_scholar.analysis.fitted import Fitted

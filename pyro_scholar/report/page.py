@@ -46,10 +46,16 @@ def report(
     named, merged and set aside. Warnings and refusals of an analysis become notes on the page.
     Of more than 20,000 documents it reads a random sample, and says so.
 
+    Its measures rest on 2,000 of those documents, and a latent of each document on 300. It has at
+    most 2,000 rows of comparisons, and three columns each of trends and of wording, and it names
+    the rest. It quotes 1,500 characters of a document, around the best passage of the first 60,000.
+    For stems it holds only the endings that the texts have, so a search may miss a rare form.
+
     Args:
         data: The documents. None means the training corpus or, for a loaded model, none.
         effects: A formula, or what `fit.effects` returned. The default has the columns and
-            the products of `prevalence=`.
+            the products of `prevalence=`, with `rw()` as `s()`, and without `embed()` and groups.
+            To estimate on all of a large corpus, pass the result of `fit.effects`.
         cluster: As in `fit.effects`.
         weights: Survey weights, as in `fit.effects`. They enter effects and trends only.
         title: The page's heading.

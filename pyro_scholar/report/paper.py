@@ -53,6 +53,9 @@ def publish(
     Each has its numbers in a .csv of the same name. `methods.txt` has the paragraphs on methods and
     every warning. The arguments are those of `report`, but all of the documents are read.
 
+    The LaTeX tables need the packages booktabs, longtable and array. A script other than Latin
+    needs XeLaTeX, with a font that has it.
+
     Args:
         overwrite: Whether to replace what an earlier call wrote there. No other file is touched.
     """
@@ -107,7 +110,7 @@ def _items(
     fit: Fitted, evidence: Evidence, found: Findings, ranking: str, scale: str
 ) -> Iterator[tuple[str, pd.DataFrame, dict[str, Any]]]:
     """A file's name, its numbers, and the function that writes each of its other forms."""
-    from pyro_scholar import plots
+    from pyro_scholar import plots  # only now, since matplotlib is slow to import
     from pyro_scholar.plots.figures import draw_topics, draw_wording
 
     shown = list(shown_topics(fit))

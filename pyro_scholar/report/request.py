@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.effects.study import Study, numbers_of
 from pyro_scholar.analysis.fitted import Fitted
 from pyro_scholar.analysis.topics.shares import choose_scale

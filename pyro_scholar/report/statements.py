@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.effects.study import Study
 from pyro_scholar.analysis.topics.shares import scale_words
 from pyro_scholar.report.findings import Contrast, Findings

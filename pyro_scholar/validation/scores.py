@@ -59,6 +59,10 @@ def score_tasks(
     Intervals are for these coders on other tasks of the same kind. They allow for the answers to
     one task being alike.
 
+    An answer is a letter or the option itself, and a blank is skipped. A tie between codes is drawn
+    by lot, with a warning. If the corpus has no id column, ids are row numbers, so keep the rows of
+    its file in their order.
+
     Args:
         folder: The one that holds `key.json`.
         answers: A file, a folder of files, a DataFrame, or a list of them. Each has the columns

@@ -82,7 +82,7 @@ class Sums:
             is_drawn = _matches(drawn[other]["value"], copies.supports[other])
             given = given * is_drawn[..., None, copies.owner, copies.places[other]]
         marginal = copies.sum(joint).where(copies.is_free[name], math.nan)
-        return Choice(values, copies.sum(given).mT, marginal.T)
+        return OneOf(values, copies.sum(given).mT, marginal.T)
 
     def weigh(self, model: Any, guide: Any) -> tuple[Any, Any]:
         """Scale each copy's sites by q(z), so that their sum is the document's ELBO."""
@@ -134,7 +134,7 @@ class Sums:
         return vars(self) | {"trained": None, "log_q": None, "scored": None, "choices": {}}
 
 
-class Choice(TorchDistribution):
+class OneOf(TorchDistribution):
     """One of `values` for each document. `marginal` does not depend on earlier latents' draws."""
 
     arg_constraints: ClassVar[dict[str, Any]] = {}

@@ -27,6 +27,8 @@ LOG_VARIANCES = -30.0, 10.0  # beyond these, the paper's posterior would overflo
 
 
 class Encoding(NamedTuple):
+    """What an encoder gives for a batch, for the heads of its latents to read."""
+
     hidden: Tensor  # documents x hidden size
     scores: Tensor  # documents x topics: how well each topic matches the words
     lengths: Tensor  # documents

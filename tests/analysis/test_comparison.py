@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 import pyro_scholar as ps
 from pyro_scholar import cli, parts
-from pyro_scholar.analysis.fitted import prepare, scorers
+from pyro_scholar.analysis.fitted import scorers, to_score
 from pyro_scholar.analysis.labels.scores import rating_step
 from pyro_scholar.data.metadata.outcomes import Outcome
 from pyro_scholar.models.unsupervised import Unsupervised
@@ -95,7 +95,7 @@ def test_the_true_family_wins_with_a_paired_error(fits):
 
 def test_a_normal_gives_a_rating_its_mass_and_another_number_a_density(fits):
     fit = fits["narrow"]
-    (scorer,) = scorers(fit, prepare(fit, TEST).data)
+    (scorer,) = scorers(fit, to_score(fit, TEST).data)
     for label in ("stars", "tenths"):
         outcome, values = fit.schema_.outcomes[label], TEST.metadata[label].to_numpy()
         drawn = scorer.distributions(outcome.key)

@@ -18,7 +18,7 @@ from pyro_scholar.cli import settings
 from pyro_scholar.cli.console import with_flags
 from pyro_scholar.errors import Option, model_option
 from pyro_scholar.fitting import definitions
-from pyro_scholar.fitting.search import SCORES
+from pyro_scholar.fitting.search_plan import SCORES
 
 QUICK = ["-k", "3", "--steps", "8", "--text", "answer", "--id", "case", "--quiet"]
 FAMILY = """
@@ -100,7 +100,7 @@ sys.exit(" ".join({"torch", "pandas", "sklearn", "numpy"} & set(sys.modules)) or
 
 
 def test_every_option_of_the_library_has_a_flag():
-    flags = vars(cli._parser().parse_args(["fit", "data.csv", "-o", "out"]))
+    flags = vars(cli.make_parser().parse_args(["fit", "data.csv", "-o", "out"]))
     makers = ps.Scholar, ps.Preprocessing, ps.Corpus.read
     options = {name for maker in makers for name in inspect.signature(maker).parameters}
     assert options - set(flags) == {"path", "preprocessing", "verbose"}
@@ -108,7 +108,7 @@ def test_every_option_of_the_library_has_a_flag():
 
 def test_flags_become_settings(tmp_path):
     def made(line):
-        args = cli._parser().parse_args(["fit", "data.csv", "-o", "out", *line.split()])
+        args = cli.make_parser().parse_args(["fit", "data.csv", "-o", "out", *line.split()])
         return settings.estimator(args, ps.Corpus.read("data.csv", "answer")).get_params()
 
     assert made("") == ps.Scholar(preprocessing=ps.Preprocessing()).get_params()
@@ -354,7 +354,7 @@ def test_own_code_is_fitted_and_must_be_named_again(tmp_path, capsys):
     ],
 )
 def test_messages_name_flags_and_leave_the_users_text(option, python, flag):
-    flags = vars(cli._parser().parse_args(["fit", "data.csv", "-o", "out"]))
+    flags = vars(cli.make_parser().parse_args(["fit", "data.csv", "-o", "out"]))
     typed = "In runs/id=3, id=3.csv, n_topics=3 or 'b\\' id=', pass "
     error = ps.InputError("Wrapped. ", ps.InputError(typed, option), ".")
     for message in (error, pickle.loads(pickle.dumps(error))):

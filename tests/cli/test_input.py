@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from planted import quick
 
 import pyro_scholar as ps
 from pyro_scholar import cli
@@ -18,10 +19,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.errors.ScholarWarn
 TEXTS = ["apple pear apple", " ", "café fig fig", "the and of", "zebra", "apple café pear fig"]
 STATUS = ["ok", "empty", "ok", "no_known_words", "no_known_words", "ok"]
 HOTEL = ["房间很干净，服务也很好。<br>WiFi很方便", "我们的房间太小了，服务不好，wifi不方便", ""]
-
-
-def fit(data, **settings):
-    return ps.Scholar(2, recipe=ps.Recipe(steps=5), verbose=False, **settings).fit(data)
 
 
 def shares(table):
@@ -36,7 +33,7 @@ def frame():
 
 @pytest.fixture(scope="module")
 def fitted(frame):
-    return fit(frame, prevalence="C(group)", labels="y")
+    return quick(2, 5, prevalence="C(group)", labels="y").fit(frame)
 
 
 def test_rows_keep_their_metadata(frame, fitted):
@@ -89,14 +86,14 @@ def test_the_command_gives_a_spreadsheets_file_the_clean_result(tmp_path, capsys
 
 def test_the_segmenter_is_saved_and_keeps_quiet(tmp_path, monkeypatch, capfd):
     pytest.importorskip("jieba")
-    assert {"房间", "方便", "服务"} <= set(fit(HOTEL).vocabulary_)
+    assert {"房间", "方便", "服务"} <= set(quick(2, 5).fit(HOTEL).vocabulary_)
     options = ps.Preprocessing(segmenter="chinese")
     with monkeypatch.context() as patch:
         patch.setattr("tempfile.tempdir", str(tmp_path))
         segmenters.SEGMENTERS["chinese"].cache_clear()
         Vectorizer.fit(ps.Corpus.from_texts(HOTEL), options)
     assert (capfd.readouterr(), list(tmp_path.iterdir())) == (("", ""), [])
-    fitted = fit(HOTEL, preprocessing=options)
+    fitted = quick(2, 5, preprocessing=options).fit(HOTEL)
     assert fitted.vocabulary_ == ["wifi", "房间", "方便", "服务"]
     fitted.save(tmp_path / "model")
     pd.testing.assert_frame_equal(ps.load(tmp_path / "model").documents(HOTEL), fitted.documents())
@@ -117,7 +114,7 @@ def test_the_missing_extra_is_named(monkeypatch):
     segmenters.SEGMENTERS["chinese"].cache_clear()
     monkeypatch.setitem(sys.modules, "jieba", None)
     with pytest.raises(ps.InputError, match=r"pyro-scholar\[chinese\]"):
-        fit(HOTEL, preprocessing=ps.Preprocessing(segmenter="chinese"))
+        quick(2, 5, preprocessing=ps.Preprocessing(segmenter="chinese")).fit(HOTEL)
 
 
 PROGRAM = """

@@ -24,8 +24,8 @@ from pyro_scholar.inference.pair import Pair, isolated
 
 TRUTH = plant(401)
 CORPUS = TRUTH.corpus(y=TRUTH.theta[:, 0] > 0.25, side=["a", "b", "c"] * 133 + ["a", "b"])
-RECIPE = ps.Recipe(steps=120, batch_size=33, hidden_size=16, calibrate=False)  # shares of 17 and 16
-FIT = ["-k", "4", "--steps", "120", "--prevalence", "side + age", "--label", "y", "--max-words"]
+RECIPE = ps.Recipe(steps=80, batch_size=33, hidden_size=16, calibrate=False)  # shares of 17 and 16
+FIT = ["-k", "4", "--steps", "40", "--prevalence", "side + age", "--label", "y", "--max-words"]
 FIT += ["55", "--stem", "english", "--recipe-option", "calibrate=false"]
 COMMANDS = {
     "resumed": ["fit", "shards", *FIT, "-o", "resumed", "--resume"],

@@ -19,22 +19,46 @@ from pyro_scholar.fitting import definitions, storage
 
 pytestmark = pytest.mark.filterwarnings("ignore:The (fit|loss)")
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "writing-models.md").read_text()
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL = "".join((DOCS / page).read_text() for page in ("write-a-model.md", "writing-models.md"))
 BLOCKS = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
-BASIC, AUTHORS, FAMILY, GUIDE = (
+BASIC, FAMILY, GUIDE = (
     next(block for block in BLOCKS if sign in block)
-    for sign in ("class Basic", "class Authors", "class ZeroInflated", "class Linear")
+    for sign in ("class Basic", "class ZeroInflated", "class Linear")
 )
+# Each author has a position on a line, and each word a slant along it.
+AUTHORS = """\
+class Authors(PyroModule):
+    def __init__(self, schema, author="author"):
+        super().__init__()
+        self.background = nn.Buffer(schema.background)
+        self.scale = nn.Buffer(schema.prior_scale)
+        self.topics = parts.Topics(schema)
+        self.author = schema.group(author)
+        self.slant = parts.Deviations(schema, "slant", {}, scale=1.0)
+
+    def forward(self, batch):
+        topics = self.topics()
+        prior = dist.Normal(0.0, 1.0).expand([self.author.size]).to_event(1)
+        axes = {"author": self.author.levels}
+        position = pyro.sample("position", prior, infer={"axes": axes})
+        wording = position[batch[self.author], None] * self.slant()
+        with batch.plate:
+            r = pyro.sample("r", dist.Normal(0.0, self.scale).to_event(1))
+            theta = pyro.deterministic("theta", r.softmax(-1), event_dim=1)
+            eta = self.background + wording + theta @ topics
+            pyro.sample("words", parts.BagOfWords(eta, batch.lengths), obs=batch.words)
+"""
 PLANTED = plant(300)
 CORPUS = PLANTED.corpus(writer=[f"w{row % 6}" for row in range(300)])
 
 
 def run(*blocks, **names):
-    exec("\n".join([BASIC, *blocks]), names)
+    exec("\n".join(["import torch", BASIC, *blocks]), names)
     return names
 
 
-def test_the_authors_example_recovers_planted_positions():
+def test_a_latent_for_each_author_recovers_planted_positions():
     changes = difflib.ndiff(BASIC.splitlines(), AUTHORS.splitlines())
     assert sum(line.startswith("+") for line in changes) <= 15
     story = exact(model=run(AUTHORS)["Authors"], model_options={"author": "writer"})
@@ -91,8 +115,9 @@ def test_one_more_global_and_one_more_document_latent_need_no_guide():
 
 
 def test_the_manuals_guide_finds_the_topics():
-    names = run(GUIDE, speeches=CORPUS, brief=quick().recipe)
-    similarity = np.corrcoef(PLANTED.topics, names["linear"].components_)[:4, 4:]
+    guide = run(GUIDE.partition("ps.Scholar")[0])["Linear"]
+    fit = quick(model="unsupervised", guide=guide).fit(CORPUS)
+    similarity = np.corrcoef(PLANTED.topics, fit.components_)[:4, 4:]
     assert similarity.max(axis=1).min() > 0.6
 
 

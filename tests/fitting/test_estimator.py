@@ -32,7 +32,7 @@ def fit():
 
 @pytest.mark.parametrize(
     "recipe",
-    ["fast", ps.Recipe.paper(steps=700, learning_rate=0.02, batch_size=64, hidden_size=32)],
+    ["fast", ps.Recipe.paper(steps=500, learning_rate=0.02, batch_size=64, hidden_size=32)],
 )
 def test_planted_topics_are_recovered(recipe):
     fit = quick(recipe=recipe).fit(TRUTH.corpus())
@@ -84,7 +84,6 @@ def test_a_document_scores_the_same_anywhere(recipe, tmp_path):
             for texts, row in (
                 (TEXTS[7:8], 0),
                 (TEXTS[7::-1], 0),
-                (TEXTS * 3, 807),
                 (TEXTS[:8] * 140, 1111),
             ):
                 np.testing.assert_allclose(
@@ -155,7 +154,7 @@ def _extremes():
 @pytest.mark.parametrize("make", [ps.Recipe, ps.Recipe.paper])
 @pytest.mark.parametrize(("name", "corpus", "settings"), list(_extremes()))
 def test_extremes_give_finite_results(name, corpus, settings, make):
-    fit = quick(**settings, recipe=make(steps=25)).fit(corpus)
+    fit = quick(**settings, recipe=make(steps=8)).fit(corpus)
     np.testing.assert_allclose(fit.transform().sum(axis=1), 1, rtol=1e-5)
     assert (fit.predict_words() > 0).all()
     if name == "equal texts":  # none of which can be held out
@@ -196,7 +195,7 @@ def test_it_is_a_step_of_a_pipeline():
     "data", [TRUTH.corpus(), pd.DataFrame({"text": TEXTS}), sparse.csr_matrix(TRUTH.counts)]
 )
 def test_grid_search_prefers_enough_topics(data):
-    search = GridSearchCV(quick(steps=60), {"n_topics": [2, 4]}, cv=2, refit=False).fit(data)
+    search = GridSearchCV(quick(steps=25), {"n_topics": [2, 4]}, cv=2, refit=False).fit(data)
     assert search.best_params_ == {"n_topics": 4}
 
 

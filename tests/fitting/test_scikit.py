@@ -194,7 +194,7 @@ class Unlabelled(ps.Scholar):
     predict = predict_proba = property()
 
 
-# docs/api.md gives the reasons.
+# The docstring of fitting/scikit.py gives the reasons.
 CANNOT_APPLY = {
     *("complex_data", "estimators_empty_data_messages", "estimators_nan_inf", "fit2d_1feature"),
     *("fit2d_1sample", "fit2d_predict1d", "n_features_in_after_fitting"),

@@ -183,8 +183,8 @@ def test_resuming_fits_only_what_is_missing(tmp_path, trained_on):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"n_topics": [3, 1]}, "n_topics= must be a whole number, 2 or more"),
-        ({"n_topics": []}, "n_topics= must be a whole number, 2 or more"),
+        ({"n_topics": [3, 1]}, "n_topics= must be a whole number, 2 or more.*auto"),
+        ({"n_topics": []}, "n_topics= must be one number or more"),
         ({"seeds": 0}, "seeds= must be a whole number, 1 or more"),
         ({"seeds": [0.5]}, "seeds= must be a whole number, 0 or more"),
         ({"resample": True}, "resample= must"),

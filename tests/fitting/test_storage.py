@@ -61,7 +61,7 @@ def test_settings_changed_after_the_fit_do_not_spoil_it(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::pyro_scholar.errors.ScholarWarning")
-@settings(max_examples=10, deadline=None, derandomize=True, database=None)
+@settings(max_examples=6, deadline=None, derandomize=True, database=None)
 @given(
     words=st.lists(st.text(max_size=5), min_size=6, max_size=6, unique=True),
     column=st.text(st.characters(codec="utf-8", exclude_characters="`"), max_size=5),

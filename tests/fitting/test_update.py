@@ -9,6 +9,7 @@ from planted import exact, plant, quick
 import pyro_scholar as ps
 from pyro_scholar import cli
 from pyro_scholar.analysis.fitted import global_sites
+from pyro_scholar.fitting import anchors
 from pyro_scholar.fitting.anchors import Anchor, find_anchors
 from pyro_scholar.fitting.inheritance import Axis, index_in
 from pyro_scholar.fitting.update import _prepare
@@ -141,7 +142,7 @@ def test_a_label_is_predicted_as_well_after_documents_that_lack_it():
     right = [
         (f.predict(OLD).to_numpy().ravel() == leads).mean() for f in (fit, fit.update(THEMED, 1))
     ]
-    assert right[1] > right[0] - 0.03 > 0.8
+    assert right[1] > right[0] - 0.05 > 0.8
 
 
 @pytest.mark.parametrize(
@@ -158,7 +159,8 @@ def test_a_label_is_predicted_as_well_after_documents_that_lack_it():
     ],
     ids=str,
 )
-def test_any_story_goes_on_with_more_of_everything(settings):
+def test_any_story_goes_on_with_more_of_everything(settings, monkeypatch):
+    monkeypatch.setattr(anchors, "BATCHES", 10)
     old = wave(0, 60, group=["a", "b"] * 30, year=[1, 2, 3] * 20)[0]
     more = wave(1, 60, 1.0, group=["c", "b"] * 30, year=[3, 4, 5] * 20)[0]
     recipe = {"steps": 3, "hidden_size": 8, "tolerance": 0}

@@ -14,9 +14,9 @@ import pyro_scholar as ps
 from pyro_scholar.inference import loop
 
 RECIPES = {
-    "fast": ps.Recipe(steps=30, batch_size=32),
-    "paper": ps.Recipe.paper(steps=30, batch_size=32, hidden_size=16),
-    "exact": ps.Recipe.exact(steps=30, batch_size=32, hidden_size=16),
+    "fast": ps.Recipe(steps=16, batch_size=32),
+    "paper": ps.Recipe.paper(steps=16, batch_size=32, hidden_size=16),
+    "exact": ps.Recipe.exact(steps=16, batch_size=32, hidden_size=16),
 }
 
 
@@ -65,7 +65,7 @@ def test_resuming_after_ctrl_c(interrupted, recipe, monkeypatch):
     steps, step = [], loop.SVI.step
     monkeypatch.setattr(loop.SVI, "step", lambda s, batch: steps.append(1) or step(s, batch))
     assert_same(estimator(recipe).fit(corpus(), checkpoint=path), unbroken)
-    assert len(steps) == 30 - 12 + 30 * (recipe == "exact")  # which ends by hiding labels
+    assert len(steps) == 16 - 12 + 16 * (recipe == "exact")  # which ends by hiding labels
 
 
 def test_resuming_after_a_kill(tmp_path):

@@ -78,7 +78,7 @@ def test_global_latents_have_their_size_width_and_correlation(line, tmp_path):
 @pytest.mark.parametrize(
     "options, changes",
     [
-        ({"as_factor": True}, {}),
+        ({"as_factor": True}, {"steps": 200, "tolerance": 0}),
         (
             {},
             {"elbo": TraceMeanField_ELBO, "particles": 3, "vectorize_particles": True, "draws": 0},
@@ -194,10 +194,11 @@ class Automatic(PyroModule):
             pyro.sample("u", dist.Normal(known * rest / NOISE**2 / precision, precision**-0.5))
 
 
+@pytest.mark.filterwarnings("ignore:This fit's latents were not sampled")
 def test_an_autoguide_serves_the_global_latents_and_is_refused_as_the_whole(tmp_path):
     with pytest.raises(ps.InputError, match=r"autoguide.*poutine.block"):
         quick(2, model=Line, guide=AutoNormal).fit(CORPUS)
-    fit = ps.Scholar(2, model=Line, guide=Automatic, verbose=False).fit(CORPUS)
+    fit = ps.Scholar(2, model=Line, guide=Automatic, recipe={"draws": 0}, verbose=False).fit(CORPUS)
     fit.save(tmp_path)
     assert_closed_form(ps.load(tmp_path, model=Line, guide=Automatic))
 
@@ -206,7 +207,8 @@ def test_a_prevalence_effect_has_its_size_and_its_shares_come_from_the_text():
     side = np.arange(400) % 2
     truth = plant(400, 3, shift=np.outer(side - 0.5, [1.5, -1.5, 0]), length=100)
     corpus = truth.corpus(side=np.array(["a", "b"])[side])
-    recipe = ps.Recipe.exact(alpha=(1 - 1 / 3) / 1.3**2)  # the planted documents' variation
+    alpha = (1 - 1 / 3) / 1.3**2  # the planted documents' variation
+    recipe = ps.Recipe.exact(alpha=alpha, steps=300, tolerance=0)
     fit = quick(3, prevalence="side", recipe=recipe).fit(corpus)
     weights = fit.draws(sites="prevalence.side")["prevalence.side"][..., truth.order(fit)]
     gap = (weights[:, 1] - weights[:, 0]) @ [1, -1, 0]

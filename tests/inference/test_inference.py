@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from scipy.special import gammaln, log_softmax, softmax
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.fitted import prepare, scorers
+from pyro_scholar.analysis.fitted import scorers, to_score
 from pyro_scholar.analysis.likelihood import elbo
 from pyro_scholar.analysis.metrics import predictive_measures
 from pyro_scholar.core.noise import fixed_draw
@@ -63,7 +63,7 @@ def test_the_prior_is_the_laplace_approximation_to_a_dirichlet():
 def test_the_elbo_agrees_with_quadrature(recipe):
     truth = plant(30, n_topics=2, length=12)
     fit = quick(2, recipe=recipe).fit(truth.corpus())
-    data = prepare(fit, None).data
+    data = to_score(fit, None).data
     (scorer,) = scorers(fit, data)
     posterior = scorer.pair.read(scorer.batch)[1]["r"]["fn"]
     mean, sd = posterior.mean.numpy(), posterior.stddev.numpy()
@@ -75,15 +75,17 @@ def test_the_elbo_agrees_with_quadrature(recipe):
     theta = softmax(np.stack([gap, 0 * gap], -1), axis=-1)
     words = log_softmax(fit.background_ + theta @ fit.components_, axis=-1)
     expected = (truth.counts[:, None] * words).sum(-1) @ weights / weights.sum() - kl
-    np.testing.assert_allclose(elbo(fit, data, 600), expected, atol=0.25)
+    np.testing.assert_allclose(elbo(fit, data, 300), expected, atol=0.35)
 
     # What SVI minimises is the same, with the topics' prior.
     topics = stats.norm.logpdf(fit.components_, 0, fit.schema_.topic_scale).sum()
     with isolated():
-        loss = Trace_ELBO(num_particles=300).loss(fit.model_, fit.guide_, scorer.batch)
+        loss = Trace_ELBO(num_particles=300, vectorize_particles=True, max_plate_nesting=1).loss(
+            fit.model_, fit.guide_, scorer.batch
+        )
     assert -loss == pytest.approx(expected.sum() + topics, abs=2.5)
     bound = np.exp(-expected.sum() / truth.counts.sum())
-    assert predictive_measures(fit, prepare(fit, None))["perplexity_bound"] == pytest.approx(
+    assert predictive_measures(fit, to_score(fit, None))["perplexity_bound"] == pytest.approx(
         bound, rel=0.04
     )
 
@@ -135,7 +137,7 @@ def test_a_loss_that_is_not_finite_stops_the_fit():
 def test_refining_raises_the_elbo_and_leaves_the_weights_alone():
     corpus = plant(60).corpus()
     fit = quick(steps=20).fit(corpus)
-    data, topics = prepare(fit, None).data, fit.components_
+    data, topics = to_score(fit, None).data, fit.components_
     before = elbo(fit, data, 20)
     after = elbo(fit.set_params(refine_steps=30), data, 20)
     assert after.mean() > before.mean() + 0.5

@@ -113,7 +113,7 @@ def test_label_regressions_carry_what_no_topic_says():
     truth.counts[np.arange(600), rng.integers(48, 68, 600) + 20 * y] += 8
     corpus, accuracy = truth.corpus(y=y), {}
     for wanted in (True, False):
-        recipe = ps.Recipe(steps=100, hidden_size=32, label_regressions=wanted)
+        recipe = ps.Recipe(steps=100, hidden_size=32, label_regressions=wanted, calibrate=False)
         fit = quick(labels="y", recipe=recipe).fit(corpus[:450])
         assert (fit.guide_.encoder.extras.regressions is not None) == wanted
         accuracy[wanted] = fit.evaluate(corpus[450:])["y.accuracy"]

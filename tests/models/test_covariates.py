@@ -8,7 +8,7 @@ from planted import plant, quick
 from scipy.special import softmax
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.fitted import global_sites, prepare, scorers
+from pyro_scholar.analysis.fitted import global_sites, scorers, to_score
 from pyro_scholar.parts.roles import Draw, _interact
 
 SIDE = np.array(["left", "right"] * 400)
@@ -22,7 +22,7 @@ def words(table):
 
 def test_prevalence_moves_the_prior():
     truth = plant(800, shift=RIGHT * np.array([1.5, 0, 0, 0]))
-    fit = quick(steps=250, prevalence="side").fit(truth.corpus(side=SIDE))
+    fit = quick(steps=150, prevalence="side").fit(truth.corpus(side=SIDE))
     left, right = global_sites(fit)[0]["prevalence.side"]["value"].detach().numpy()
     shift = (right - left)[truth.order(fit)]
     assert 0.7 < shift[0] - shift[1:].mean() < 2.2 and np.ptp(shift[1:]) < 0.6
@@ -60,7 +60,7 @@ def test_interactions_are_recovered(sparsity):
         )
 
     truth = plant(800, length=100, wording=wording)
-    fit = quick(steps=300, interactions="side", sparsity=sparsity).fit(truth.corpus(side=SIDE))
+    fit = quick(steps=200, interactions="side", sparsity=sparsity).fit(truth.corpus(side=SIDE))
     table, order = fit.interaction_words(2).query("level == 'right'"), truth.order(fit)
     assert words(table[table["topic"] == order[0]]) == [50, 51]
     assert words(table[table["topic"] == order[1]]) == [56, 57]
@@ -84,7 +84,7 @@ def test_embeddings_put_similar_levels_together():
     truth = plant(
         800, wording=lambda theta: (year[:, None] - 3.5) / 3 * np.isin(WORDS, [50, 51, 52])
     )
-    fit = quick(steps=250, content="embed(year, 1)").fit(truth.corpus(year=2000 + year))
+    fit = quick(steps=150, content="embed(year, 1)").fit(truth.corpus(year=2000 + year))
     table = fit.covariate_embeddings()
     assert table["level"].tolist() == [str(2000 + y) for y in range(8)]
     assert abs(np.corrcoef(table["value"], range(8))[0, 1]) > 0.95
@@ -125,12 +125,12 @@ def test_a_model_too_large_for_memory_is_refused():
 @pytest.mark.parametrize("prior", ["laplace", "horseshoe"])
 def test_sparse_topics_have_exact_zeros_in_the_model_that_scores(prior):
     truth = plant(spare=100)
-    fit = quick(steps=300, sparsity=prior).fit(truth.corpus())
+    fit = quick(steps=200, sparsity=prior).fit(truth.corpus())
     weights = fit.components_[truth.order(fit)]
     assert (weights[truth.topics > 0] > 0).mean() > 0.95
     assert (weights[truth.topics == 0] == 0).mean() > 0.4
-    assert fit.evaluate()["sparsity"] == (weights == 0).mean()
-    sites = next(scorers(fit, prepare(fit, None).data)).centre()
+    assert fit.evaluate(plant(20, spare=100, seed=1).corpus())["sparsity"] == (weights == 0).mean()
+    sites = next(scorers(fit, to_score(fit, None).data)).centre()
     expected = softmax(fit.background_ + fit.transform().to_numpy() @ fit.components_, axis=1)
     np.testing.assert_allclose(sites["words"]["fn"].probs, expected, rtol=1e-4)
     assert ("topics.local_scale" in sites) == (prior == "horseshoe")

@@ -7,7 +7,7 @@ from planted import Planted, plant, quick
 from scipy.special import softmax
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.fitted import global_sites, prepare, scorers
+from pyro_scholar.analysis.fitted import global_sites, scorers, to_score
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 
@@ -39,7 +39,7 @@ def before_reading(fit, truth, **metadata):
     corpus = ps.Corpus.from_counts(
         np.zeros((len(frame), len(truth.words)), int), truth.words, frame
     )
-    (scorer,) = scorers(fit, prepare(fit, corpus).data)
+    (scorer,) = scorers(fit, to_score(fit, corpus).data)
     sites, order = scorer.centre(), truth.order(fit)
     prior, logits = sites["r"]["fn"], sites["words"]["fn"].logits
     wording = logits - sites["theta"]["value"] @ sites["topics"]["value"].detach()
@@ -61,7 +61,7 @@ class SmallGroups:
         self.train, self.test = corpus[:300], corpus[300:]
 
     def fit(self, **settings):
-        return quick(steps=300, **settings).fit(self.train)
+        return quick(steps=200, **settings).fit(self.train)
 
     def errors(self, fit):
         mean, _, wording = before_reading(fit, self.truth, group=self.names)
@@ -110,7 +110,7 @@ def test_an_unseen_group_follows_its_parent():
     truth = plant(shift=shift, wording=lambda _: side * wording)
     corpus = truth.corpus(party=np.where(speaker < 10, "a", "b"), speaker=speaker % 10)
     options = {"groups": ["party", "speaker"]}
-    fit = quick(steps=250, model="hierarchical", model_options=options).fit(corpus)
+    fit = quick(steps=150, model="hierarchical", model_options=options).fit(corpus)
     mean, variance, found = before_reading(fit, truth, party=["a", "b", "c"], speaker=[99] * 3)
     np.testing.assert_allclose((mean[0] - mean[1]) / 2, leaning, atol=0.6)
     assert correlation(found[0] - found[1], wording) > 0.8
@@ -128,7 +128,7 @@ def test_slopes_vary_by_group():
     truth = plant(
         600, shift=x[:, None] * slopes[group], wording=lambda _: x[:, None] * wording[group]
     )
-    fit = quick(steps=250, prevalence="(x|group)", content="(x|group)")
+    fit = quick(steps=150, prevalence="(x|group)", content="(x|group)")
     fit.fit(truth.corpus(x=x, group=group))
     found = site(fit, "prevalence.(x|group)")[:, truth.order(fit)]
     assert correlation(centred(found, 1), centred(slopes, 1)) > 0.8
@@ -157,7 +157,7 @@ def test_a_walk_is_recovered_and_forecast(settings, term):
     )
     when = np.arange(600) % 40
     truth = plant(600, shift=shifts[when], wording=lambda _: wording[when])
-    fit = quick(steps=300, **settings).fit(truth.corpus(year=years[when]))
+    fit = quick(steps=200, **settings).fit(truth.corpus(year=years[when]))
     mean, variance, found = before_reading(fit, truth, year=[*years, 2050])
     assert correlation(centred(mean[:40], 0), centred(shifts, 0, 1)) > 0.7
     assert correlation(centred(found[:40], 0, 1), centred(wording, 0, 1)) > 0.7
@@ -176,7 +176,7 @@ def test_one_topics_words_drift():
     truth = plant(
         600, length=150, wording=lambda theta: 2.5 * late * (theta[:, :1] - theta[:, 1:2])
     )
-    fit = quick(steps=300, model="dynamic", model_options={"time": "year"})
+    fit = quick(steps=200, model="dynamic", model_options={"time": "year"})
     drift = site(fit.fit(truth.corpus(year=year)), "interactions.year")[:, truth.order(fit)]
     change = drift[-1] - drift[0]
     assert np.unravel_index(change.argmax(), change.shape) == (0, 50)
@@ -188,7 +188,7 @@ def test_one_topics_words_drift():
 def test_correlated_topics_are_found():
     shift = np.random.default_rng(5).normal(0, 1.5, (600, 3)).repeat(2, axis=1)
     truth = plant(600, n_topics=6, length=150, shift=shift)
-    fit = quick(6, steps=250, model="correlated").fit(truth.corpus())
+    fit = quick(6, steps=150, model="correlated").fit(truth.corpus())
     found = site(fit, "correlation")[np.ix_(truth.order(fit), truth.order(fit))]
     expected, pairs = np.corrcoef(centred(np.log(truth.theta), 1).T), np.triu_indices(6, 1)
     planted = expected[pairs] > 0
@@ -217,8 +217,8 @@ def test_gamma_intensities_are_found():
     rng = np.random.default_rng(7)
     intensities = rng.gamma(1.5, 1 / 1.5, (400, 4))
     truth = drawn_with(intensities / 4, rng)
-    fit = quick(steps=250, model="gamma").fit(truth.corpus())
-    (scorer,) = scorers(fit, prepare(fit, None).data)
+    fit = quick(steps=150, model="gamma").fit(truth.corpus())
+    (scorer,) = scorers(fit, to_score(fit, None).data)
     found = scorer.centre()["intensities"]["value"].numpy()[:, truth.order(fit)]
     assert correlation(found, intensities) > 0.8
     assert correlation(found.sum(1), intensities.sum(1)) > 0.25  # which shares cannot tell

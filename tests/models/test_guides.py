@@ -10,7 +10,8 @@ from planted import plant, quick
 
 import pyro_scholar as ps
 from pyro_scholar import parts
-from pyro_scholar.analysis.fitted import prepare, scorers
+from pyro_scholar.analysis.fitted import scorers, to_score
+from pyro_scholar.analysis.metrics import predictive_measures
 from pyro_scholar.fitting import definitions
 from pyro_scholar.inference.pair import isolated
 from pyro_scholar.variational.posteriors import WalkPosterior
@@ -40,9 +41,15 @@ SETTINGS = {
 PLAIN = {"unsupervised", "labels", "sparse", "nvdm", "prodlda", "sage", "seeded"}
 
 
+# The ladder's rungs are the default model with fewer settings, which test_models.py shows.
+LADDER = {"unsupervised", "labels", "covariates", "interactions", "sparse"}
+MODELS = [name for name in definitions.builtin_names("model") if name not in LADDER]
+# Between them, these have every kind of latent and of topic that a guide must follow.
+VARIED = ["scholar", "clusters", "correlated", "dirichlet", "lda", "nvdm"]
 PAIRS = [
-    *itertools.product(*map(definitions.builtin_names, ("model", "guide")), ["fast"]),
-    *((model, "amortized", "exact") for model in definitions.builtin_names("model")),
+    *itertools.product(definitions.builtin_names("model"), ["amortized", "plain"], ["fast"]),
+    *itertools.product(VARIED, ["low_rank", "contextual"], ["fast"]),
+    *itertools.product(MODELS, ["amortized"], ["exact"]),
     *itertools.product(["correlated"], ["low_rank", "contextual"], ["exact"]),
     ("seeded", "plain", "exact"),
 ]
@@ -68,7 +75,7 @@ def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path):
         results.append(theta)
     assert len(np.unique(results, axis=0)) == len(results)
     np.testing.assert_array_equal(loaded.components_, fit.components_)
-    (scorer,) = scorers(loaded, prepare(loaded, new).data)
+    (scorer,) = scorers(loaded, to_score(loaded, new).data)
     for traces in scorer.pair.read(scorer.batch, draw=0):
         assert all(s["fn"].log_prob(s["value"]).isfinite().all() for s in traces.values())
 
@@ -86,8 +93,9 @@ def test_a_covariance_holds_the_direction_that_words_cannot_see():
     recipe = ps.Recipe(steps=300, batch_size=64, hidden_size=32, kl_weight=1.0, word_dropout=0.0)
     diagonal = quick(recipe=recipe).fit(corpus)
     fit = quick(recipe=recipe, guide="low_rank", guide_options={"rank": 1}).fit(corpus)
-    assert fit.evaluate(corpus)["perplexity_bound"] < diagonal.evaluate(corpus)["perplexity_bound"]
-    (scorer,) = scorers(fit, prepare(fit, corpus).data)
+    own, other = (predictive_measures(each, to_score(each, None)) for each in (fit, diagonal))
+    assert own["perplexity_bound"] < other["perplexity_bound"]
+    (scorer,) = scorers(fit, to_score(fit, corpus).data)
     posterior = scorer.pair.read(scorer.batch)[1]["r"]["fn"]
     assert posterior.cov_factor.shape == (400, 4, 1)
     scale = posterior.stddev

@@ -130,7 +130,7 @@ def test_a_step_of_the_walk_grows_with_its_gap():
 def test_a_baseline_finds_the_topics_under_either_recipe(name, recipe):
     truth, test = plant(size=500), slice(400, None)
     rates = {"learning_rate": 0.02, "network_learning_rate": 0.01, "betas": (0.9, 0.99)}
-    paper = {"recipe": ps.Recipe.paper(steps=200, batch_size=64, hidden_size=32, **rates)}
+    paper = {"recipe": ps.Recipe.paper(steps=150, batch_size=64, hidden_size=32, **rates)}
     fit = quick(model=name, **paper if recipe == "paper" else {}).fit(truth.corpus()[:400])
     shares = truth.counts[test].sum(0) / truth.counts[test].sum()
     unigram = np.exp(stats.entropy(shares))

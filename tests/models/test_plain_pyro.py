@@ -14,7 +14,7 @@ from pyro.nn import PyroParam
 from pyro.optim import Adam
 from pyro.poutine.messenger import Messenger
 from scipy import stats
-from test_guides import CORPUS, SETTINGS
+from test_guides import CORPUS, LADDER, SETTINGS
 from torch import nn
 
 import pyro_scholar as ps
@@ -28,7 +28,9 @@ from pyro_scholar.models.lda import LDA
 from pyro_scholar.models.unsupervised import Unsupervised
 from pyro_scholar.variational.gaussian import Gaussian
 
-pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::pyro_scholar.ScholarWarning", "error:Ambiguous kl_divergence"
+)
 
 DRAWS = 3
 LABELLED = CORPUS.with_metadata(
@@ -92,8 +94,17 @@ def assert_each_draw_is_one_run(program, trace, batch):
                     torch.testing.assert_close(found, expected, rtol=2e-3, atol=2e-2, msg=name)
 
 
-@pytest.mark.parametrize("recipe", [ps.Recipe, ps.Recipe.exact], ids=["fast", "exact"])
-@pytest.mark.parametrize("case", CASES)
+# Each model has the recipe that it gets by default. Cases that change the guide have both.
+FAST = [*LADDER, "nvdm", "prodlda", "sage", "plain"]
+BOTH = ["scholar", "families", "wording", "meaning", "low_rank", "contextual"]
+
+
+@pytest.mark.parametrize(
+    ("case", "recipe"),
+    [(case, ps.Recipe) for case in CASES if case in FAST + BOTH]
+    + [(case, ps.Recipe.exact) for case in CASES if case not in FAST],
+    ids=lambda value: getattr(value, "__name__", None),
+)
 def test_many_draws_at_once_are_the_draws_of_single_runs(case, recipe):
     model, guide, data = started(recipe=recipe, **CASES[case])
     batch = data.batch(range(5))

@@ -6,7 +6,7 @@ import pyro
 import pyro.distributions as dist
 import pytest
 import torch
-from planted import plant, quick
+from planted import exact, plant, quick
 from pyro.nn import PyroModule
 from scipy import stats
 from scipy.optimize import linear_sum_assignment
@@ -15,13 +15,9 @@ from torch import nn
 
 import pyro_scholar as ps
 from pyro_scholar import parts
+from pyro_scholar.inference import nuts
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
-
-
-def exact(steps, **settings):
-    recipe = ps.Recipe.exact(steps=steps, tolerance=0.0, batch_size=200, hidden_size=32, draws=0)
-    return quick(recipe=recipe, **settings)
 
 
 def centred(values, *axes):
@@ -65,7 +61,7 @@ def unigrams():
     z = rng.choice(3, 400, p=[0.6, 0.3, 0.1])
     phi = softmax(2.5 * (np.arange(30) // 10 == np.arange(3)[:, None]), axis=1)
     corpus = ps.Corpus.from_counts(rng.multinomial(20, phi[z]), None)
-    return exact(300, n_topics=3, model=Unigrams).fit(corpus), np.bincount(z)
+    return exact(3, 300, batch_size=200, model=Unigrams).fit(corpus), np.bincount(z)
 
 
 def test_a_discrete_latent_has_the_posterior_and_the_likelihood_of_its_sum(unigrams, tmp_path):
@@ -85,8 +81,10 @@ def test_a_discrete_latent_has_the_posterior_and_the_likelihood_of_its_sum(unigr
 
 
 @pytest.mark.parametrize("method", ["guide", "nuts"])
-def test_the_parent_of_a_discrete_latent_has_its_conjugate_posterior(unigrams, method):
+def test_the_parent_of_a_discrete_latent_has_its_conjugate_posterior(unigrams, method, monkeypatch):
     fit, counts = unigrams
+    monkeypatch.setattr(nuts, "STAGES", ((0.2, 3, False), (0.4, 3, False)))
+    monkeypatch.setattr(nuts, "DEPTH", 4)  # short paths mix the sizes, if not the topics
     options = {"method": "nuts", "chains": 1, "warmup": 40} if method == "nuts" else {}
     draws = fit.draws(80 if options else 1000, "sizes", **options)["sizes"]
     draws, truth = draws[:, np.argsort(-draws.mean(0))], stats.dirichlet(1 + counts)
@@ -97,16 +95,18 @@ def test_the_parent_of_a_discrete_latent_has_its_conjugate_posterior(unigrams, m
 def test_what_cannot_sum_is_refused_with_a_remedy(unigrams):
     fit, corpus = unigrams[0], unigrams[0].corpus_
     with pytest.raises(ps.InputError, match="Set refine_steps=0"):
-        exact(1, n_topics=3, model=Unigrams, refine_steps=2).fit(corpus).transform()
+        exact(3, 1, batch_size=200, model=Unigrams, refine_steps=2).fit(corpus).transform()
     with pytest.raises(ps.InputError, match='guide="amortized"'):
-        exact(1, n_topics=3, model=Unigrams, guide="plain").fit(corpus)
+        exact(3, 1, batch_size=200, model=Unigrams, guide="plain").fit(corpus)
     assert fit.simulate().latents["z"].shape == (400,)
 
 
 def test_clusters_have_their_means_and_their_members():
     cluster, means = np.arange(400) % 4 == 0, 3.5 * np.eye(2, 4)
     truth = plant(shift=means[cluster * 1], length=100)
-    fit = exact(500, model="clusters", model_options={"n_clusters": 2}).fit(truth.corpus())
+    fit = exact(4, 300, batch_size=200, model="clusters", model_options={"n_clusters": 2}).fit(
+        truth.corpus()
+    )
     found = centred(mean_of(fit, "means")[:, truth.order(fit)], 1)
     order = match(means, found)
     assert size(found[order], centred(means, 1)) == pytest.approx(1, abs=0.2)
@@ -119,7 +119,9 @@ def test_a_missing_covariate_is_inferred_from_the_words(tmp_path):
     is_left, is_hidden = rng.random(500) < 0.3, rng.random(500) < 0.5
     truth = plant(500, shift=np.where(is_left, 1, -1)[:, None] * shift)
     corpus = truth.corpus(party=np.where(is_hidden, None, np.where(is_left, "left", "right")))
-    exact(300, prevalence="party", missing_covariates="latent").fit(corpus).save(tmp_path)
+    exact(4, 300, batch_size=200, prevalence="party", missing_covariates="latent").fit(corpus).save(
+        tmp_path
+    )
     fit = ps.load(tmp_path)
     left, right = mean_of(fit, "prevalence.party")[:, truth.order(fit)]
     assert size(left - right, 2 * shift) == pytest.approx(1, abs=0.2)
@@ -162,7 +164,7 @@ def test_a_second_view_has_its_own_topics_and_sharpens_theta(tmp_path):
     topics = 3.0 * (np.arange(20) // 5 == np.arange(4)[:, None])
     counts = np.random.default_rng(1).multinomial(30, softmax(truth.theta @ topics, axis=1))
     corpus = truth.corpus(title=[None, *(" ".join(words.repeat(row)) for row in counts[1:])])
-    exact(300, model=Titled).fit(corpus).save(tmp_path)
+    exact(4, 300, batch_size=200, model=Titled).fit(corpus).save(tmp_path)
     fit = ps.load(tmp_path, model=Titled)
     order, places = truth.order(fit), pd.Index(fit.model_.title.vocabulary).get_indexer(words)
     found = mean_of(fit, "title_topics")[order][:, places]
@@ -180,7 +182,7 @@ def test_lda_has_its_topics_and_its_shares():
     phi, theta = rng.dirichlet([0.1] * 80, 4), rng.dirichlet([0.1] * 4, 400)
     counts = rng.multinomial(60, theta @ phi)
     phi, counts = phi[:, counts.any(0)], counts[:, counts.any(0)]
-    fit = exact(250, model="lda").fit(ps.Corpus.from_counts(counts, None))
+    fit = exact(4, 250, batch_size=200, model="lda").fit(ps.Corpus.from_counts(counts, None))
     order = match(phi, fit.components_)
     np.testing.assert_allclose(fit.components_[order], phi, atol=0.03)
     found = fit.transform().to_numpy()[:, order]
@@ -191,6 +193,6 @@ def test_ideal_points_have_their_order_and_their_size():
     rng, author = np.random.default_rng(0), np.arange(400) % 20
     position, slant = stats.zscore(rng.normal(size=20)), rng.normal(0, 0.5, (4, 60))
     truth = plant(wording=lambda theta: (position[author, None] * theta) @ slant)
-    fit = exact(250, model="ideal_points").fit(truth.corpus(author=author))
+    fit = exact(4, 250, batch_size=200, model="ideal_points").fit(truth.corpus(author=author))
     assert abs(size(mean_of(fit, "position")[:20], position)) > 0.93
     assert mean_of(fit, "spread") == pytest.approx(0.5, rel=0.25)

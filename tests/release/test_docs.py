@@ -16,6 +16,7 @@ from pyro_scholar.analysis.topics import topic_count
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GENERATE = runpy.run_path(ROOT / "docs/generate.py")
 
 
 def examples(page):
@@ -28,40 +29,49 @@ def scripts():
 
 @pytest.fixture(scope="module")
 def speeches():
-    corpus = ps.datasets.state_of_the_union()[::8]
-    return corpus.metadata.assign(text=list(corpus.texts))
+    """A few passages of each president, cut to their first words."""
+    corpus = ps.datasets.state_of_the_union()[::16]
+    return corpus.metadata.assign(text=[text[:400] for text in corpus.texts])
+
+
+@pytest.fixture
+def briefly(speeches, tmp_path, monkeypatch):
+    """Fits and figures are cut short, since other tests judge their quality."""
+    monkeypatch.chdir(tmp_path)
+    speeches.to_csv("speeches.csv", index=False)
+    corpus = ps.Corpus.from_frame(speeches)
+    monkeypatch.setattr(ps.datasets, "state_of_the_union", lambda: corpus)
+    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
+    monkeypatch.setattr(topic_count, "TRIED", (3,))
+    monkeypatch.setattr("pyro_scholar.report.paper._figure", lambda draw: {})
 
 
 @pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 @pytest.mark.parametrize("page", scripts())
-def test_examples_run(page, speeches, tmp_path, monkeypatch):
-    """In order, as one script. Fits are cut short, since other tests judge their quality."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
-    monkeypatch.setattr(topic_count, "TRIED", (3,))
-    speeches.to_csv("speeches.csv", index=False)
+def test_examples_run(page, briefly):
+    """In order, as one script."""
     Path("example.py").write_text(scripts()[page], encoding="utf-8")
     assert runpy.run_path("example.py")["ps"] is ps
 
 
-def test_the_manuals_commands_run(speeches, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
-    monkeypatch.setattr(topic_count, "TRIED", (3,))
-    for name in ("speeches", "new", "test"):
-        speeches[::3].to_csv(f"{name}.csv", index=False)
-    manual = (ROOT / "docs/cli.md").read_text(encoding="utf-8")
-    commands = "fit|apply|evaluate|effects|report|search|new"
-    lines = re.findall(rf"^pyro-scholar ((?:{commands}) .*)", manual, re.M)
-    assert len(lines) >= 10
-    for line in lines:
-        Path("scores.csv").unlink(missing_ok=True)  # two examples write it
-        # Other processes would not be cut short.
-        briefly = " --seeds 1 --n-jobs 1" * line.startswith("search")
-        assert cli.main(shlex.split(line + briefly)) == 0, line
+@pytest.mark.parametrize("page", ["analyse", "write-a-model"])
+def test_the_commands_of_a_path_run(page, briefly):
+    text = (ROOT / f"docs/{page}.md").read_text(encoding="utf-8")
+    lines = re.findall(r"^pyro-scholar (.*)", text, re.M)
+    assert [cli.main(shlex.split(line)) for line in lines] == [0, 0, 0]
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "benchmarks/README.md"], ids=lambda p: p.name)
+def test_the_reference_is_what_the_code_now_says():
+    """If this fails, run `make docs`."""
+    for path, text in GENERATE["pages"]().items():
+        assert path.read_text(encoding="utf-8") == text
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md", *ROOT.glob("tutorials/*.*[db]")],
+    ids=lambda page: str(page.relative_to(ROOT)),
+)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(
         r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text(encoding="utf-8")
@@ -96,6 +106,6 @@ def test_the_graph_of_imports_is_the_real_one():
     assert set(networkx.transitive_reduction(graph).edges) == edges
 
 
-def test_every_setting_of_a_recipe_is_in_the_manual():
-    page = (ROOT / "docs/training.md").read_text(encoding="utf-8")
-    assert [field.name for field in fields(ps.Recipe) if f"`{field.name}`" not in page] == []
+def test_every_setting_of_a_recipe_is_explained():
+    explained = re.findall(r"^ +(\w[\w, ]*):", ps.Recipe.__doc__, re.M)
+    assert {field.name for field in fields(ps.Recipe)} <= set(", ".join(explained).split(", "))

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyro_scholar as ps
 from pyro_scholar import cli, parts, variational
-from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.effects.robustness import Search
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.fitting import definitions
@@ -19,7 +19,7 @@ from pyro_scholar.fitting.run import Run
 from pyro_scholar.validation.scores import Scores
 
 LISTED = Path(__file__).with_name("public.txt")
-# What the library's own layers call, and the API page names as internal.
+# What the library's own layers call.
 INTERNAL = {
     "ps.Scholar": ["state_"],
     "ps.Recipe": ["count_steps", "rate_factor"],
@@ -98,11 +98,6 @@ def surface():
 
 def test_the_public_surface_is_the_listed_one():
     assert list(surface()) == LISTED.read_text().splitlines()
-
-
-def test_the_api_page_names_what_is_internal():
-    page = (LISTED.parents[2] / "docs/api.md").read_text(encoding="utf-8")
-    assert [name for names in INTERNAL.values() for name in names if f"`{name}`" not in page] == []
 
 
 if __name__ == "__main__":

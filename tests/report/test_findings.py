@@ -29,6 +29,12 @@ def fit():
     return quick(prevalence="treated * age").fit(FRAME)
 
 
+@pytest.fixture
+def no_figures(monkeypatch):
+    """For a test that reads only a paper's tables and texts."""
+    monkeypatch.setattr("pyro_scholar.report.paper._figure", lambda draw: {})
+
+
 @pytest.fixture(scope="module")
 def page(fit, tmp_path_factory):
     return fit.report(tmp_path_factory.mktemp("page") / "report.html")
@@ -53,6 +59,7 @@ def test_a_document_shows_only_the_columns_that_were_used(page):
     assert "town" not in read(page, "topics")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_a_curve_and_its_table_come_from_one_regression(fit, tmp_path):
     data = FRAME.assign(lean=TRUTH.theta[:, 0], year=TRUTH.theta[:, 0] + np.arange(300) / 300)
     adjusted = copy(fit)
@@ -76,6 +83,7 @@ def test_every_comparison_is_shown_or_named(fit, tmp_path, monkeypatch):
     assert all((term in shown) != (term in named) for term in terms)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_each_caveat_is_said_once_and_marks_its_numbers_on_the_cards(fit, tmp_path):
     doubted = copy(fit)
     doubted.state_ = replace(fit.state_, verdict=replace(fit.verdict_, dead_topics=[2]))
@@ -126,6 +134,7 @@ def test_a_corpus_with_a_date_has_trends_unasked(fit, tmp_path):
     ).read_text("utf-8")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_captions_and_methods_say_how_much_each_analysis_rests_on(fit, tmp_path):
     codes = pd.Series(np.where(TRUTH.theta[:, 0] > 0.3, "yes", "no"))
     data = FRAME.assign(code=codes[10:].sample(120, random_state=0), town=FRAME.index % 30)
@@ -215,6 +224,7 @@ def test_the_methods_say_that_short_words_of_texts_already_cut_are_kept(options)
     assert "(Chinese, Japanese and Korean exempt)" in methods.paragraph(fit, None)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_captions_say_what_the_numbers_rest_on(fit, page, tmp_path):
     (kept := copy(fit)).merge_topics(junk=[3])
     folder = kept.publish(tmp_path, effects="treated * age")
@@ -327,6 +337,7 @@ def test_a_faulty_file_of_names_changes_nothing(fit, tmp_path, content, message)
     assert fit.topic_names_[0] == "topic_0"
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_commands_carry_names_and_codes_to_a_page_and_a_table(
     fit, tmp_path, monkeypatch, capsys
 ):

@@ -148,7 +148,8 @@ def test_a_workbook_is_read_as_a_coder_fills_it_in(folder, tmp_path):
 def test_scores_take_the_names_that_topics_were_given_since(fit, folder, tmp_path):
     names = pd.DataFrame(file_rows(fit)).assign(name=["war", "", "", "tax"])
     found = ps.score_tasks(folder, simulated_coder(folder), names=names).table["name"][:4]
-    assert found.tolist() == ["war", *names["words"][1:3], "tax"]
+    captions = [", ".join(words.split(", ")[:3]) for words in names["words"]]
+    assert found.tolist() == ["war", *captions[1:3], "tax"]
     with pytest.raises(ps.InputError, match="another fit"):
         ps.score_tasks(folder, simulated_coder(folder), names=names.assign(fit="fit-00000000"))
     merged = copy(fit)

@@ -31,6 +31,9 @@ def diagram(fit: Fitted) -> graphviz.Digraph:
 
     Observed sites are grey, deterministic ones dashed, and metadata columns are boxes. A notebook
     shows the result, and `.render(outfile="model.png")` draws it; both need Graphviz's `dot`.
+
+    Arrows follow torch operations, so a dependence that passes through NumPy or `.item()` is
+    missed. Weights with no prior are not shown.
     """
     import graphviz
 

@@ -28,6 +28,9 @@ MAX_OTHER_R_HAT = 1.2  # of sites that were not asked for, whose worst of thousa
 class Draws(dict[str, np.ndarray]):
     """{site: array}, draws first. Chains follow one another.
 
+    ArviZ 0.23 takes them as
+    `az.from_dict(posterior=draws.by_chain(), dims=draws.dims, coords=draws.coords)`.
+
     Attributes:
         dims, coords: The names of each site's further axes, and their positions, for ArviZ.
         chains: How many there are.
@@ -61,6 +64,16 @@ def draws(
 ) -> Draws:
     """Joint draws of global latents and deterministic sites, so that any contrast has an interval.
 
+    A fit holds as many draws as its recipe's `draws`, shuffled, and a larger `n` repeats them. A
+    request that needs over half of the free memory is refused. A model that branches on a latent's
+    value runs once for each draw, which takes seconds.
+
+    NUTS runs on the model's own joint density, without the recipe's weights and dropout, and keeps
+    any weights that have no prior as they were fitted. Its chains start at the fit, so R-hat does
+    not show whether other topics would fit as well. It warns of divergences, of a site asked for
+    with an R-hat above 1.05 or an effective size below 100, and of any other with an R-hat above
+    1.2. It refuses more than 2,000,000 documents x words, or 50,000 latent numbers.
+
     Args:
         n: The number of draws, of all chains together.
         sites: By default, all global sites but those with a value for each word. NUTS can also
@@ -93,11 +106,13 @@ def draws(
         problem = f" must lie between 0 and 1, not {target_accept!r:.60}."
         raise InputError(Option("target_accept"), problem)
     verbose = bool(getattr(fit, "verbose", False))
-    plan = nuts.Plan(chains, warmup, math.ceil(n / chains), float(target_accept), seed, verbose)
-    return _by_nuts(fit, n, sites, data, plan)
+    schedule = nuts.Schedule(
+        chains, warmup, math.ceil(n / chains), float(target_accept), seed, verbose
+    )
+    return _by_nuts(fit, n, sites, data, schedule)
 
 
-def _by_nuts(fit: Fitted, n: int, sites: Any, data: Any, plan: nuts.Plan) -> Draws:
+def _by_nuts(fit: Fitted, n: int, sites: Any, data: Any, schedule: nuts.Schedule) -> Draws:
     pair = fit.state_.pair
     model = pair.read(blank_batch(fit))[0]
     names = quantities.choose(fit, model, sites, per_document=True)
@@ -112,10 +127,12 @@ def _by_nuts(fit: Fitted, n: int, sites: Any, data: Any, plan: nuts.Plan) -> Dra
     latents = {name: count for name, count in latents.items() if not is_discrete(model[name])}
     _check_size(size, fit.schema_.n_words, sum(latents.values()))
     watched = {name: numbers(model[name]) for name in [*names, *latents]}
-    quantities.reserve_draws(n + plan.warmup, {name: 8 * count for name, count in watched.items()})
-    found, divergences = nuts.sample(pair, documents.data.batch(), watched, USERS_WEIGHTS, plan)
+    quantities.reserve_draws(
+        n + schedule.warmup, {name: 8 * count for name, count in watched.items()}
+    )
+    found, divergences = nuts.sample(pair, documents.data.batch(), watched, USERS_WEIGHTS, schedule)
 
-    lengths = [len(part) for part in np.array_split(np.arange(n), plan.chains)]
+    lengths = [len(part) for part in np.array_split(np.arange(n), schedule.chains)]
     values = {}
     for name in names:
         values[name] = np.concatenate([c[:k] for c, k in zip(found[name], lengths, strict=True)])
@@ -126,7 +143,7 @@ def _by_nuts(fit: Fitted, n: int, sites: Any, data: Any, plan: nuts.Plan) -> Dra
     result = _named(fit, model, values, documents.corpus.ids)
     rows = [(name, *diagnose(found[name])) for name in watched]
     result.diagnostics = table = pd.DataFrame(rows, columns=["site", "r_hat", "ess"])
-    result.chains, result.divergences = plan.chains, divergences
+    result.chains, result.divergences = schedule.chains, divergences
     _warn_if_poor(table, names, list(latents), divergences)
     return result
 

@@ -27,6 +27,10 @@ def latents(fit: Fitted, site: str, data: Any = None, level: float = 0.95) -> pd
     The guide is shown the known values of any label whose column the data have. The result
     includes its uncertainty about the global latents.
 
+    Drop a label's column to have the posterior given the text alone. The numbers come from a closed
+    form, or from 1,024 evenly spread draws. With `refine_steps`, the global latents stay at their
+    centres.
+
     Returns:
         `mean`, `sd`, `lower` and `upper`, by id. A vector has a row for each of its positions,
         which the column `topic`, or else `axis_0`, names. Rows that cannot be scored are NaN.
@@ -44,7 +48,7 @@ def read_latents(
     known = quantities.sites_of(model, per_document=True)
     if not isinstance(site, str) or site not in known:
         is_global = isinstance(site, str) and site in quantities.sites_of(model, per_document=False)
-        advice = " All documents share it: use posterior_summary or draws." * is_global
+        advice = " All documents share it: use posterior_summary or draws." if is_global else ""
         raise InputError(
             f"There is no per-document site {site!r:.60}. They are {listing(known, 30)}.{advice}"
         )

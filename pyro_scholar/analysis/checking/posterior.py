@@ -31,7 +31,7 @@ def posterior_summary(
 ) -> pd.DataFrame:
     """The posterior of each global quantity, with a row for each of its numbers.
 
-    It needs the exact recipe, and its intervals assume the model: docs/checking.md measures them.
+    It needs the exact recipe, and its intervals assume the model and take its topics as known.
     To test whether a covariate matters, use `effects`.
 
     Args:

@@ -16,7 +16,7 @@ from pyro_scholar.analysis.checking.simulation import (
     run_model,
     warn_of_fixed_sites,
 )
-from pyro_scholar.analysis.fitted import Fitted, Scorer, prepare
+from pyro_scholar.analysis.fitted import Fitted, Scorer, to_score
 from pyro_scholar.analysis.metrics import TOP, npmi
 from pyro_scholar.analysis.topics.words import components, top_indices
 from pyro_scholar.core.arguments import check_level, check_whole
@@ -43,8 +43,22 @@ def predictive_check(
 ) -> pd.DataFrame:
     """Statistics of the documents, beside their range over corpora that the model draws.
 
-    Each replicate has the documents' own metadata and lengths. docs/checking.md lists the
-    statistics, and what a misfit in each suggests.
+    Each replicate has the documents' own metadata and lengths, and one draw of the global latents
+    from the guide. The fast recipe biases the fitted story enough to be flagged even when the model
+    is right, so judge a model under the exact one. In a large corpus small gaps are flagged too, so
+    read their size.
+
+    What a misfit suggests:
+        distinct_words, most_repeated_share: Words come in bursts, as they do in nearly all real
+            text.
+        token_share: The commonest 5% of words, or the rarest half, are not as frequent as in
+            training.
+        document_share: Those words gather in fewer documents than the model expects.
+        npmi: If it is higher than replicated, the topic is sharper than the model has it. If it is
+            lower, the topic's words do not belong together.
+        mutual_information: The column `by` is missing from `prevalence` or `content`.
+        share, sd_of_set_size: A label's classes have shifted, or its levels go together.
+        mean, sd, minimum, maximum, share_of_zeros: A numeric label has the wrong family.
 
     Args:
         by: A metadata column. Checks whether its levels differ in words as much as they should.
@@ -62,7 +76,7 @@ def predictive_check(
     check_whole("random_state", random_state, 0)
     if latents not in ("posterior", "prior"):
         raise must_be("latents", '"posterior" or "prior"', latents)
-    documents, schema = prepare(fit, data).with_words(), fit.schema_
+    documents, schema = to_score(fit, data).with_words(), fit.schema_
     rows = np.sort(
         np.random.default_rng(random_state).permutation(len(documents.rows))[:max_documents]
     )

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import torch
 
-from pyro_scholar.analysis.fitted import Documents, Fitted, blank_batch, prepare
+from pyro_scholar.analysis.fitted import Documents, Fitted, blank_batch, to_score
 from pyro_scholar.analysis.state import FitState
 from pyro_scholar.core.memory import free_memory
 from pyro_scholar.core.sites import Sites, is_deterministic, is_latent, is_per_document
@@ -77,11 +77,11 @@ def choose(fit: Fitted, model: Sites, sites: Any, per_document: bool = False) ->
         raise InputError(Option("sites"), f" must be a name or a list of them, not {sites!r:.60}.")
     known |= others if per_document else {}
     if unknown := [name for name in names if name not in known]:
-        advice = " Each document has its own: read it with latents." * (unknown[0] in others)
-        raise InputError(
-            f"There is no {'global ' * (not per_document)}site {unknown[0]!r}. "
-            f"They are {listing(known, 30)}.{advice}"
-        )
+        kind = "site" if per_document else "global site"
+        problem = f"There is no {kind} {unknown[0]!r}. They are {listing(known, 30)}."
+        if unknown[0] in others:
+            problem += " Each document has its own: read it with latents."
+        raise InputError(problem)
     return list(dict.fromkeys(names))
 
 
@@ -150,7 +150,7 @@ def _on_the_way(model: Sites, names: Sequence[str], n: int) -> list[str]:
 
 def with_labels(fit: Fitted, data: Any, wordless: bool = True) -> Documents:
     """Documents that show the known values of each label whose column they have."""
-    documents = prepare(fit, data, wordless)
+    documents = to_score(fit, data, wordless)
     corpus = documents.corpus
     frame = corpus.metadata.set_axis(corpus.ids).iloc[documents.rows]
     present = [label for name, label in fit.schema_.outcomes.items() if has_column(frame, name)]

@@ -19,6 +19,21 @@ Arrays = dict[str, np.ndarray]
 class Recovery:
     """How well refits found a known truth. `print` shows the table and the notes.
 
+    Different values of the latents can give the very same documents, and no fit can tell those
+    apart. Such cases are found by changing each latent and looking, and the estimate is lined up
+    with the truth before the two are compared. Other symmetries are not found: to check what is
+    decided in such a model, record it with `pyro.deterministic`.
+
+    What `compared` may say:
+        topics matched: An axis is named "topic", or has size K and must be reordered with the
+            topics.
+        centred: A constant along an axis changes nothing, or another site can absorb it. A centred
+            latent of the documents, such as r, has no coverage, so read theta.
+        sign and scale set: Two latents act only through their product. The smaller gets the true
+            scale, so the larger shows the product's size.
+        left out: Another site can stand in for it, it can rotate with another, it is a Cholesky
+            factor, or it is discrete. The order of clusters is not matched.
+
     Attributes:
         table: A row for each `site`: `size`, the slope of estimate on truth; the `coverage` of its
             intervals; their standard errors over runs, `size_se` and `coverage_se`; the intervals'
@@ -129,9 +144,12 @@ def _ratio(top: np.ndarray, bottom: np.ndarray, run: np.ndarray) -> tuple[float,
 def _describe(own: Symmetry) -> str:
     if own.left_out:
         return f"left out: {own.left_out}"
-    steps = {
-        "topics matched": own.topic_axes,
-        f"centred over {' and '.join(own.centred.values())}": own.centred,
-        f"sign{' and scale' * own.scaled} set with {own.partner}": own.partner,
-    }
-    return "; ".join(step for step, done in steps.items() if done) or "as it is"
+    steps = []
+    if own.topic_axes:
+        steps.append("topics matched")
+    if own.centred:
+        steps.append(f"centred over {' and '.join(own.centred.values())}")
+    if own.partner:
+        what = "sign and scale" if own.scaled else "sign"
+        steps.append(f"{what} set with {own.partner}")
+    return "; ".join(steps) or "as it is"

@@ -58,6 +58,9 @@ def simulate(
     An estimator that is not fitted can simulate too, from the prior: `data` then supplies the
     vocabulary, the background and the levels of the metadata.
 
+    All documents share one value of each global latent. Weights with no prior, such as a label's
+    network, stay as they are.
+
     Args:
         data: The documents whose metadata and lengths to use, or a DataFrame of metadata alone.
         n_documents: Draw this many of those rows, with replacement. By default each is used once.
@@ -70,7 +73,7 @@ def simulate(
     schema = fit.schema_
     corpus, dataset = _frame(fit, data, n_documents, length, random_state)
     fitted = global_sites(fit)[0]
-    chosen = _as_values(values or {}, fitted)
+    chosen = as_site_values(values or {}, fitted)
     with fit.state_.pair.isolated(random_state), torch.no_grad():
         with _Globals(chosen, {} if prior else fitted):
             first = run_model(fit.model_, dataset.batch([0]))
@@ -244,7 +247,7 @@ def of_lengths(lengths: np.ndarray, n_words: int) -> sparse.csr_matrix:
     return matrix
 
 
-def _as_values(values: Mapping[str, Any], sites: Sites) -> dict[str, Tensor]:
+def as_site_values(values: Mapping[str, Any], sites: Sites) -> dict[str, Tensor]:
     known, chosen = [name for name, site in sites.items() if _is_hidden(site)], {}
     for name, value in values.items():
         if name not in known:

@@ -23,6 +23,7 @@ from pyro_scholar.core.sites import (
     is_discrete,
     is_latent,
     is_per_document,
+    is_real,
     support_of,
     word_probs,
 )
@@ -59,7 +60,8 @@ def find_symmetries(fit: Fitted, truth: Simulation) -> dict[str, Symmetry]:
         probe = _Probe(fit, truth)
         found = {name: Symmetry(is_per_document(probe.base[name])) for name in probe.values}
         for name in probe.latents:
-            found[name].left_out = "it is discrete" * is_discrete(probe.base[name])
+            if is_discrete(probe.base[name]):
+                found[name].left_out = "it is discrete"
         _find_topic_axes(probe, found)
         _find_shifts(probe, found)
         _find_products(probe, found)
@@ -81,14 +83,6 @@ def used_rows(fit: Fitted, truth: Simulation) -> dict[str, np.ndarray]:
                 if slope is not None:
                     used[name] |= (slope != 0).reshape(len(slope), -1).any(1).numpy()
     return {name: rows for name, rows in used.items() if rows.any() and not rows.all()}
-
-
-def is_real(site: Any) -> bool:
-    return _support(site) is constraints.real
-
-
-def _support(site: Any) -> Any:
-    return support_of(site["fn"])
 
 
 class _Probe(Messenger):
@@ -127,7 +121,9 @@ class _Probe(Messenger):
             reseed(zlib.crc32(name.encode()))
             msg["value"] = drawn = msg["fn"].sample()
             if not is_per_document(msg):
-                moved = drawn - self.first_draws.setdefault(name, drawn) if is_real(msg) else 0
+                moved = (
+                    drawn - self.first_draws.setdefault(name, drawn) if is_real(msg["fn"]) else 0
+                )
                 msg["value"] = torch.tensor(self.truth[name]).double() + moved
 
     def is_hidden(self, given: Values) -> bool:
@@ -168,7 +164,10 @@ def _find_topic_axes(probe: _Probe, found: dict[str, Symmetry]) -> None:
         site, start = probe.base[name], int(found[name].per_document)
         named = [] if start else list(site["infer"].get("axes") or ())
         sized = [axis for axis in range(start, value.dim()) if value.shape[axis] == probe.n_topics]
-        if _support(site) in (constraints.corr_cholesky, constraints.lower_cholesky) and sized:
+        if (
+            support_of(site["fn"]) in (constraints.corr_cholesky, constraints.lower_cholesky)
+            and sized
+        ):
             found[name].left_out = "a Cholesky factor cannot be reordered"
         elif name in ("topics", "theta"):
             found[name].topic_axes = [start]
@@ -200,7 +199,7 @@ def _find_topic_axes(probe: _Probe, found: dict[str, Symmetry]) -> None:
 def _find_shifts(probe: _Probe, found: dict[str, Symmetry]) -> None:
     for name, value in probe.values.items():
         site, own = probe.base[name], found[name]
-        if own.left_out or name == "theta" or not is_real(site):
+        if own.left_out or name == "theta" or not is_real(site["fn"]):
             continue
         noise = probe.noise(value.shape)
         names = [] if own.per_document else list(site["infer"].get("axes") or ())
@@ -225,7 +224,7 @@ def _absorber(probe: _Probe, name: str, shift: Tensor, core: Tensor) -> str | No
     """Another global latent that undoes a shift, by taking it from itself or from all its rows."""
     for other in probe.shared:
         value = probe.values[other]
-        if other == name or not is_real(probe.base[other]):
+        if other == name or not is_real(probe.base[other]["fn"]):
             continue
         for undo in (core, *(core.unsqueeze(axis) for axis in range(core.dim() + 1))):
             fits = undo.dim() == value.dim()
@@ -237,7 +236,7 @@ def _absorber(probe: _Probe, name: str, shift: Tensor, core: Tensor) -> str | No
 
 def _find_products(probe: _Probe, found: dict[str, Symmetry]) -> None:
     """Pairs of latents that act only through their product."""
-    real = [n for n in probe.latents if is_real(probe.base[n]) and not found[n].left_out]
+    real = [n for n in probe.latents if is_real(probe.base[n]["fn"]) and not found[n].left_out]
     real = [name for name in real if not probe.is_hidden({name: -probe.values[name]})]
     for first, second in combinations(real, 2):
         a, b, pair = probe.values[first], probe.values[second], (found[first], found[second])

@@ -74,25 +74,8 @@ def outcome_effects(
             raise InputError(f"{both.pop()!r} is the outcome, so it cannot be a covariate too.")
         held = regressors.matrix
 
-    means = np.average(study.shares, axis=0, weights=study.weights)
-    # The shares sum to 1, so one is left out. The contrasts do not depend on which.
-    is_free = np.arange(len(means)) != means.argmax()
-    moves = STEP * (np.eye(len(means)) - means) / (1 - means[:, None])
-    contrasts = np.hstack([np.zeros((len(means), held.shape[1])), moves[:, is_free]])
-    _check_rank(study, np.hstack([held, study.shares[:, is_free]]))
     spread = y.std()
-
-    def estimate(readings: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        free = [(first[:, is_free], second[:, is_free]) for first, second in readings]
-        return _pseudo_values(y / spread, held, free, study.weights) @ contrasts.T
-
-    pseudo = estimate([(study.shares, study.shares)])
-    allowance = np.zeros(len(means))
-    if study.scale == "tokens":
-        plain = np.average(pseudo, axis=0, weights=study.weights)
-        pseudo = estimate(half_shares(study))
-        corrected = np.average(pseudo, axis=0, weights=study.weights)
-        allowance = (OF_SLOPE * corrected) ** 2 + (OF_CORRECTION * (corrected - plain)) ** 2
+    pseudo, allowance = _slopes(study, y / spread, held)
 
     # The estimates are the means of these, and so have the errors of means.
     constant = np.ones((len(y), 1))
@@ -114,6 +97,29 @@ def outcome_effects(
         "notes": study.notes,
     }
     return table
+
+
+def _slopes(study: Study, y: np.ndarray, held: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Documents x topics of pseudo-values, and the variance that each slope has beyond theirs."""
+    means = np.average(study.shares, axis=0, weights=study.weights)
+    # The shares sum to 1, so one is left out. The contrasts do not depend on which.
+    is_free = np.arange(len(means)) != means.argmax()
+    moves = STEP * (np.eye(len(means)) - means) / (1 - means[:, None])
+    contrasts = np.hstack([np.zeros((len(means), held.shape[1])), moves[:, is_free]])
+    _check_rank(study, np.hstack([held, study.shares[:, is_free]]))
+
+    def estimate(readings: Iterable[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
+        free = [(first[:, is_free], second[:, is_free]) for first, second in readings]
+        return _pseudo_values(y, held, free, study.weights) @ contrasts.T
+
+    pseudo = estimate([(study.shares, study.shares)])
+    allowance = np.zeros(len(means))
+    if study.scale == "tokens":
+        plain = np.average(pseudo, axis=0, weights=study.weights)
+        pseudo = estimate(half_shares(study))
+        corrected = np.average(pseudo, axis=0, weights=study.weights)
+        allowance = (OF_SLOPE * corrected) ** 2 + (OF_CORRECTION * (corrected - plain)) ** 2
+    return pseudo, allowance
 
 
 def _pseudo_values(

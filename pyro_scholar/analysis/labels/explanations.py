@@ -12,8 +12,8 @@ import pandas as pd
 from pyro_scholar.analysis.fitted import (
     Documents,
     Fitted,
-    prepare,
     scorers,
+    to_score,
     unmerged,
     with_names,
 )
@@ -64,7 +64,7 @@ def topic_labels(fit: Fitted, data: Any = None, label: str | None = None) -> pd.
 
 def label_estimates(fit: Fitted, data: Any, outcomes: list[Outcome]) -> list[np.ndarray]:
     """For each label, topics x levels: the numbers of `topic_labels`."""
-    documents = prepare(fit, data).with_words()
+    documents = to_score(fit, data).with_words()
     drawn = sample_rows(len(documents.rows), MAX_DOCUMENTS)
     documents = replace(documents, rows=documents.rows[drawn], data=documents.data.take(drawn))
     shares = read_shares(unmerged(fit), documents.data, fit.state_.scale)
@@ -85,11 +85,13 @@ def explain(
     `effect` is how much lower the prediction would be if the topic did not stand out: if its theta
     were the geometric mean of the document's others. A topic may matter by its absence, and
     the effects do not add up to anything. `n_topics` is how many to give for each prediction.
+
+    It runs the model once for each topic, so give it few documents. It is no test of the label.
     """
     outcome = _label(fit, label)
     check_whole("n_topics", n_topics, 1)
     check_reads_theta(fit, outcome)
-    documents = prepare(fit, data).with_words()
+    documents = to_score(fit, data).with_words()
     predictions = _predictions(fit, documents, outcome)
     levels = predictions.argmax(axis=1)[:, None]
     if outcome.kind == "set":

@@ -14,10 +14,10 @@ from pyro_scholar.analysis.fitted import (
     Fitted,
     count,
     encode,
-    prepare,
     read_corpus,
     scorers,
     stack,
+    to_score,
 )
 from pyro_scholar.analysis.labels.predictive import Predictive
 from pyro_scholar.analysis.likelihood import elbo
@@ -38,6 +38,9 @@ def predict(fit: Fitted, data: Any = None, label: str | None = None) -> pd.Serie
     `label` may be left out if the model has only one. It may also name a categorical covariate:
     each value is then tried, and the one that explains the words best is chosen. The data's own
     column of that name is never read.
+
+    Predictions average over fixed draws from the document's posterior: eight, or 64 under the exact
+    recipe, where the global latents are drawn too.
     """
     outcome = find_outcome(fit, label)
     if outcome.name not in fit.schema_.outcomes:
@@ -51,7 +54,9 @@ def predict(fit: Fitted, data: Any = None, label: str | None = None) -> pd.Serie
 def predict_proba(fit: Fitted, data: Any = None, label: str | None = None) -> pd.DataFrame:
     """The probability of each level, with a row for each document and a column for each level.
 
-    For a small count, the columns run from 0 to the last that any of these documents could have.
+    For a count that stays below 200, the columns run from 0 to the last that any of these documents
+    could have. A covariate is refused: the model takes every token for independent evidence of it,
+    so its probabilities would be far too sure.
     """
     outcome = find_outcome(fit, label)
     if outcome.kind == "count":
@@ -73,7 +78,10 @@ def predict_proba(fit: Fitted, data: Any = None, label: str | None = None) -> pd
 def predict_interval(
     fit: Fitted, data: Any = None, label: str | None = None, level: float = INTERVAL
 ) -> pd.DataFrame:
-    """For a number: its predictive `mean`, and the `lower` and `upper` ends of an interval."""
+    """For a number: its predictive `mean`, and the `lower` and `upper` ends of an interval.
+
+    A distribution with no finite mean gives its median, with a warning.
+    """
     outcome = find_outcome(fit, label)
     if outcome.levels:
         raise InputError(f"The label {outcome.name!r} has levels. Use predict_proba.")
@@ -145,7 +153,7 @@ def find_outcome(fit: Fitted, label: str | None) -> Outcome:
 
 
 def _prepare(fit: Fitted, data: Any, outcome: Outcome) -> Documents:
-    documents = prepare(fit, data)
+    documents = to_score(fit, data)
     for name in outcome.given:
         find_column(documents.corpus.metadata, name)
     documents.warn_of_gaps()

@@ -52,7 +52,9 @@ def top_documents(
     Args:
         topic: A topic's number or name, or a list of them. None means all.
         data: The documents. None means the training corpus.
-        where: {column: a value or a list of values}, or one True or False for each document.
+        where: {column: a value or a list of values}, or one True or False for each document. Case
+            and spacing are ignored, and None matches a blank. A value that no document has is an
+            error, except inside a `range`.
         typical: False gives the documents with the largest share, discounted in a short text, which
             can be all of one topic by chance. True gives, of those whose largest topic this is, the
             ones whose shares are nearest to that group's average.
@@ -95,6 +97,9 @@ def topic_correlations(fit: Fitted, data: Any = None, scale: str | None = None) 
     Shares sum to 1, so even independent topics have a correlation of about -1 / (K - 1). These
     are correlations of shares with that part taken out: the covariance of a Dirichlet with the
     same means and total variance. Unrelated topics then score about 0. `scale` is as in `shares`.
+
+    The table needs three topics or more, and is descriptive. Noise in the shares draws it towards
+    0, and a label can make the topics that predict it move together.
     """
     if len(shown_topics(fit)) < 3:
         raise InputError("With two topics, each share is 1 minus the other. Fit three or more.")

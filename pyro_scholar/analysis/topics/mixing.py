@@ -33,7 +33,7 @@ def token_shares(
         among: A mask of the vocabulary, to estimate the same shares from those words alone.
     """
     n_topics, n_words = profiles.mixture.shape
-    is_read = torch.ones(n_words) if among is None else torch.tensor(among).float()
+    is_read = torch.tensor(np.ones(n_words) if among is None else among, dtype=torch.float32)
     mixture = torch.tensor(profiles.mixture, dtype=torch.float32)
     # The part of each topic's tokens that is read.
     coverage = (is_read @ mixture.T.contiguous() / mixture.sum(1)).clamp(min=LEAST_CHANCE)

@@ -28,6 +28,7 @@ def name_topics(fit: Fitted, names: Any) -> None:
 
     A key is a topic's number or its present name, and the name None restores the default. Names
     become the columns of `transform`, appear in tables, figures and the report, and are saved.
+    A name may not repeat another, whatever its letter case, or a column of `documents`.
 
     `names` may also be a file or a table with the columns `topic` and `name`. If it has
     `merged_as` and `set_aside`, as the report's file does, they take the place of `merge_topics`.

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pyro_scholar.analysis.fitted import Documents, Fitted, prepare, unmerged, with_names
+from pyro_scholar.analysis.fitted import Documents, Fitted, to_score, unmerged, with_names
 from pyro_scholar.analysis.topics import words as topics
 from pyro_scholar.analysis.topics.shares import choose_scale, read_shares
 from pyro_scholar.core.arguments import check_whole
@@ -169,7 +169,7 @@ def terms_of(fit: Fitted, documents: Documents, role: str) -> list[Term]:
 
 def interaction_terms(fit: Fitted, data: Any) -> list[Term]:
     topics.required_terms(fit, "interactions")
-    terms = terms_of(fit, prepare(fit, data).with_words(), "interactions")
+    terms = terms_of(fit, to_score(fit, data).with_words(), "interactions")
     if not terms:
         raise InputError("No term of this model's interactions has levels that documents hold.")
     return terms

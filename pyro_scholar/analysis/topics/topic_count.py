@@ -1,7 +1,7 @@
 """How many topics a corpus supports: as many as recur between halves of it.
 
 Held-out perplexity is nearly flat in K, and coherence only falls. But a topic that the corpus holds
-is found in each of two halves, and a surplus one is not. See docs/number-of-topics.md.
+is found in each of two halves, and a surplus one is not. See docs/topics.md.
 """
 
 from __future__ import annotations

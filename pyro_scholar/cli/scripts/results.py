@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from pyro_scholar.analysis.fitted import global_sites, prepare
+from pyro_scholar.analysis.fitted import global_sites, to_score
 from pyro_scholar.analysis.likelihood import elbo, to_perplexity
 from pyro_scholar.analysis.scoring import DRAWS
 from pyro_scholar.analysis.topics.words import top_indices
@@ -70,7 +70,7 @@ def write_documents(fit: Scholar, folder: Path, name: str, split: Split) -> None
     theta = fit.transform(split.corpus).to_numpy(np.float32)
     write_arrays(folder / f"theta.{name}.npz", theta=np.ascontiguousarray(theta), ids=ids)
     if name != "train":
-        data = prepare(fit, split.corpus).data
+        data = to_score(fit, split.corpus).data
         perplexity = to_perplexity(elbo(fit, data, DRAWS).sum(), data.matrix.sum())
         write_lines(folder / f"perplexity.{name}.txt", [str(perplexity)])
         print(f"{name.title()} perplexity = {perplexity:.4f}")

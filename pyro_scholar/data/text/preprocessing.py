@@ -17,20 +17,25 @@ from pyro_scholar.errors import InputError, Option, listing, must_be
 class Preprocessing:
     """How texts become counts. The defaults are the paper's.
 
+    The vocabulary comes from the training corpus alone. It is saved with the model, as are the stop
+    words, the phrases and the tokeniser's rules, so new documents are always cut alike.
+
     Attributes:
         stop_words: "auto" for those of the texts' languages, a language's name in English, several
             joined by "+", your own words, or None.
-        extra_stop_words: Words to drop as well.
+        extra_stop_words: Words to drop as well. An entry such as "New York" goes as a whole.
         min_length: The fewest characters in a token. A Chinese character or a katakana counts as
             two, and Korean is exempt.
         min_df: The fewest documents a word must be in: a count, or a share as a float.
         max_df: The most documents a word may be in: a count, or a share as a float.
-        max_words: The vocabulary's size. The words in the most documents are kept.
-        phrases: Phrases to count as one token, or True to learn two-word phrases.
-        tokenizer: A function from a text to its words, in place of the default splitting.
+        max_words: The vocabulary's size, or None. The words in the most documents are kept.
+        phrases: Phrases to count as one token, or True to learn the pairs of words that are in
+            five documents or more and have an NPMI over 0.5, in a sample of at most 25,000.
+        tokenizer: A function from a text to its words, in place of the default splitting. Its
+            words keep their case and digits, and the other options still apply.
         segmenter: How to find the words of scripts that have no spaces. The default is "icu".
-            "chinese" is jieba, and "spaces" takes the text to be cut already. If `stop_words`
-            names a language, the lists of such scripts are added to it.
+            "chinese" is jieba, from the extra of that name, and "spaces" takes the text to be cut
+            already. If `stop_words` names a language, the lists of such scripts are added to it.
         stem: A language. Words with one Snowball stem count as the commonest of them.
         keep: Any of "hashtags", "handles" and "emoji", which are then tokens as they stand.
     """

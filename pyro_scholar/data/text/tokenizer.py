@@ -17,7 +17,6 @@ from pyro_scholar.data.text.segmenters import Segmenter, cut_unspaced
 from pyro_scholar.errors import InputError, Option
 
 Splitter = Callable[[str], Iterable[str]]
-BREAK = ""  # Stands for punctuation among words, so that no phrase spans it.
 _Result = TypeVar("_Result")
 
 # An attribute needs a value, so "x<y and z>w" is no tag. No branch scans past the next

@@ -42,7 +42,7 @@ FLATTEST = 0.5  # the least curvature to believe, of latents that have a standar
 FLAT = 1e-8  # of a gradient's usual square: what rounding leaves
 
 
-class Documents:
+class Reducer:
     """A corpus, with a chain for each document that goes on from one reduction to the next."""
 
     def __init__(self, pair: Pair, data: Dataset, split: Split) -> None:

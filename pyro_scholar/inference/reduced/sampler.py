@@ -14,7 +14,7 @@ from pyro_scholar.errors import listing
 from pyro_scholar.inference.diagnostics import diagnose
 from pyro_scholar.inference.pair import Pair
 from pyro_scholar.inference.reduced.chains import Chains
-from pyro_scholar.inference.reduced.documents import Documents
+from pyro_scholar.inference.reduced.documents import Reducer
 from pyro_scholar.inference.reduced.quadratic import Point, Quadratic
 from pyro_scholar.inference.reduced.small import Small
 from pyro_scholar.inference.reduced.split import Split, find_sampled, follow_to_documents, obstacle
@@ -48,8 +48,8 @@ class Sampled:
 
     Attributes:
         draws: {site: draws x ...}, in a random order. With a `problem`, only their centre.
-        diagnostics: The worst `r_hat`, `ess` and `shift` of the sites, the share `diverged`, and the
-            documents' `dispersion`.
+        diagnostics: The worst `r_hat`, `ess` and `shift` of the sites, the share `diverged`, and
+            the documents' `dispersion`.
         problem: Why there are no intervals, if there are none.
     """
 
@@ -78,18 +78,18 @@ def sample_posterior(pair: Pair, data: Dataset, n_draws: int, seed: int) -> Samp
 
 def _sample(pair: Pair, data: Dataset, split: Split, start: Tensor, n_draws: int) -> Sampled:
     small = Small(split, data.batch(split.first_of), start)
-    documents = Documents(pair, data, split)
+    reducer = Reducer(pair, data, split)
     few = data.batch([0, 1])
     chains = Chains(small, torch.stack([split.flatten(pair.run(few)[0]) for _ in range(CHAINS)]))
     about = Point(start, split.story.inputs_at(small.batch, split.values(start)))
     for _ in range(ROUGH_ROUNDS):
-        chains.aim_at(documents.reduce(about, ROUGH_DRAWS))
+        chains.aim_at(reducer.reduce(about, ROUGH_DRAWS))
         about = chains.warm_up(WARM_UP)
 
     cost = len(data) * (data.matrix.shape[1] + DIRECT_COST * len(split.direct))
     n_each = min(max(AFFORDABLE // cost, FEWEST_DRAWS), MOST_DRAWS)
     for _ in range(ATTEMPTS):
-        quadratic = documents.reduce(about, n_each)
+        quadratic = reducer.reduce(about, n_each)
         chains.aim_at(quadratic)
         about = chains.warm_up(WARM_UP)
         noise, free, sampled = _draw(chains, split, n_draws)
@@ -97,7 +97,7 @@ def _sample(pair: Pair, data: Dataset, split: Split, start: Tensor, n_draws: int
         if sampled.problem:
             break
         last = small.points(noise[-1])
-        there = documents.reduce(Point(last.free[0], last.inputs[0]), n_each // 2, only_slope=True)
+        there = reducer.reduce(Point(last.free[0], last.inputs[0]), n_each // 2, only_slope=True)
         there.temper(quadratic.dispersion)
         shifts = _shifts(small, quadratic, there, noise, free)
         sampled.diagnostics["shift"] = max(shifts.values())

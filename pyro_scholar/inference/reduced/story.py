@@ -64,23 +64,23 @@ class Story:
         shared: Mapping[str, Tensor],
         until: Collection[str] = (),
         handler: Messenger | None = None,
-    ) -> Run:
+    ) -> Replay:
         """A run with the documents' latents at zero. It ends after the sites `until`, if any.
 
         A `handler` may give global latents their values as the model runs.
         """
-        run = Run(self.centre | dict(shared))
+        run = Replay(self.centre | dict(shared))
         with Until(until), run, handler or nullcontext():
             self.model(replace(batch, corpus_size=len(batch)))
         return run
 
-    def run(self, batch: Batch, shared: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> Run:
+    def run(self, batch: Batch, shared: Mapping[str, Tensor], own: Mapping[str, Tensor]) -> Replay:
         """A whole run, with each discrete latent at its first value."""
-        with Run(self.centre | dict(shared), own) as run:
+        with Replay(self.centre | dict(shared), own) as run:
             self.model(replace(batch, corpus_size=len(batch)))
         return run
 
-    def inputs_of(self, run: Run, size: int) -> Tensor:
+    def inputs_of(self, run: Replay, size: int) -> Tensor:
         """Documents x all the numbers of their inputs, in a run at the origin."""
         columns = [run.inputs[key].reshape(size, -1) for key in self.inputs]
         return torch.cat([torch.empty(size, 0), *columns], 1)
@@ -113,7 +113,7 @@ class Story:
             batch = copies.batch
             own = own[copies.owner]
             offsets = offsets[copies.owner]
-        run = Run(self.centre | dict(shared), _cut(own, self.own), _cut(offsets, self.inputs))
+        run = Replay(self.centre | dict(shared), _cut(own, self.own), _cut(offsets, self.inputs))
         run.choices = batch.choices
         names = [*self.without_words, "words"] if with_words else self.without_words
         with Until(names), run:
@@ -138,7 +138,7 @@ def _cut(rows: Tensor, shapes: Mapping[Any, torch.Size]) -> dict[Any, Tensor]:
     }
 
 
-class Run(Messenger):
+class Replay(Messenger):
     """Gives each latent its value, and keeps the sites. With no `own`, it is the origin."""
 
     def __init__(

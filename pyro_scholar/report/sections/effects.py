@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyro_scholar.analysis import views
-from pyro_scholar.analysis.effects.estimates import Effects
+from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.report import charts, statements
 from pyro_scholar.report.findings import Comparisons, Findings, Trend
 

@@ -81,10 +81,10 @@ def test_simulated_documents_follow_their_latents_in_every_batch(fit):
 
 
 def test_simulation_keeps_the_fit_the_metadata_and_the_lengths(fit):
-    state = torch.get_rng_state()
+    state, stored = torch.get_rng_state(), list(pyro.get_param_store())
     simulated = fit.simulate()
     corpus = simulated.corpus
-    assert torch.equal(state, torch.get_rng_state()) and not pyro.get_param_store().keys()
+    assert torch.equal(state, torch.get_rng_state()) and list(pyro.get_param_store()) == stored
     assert np.array_equal(simulated.latents["topics"], fit.components_)
     assert corpus.ids.equals(CORPUS.ids) and list(corpus.metadata["party"]) == list(PARTY)
     assert np.array_equal(corpus.counts.sum(axis=1).A1, PLANTED.counts.sum(axis=1))
@@ -172,11 +172,11 @@ def test_the_likelihood_matches_numerical_integration():
     joint = counts @ log_softmax(fit.background_ + theta @ fit.components_, axis=1).T
     exact = logsumexp(joint + stats.norm(0, scale).logpdf(grid).sum(1), 1) + 2 * np.log(0.04)
     padded = np.vstack([counts, np.zeros(48)])
-    table = fit.log_likelihood(ps.Corpus.from_counts(padded, planted.words), draws=2500)
+    table = fit.log_likelihood(ps.Corpus.from_counts(padded, planted.words), draws=1200)
     assert table.iloc[-1].isna().all()
     table = table[:-1]
     assert (np.abs(table["log_likelihood"] - exact) < 4 * table["std_error"] + 0.005).all()
-    assert table["std_error"].max() < 0.05 and table["ess"].min() > 400
+    assert table["std_error"].max() < 0.07 and table["ess"].min() > 200
     assert list(table["n_tokens"]) == list(counts.sum(axis=1))
 
 

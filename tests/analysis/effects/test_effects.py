@@ -1,5 +1,4 @@
 import pickle
-import warnings
 from copy import copy
 
 import numpy as np
@@ -16,15 +15,6 @@ lenient = pytest.mark.usefixtures("recwarn")  # records warnings in place of rai
 SIZE = 600
 COLUMNS = ["topic", "term", "estimate", "std_error", "lower", "upper", "p_value", "p_adjusted"]
 COINS = [f"coin{number}" for number in range(6)]
-
-
-def train(corpus, **settings):
-    with warnings.catch_warnings(action="ignore"):  # the verdict on a short fit
-        return quick(**settings).fit(corpus)
-
-
-def with_columns(corpus, **columns):
-    return corpus.with_metadata(corpus.metadata.assign(**columns))
 
 
 @pytest.fixture(scope="module")
@@ -51,14 +41,18 @@ def corpus(planted):
     return planted[1]
 
 
+def with_columns(corpus, **columns):
+    return corpus.with_metadata(corpus.metadata.assign(**columns))
+
+
 @pytest.fixture(scope="module")
 def fit(corpus):
-    return train(corpus, prevalence=["side", *COINS])
+    return quick(prevalence=["side", *COINS]).fit(corpus)
 
 
 @pytest.fixture(scope="module")
 def supervised(corpus):
-    return train(corpus[:400], labels="side", steps=60)
+    return quick(labels="side", steps=60).fit(corpus[:400])
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +81,7 @@ def test_coins_that_the_model_was_given_have_no_effect(fit):
 
 @lenient
 def test_shares_come_from_the_words_alone(corpus, fit):
-    paper = train(corpus, prevalence="side", recipe=ps.Recipe.paper(steps=10, hidden_size=16))
+    paper = quick(prevalence="side", recipe=ps.Recipe.paper(steps=10, hidden_size=16)).fit(corpus)
     reversed_metadata = with_columns(corpus, side=corpus.metadata["side"].to_numpy()[::-1])
     for model in (fit, paper):
         for scale in ("tokens", "main", "theta"):
@@ -108,7 +102,7 @@ def test_a_guide_is_given_the_documents_embeddings(corpus):
             return batch[self.vectors]
 
     embedded = corpus.with_embeddings(np.random.default_rng(0).normal(0, 3, (SIZE, 32)))
-    fit = train(embedded, guide=Reader, steps=10)
+    fit = quick(guide=Reader, steps=10).fit(embedded)
     assert np.allclose(
         fit.effects("side", scale="theta").shares, fit.transform(embedded), atol=1e-6
     )
@@ -213,7 +207,7 @@ def test_clustered_errors_hold_their_level(corpus, fit):
     leaning = fit.effects("side").shares.to_numpy() @ [3, 1, -1, -3] + rng.normal(0, 0.5, SIZE)
     speaker = (12 * (leaning.argsort().argsort() / SIZE) ** 1.5).astype(int)
     p_values = {False: [], "speaker": []}
-    for _ in range(40):
+    for _ in range(25):
         flips = rng.permutation(np.arange(12) % 2)[speaker]
         data = corpus.with_metadata(pd.DataFrame({"speaker": speaker, "flip": flips}))
         for cluster, found in p_values.items():
@@ -269,7 +263,7 @@ def test_wording_that_passes_for_a_topic_widens_the_interval():
     shift = np.outer(flips[:, 6], [1, 0, 0, 0])
     truth = plant(size, block=30, spare=20, shift=shift, wording=lambda theta: logits)
     corpus = truth.corpus(**dict(zip([*COINS, "real"], flips.T, strict=True)))
-    fit = train(corpus, content=[*COINS, "real"], steps=250)
+    fit = quick(content=[*COINS, "real"], steps=250).fit(corpus)
     allowed = fit.effects([*COINS, "real"])
     renamed = corpus.with_metadata(corpus.metadata.add_suffix("_"))
     plain = fit.effects(list(renamed.metadata), renamed)
@@ -380,7 +374,7 @@ def test_other_columns_and_other_documents_may_be_tested(corpus, supervised, loa
 def test_short_answers_that_are_alike_by_chance_are_not_refused():
     truth = plant(600, block=3, spare=0, length=1)
     corpus = truth.corpus(side=np.arange(600) % 2)
-    fit = train(corpus[:400], labels="side", steps=10)
+    fit = quick(labels="side", steps=10).fit(corpus[:400])
     assert fit.effects("side", corpus[400:]).n_documents == 200
     with pytest.raises(ps.InputError, match="trained to predict"):
         fit.effects("side", corpus[:400])

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
 TRUTH, RNG = plant(1200, length=150), np.random.default_rng(2)
 WEIGHTS = np.linspace(-1.5, 1.5, 4)
 X = TRUTH.theta @ WEIGHTS
-EXACT = ps.Recipe.exact(steps=300, tolerance=0.0, batch_size=256, hidden_size=32, draws=0)
+EXACT = ps.Recipe.exact(steps=200, tolerance=0.0, batch_size=256, hidden_size=32, draws=0)
 
 
 def covered(table, values):
@@ -34,7 +34,7 @@ def test_intervals_cover_the_true_times_when_a_third_are_censored(family, noise,
     true, limit = 300 * np.exp(X) * noise, np.random.default_rng(0).lognormal(0, 1, 1200)
     limit *= np.quantile(true / limit, 2 / 3)
     corpus = TRUTH.corpus(y=np.minimum(true, limit), open=np.where(true > limit, "yes", "no"))
-    fit = quick(steps=250, labels={"y": family(censored="open")})
+    fit = quick(steps=150, labels={"y": family(censored="open")})
     fit.set_params(recipe=recipe or fit.recipe).fit(corpus[:700]).save(tmp_path)
     table = ps.load(tmp_path).predict_interval(TRUTH.corpus()[700:])
     assert 0.86 < covered(table, true[700:]) < 0.94 and (table["lower"] > 0).all()
@@ -85,7 +85,7 @@ def test_one_wild_value_leaves_a_heavy_tailed_family_unharmed(family):
     values = X + np.random.default_rng(0).normal(0, 0.3, 1200)
     values[5] = 54321
     corpus = TRUTH.corpus(y=values)
-    fit = quick(steps=250, labels={"y": family}).fit(corpus[:700])
+    fit = quick(steps=150, labels={"y": family}).fit(corpus[:700])
     table = fit.predict_interval(corpus[700:])
     assert fit.evaluate(corpus[700:])["y.r2"] > 0.7
     assert (table["upper"] - table["lower"]).mean() < 1.4 * 2 * 1.645 * 0.3

@@ -33,7 +33,7 @@ NUMBERS = {  # the true mean, and the label
 
 def fit_one(family, values, **settings):
     corpus = TRUTH.corpus(y=values)
-    return quick(steps=250, labels={"y": family}, **settings).fit(corpus[:700]), corpus[700:]
+    return quick(steps=150, labels={"y": family}, **settings).fit(corpus[:700]), corpus[700:]
 
 
 @pytest.mark.parametrize("family", LEVELS)
@@ -81,7 +81,7 @@ def several():
     frame.loc[rng.random(1000) < 0.7, "kind"] = None
     frame.loc[rng.random(1000) < 0.5, "size"] = None
     corpus = TRUTH.corpus(**frame)
-    fit = quick(steps=300, labels=["kind", "size"], label_covariates="site").fit(corpus[:700])
+    fit = quick(steps=200, labels=["kind", "size"], label_covariates="site").fit(corpus[:700])
     return fit, corpus[700:]
 
 

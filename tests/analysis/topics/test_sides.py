@@ -7,7 +7,7 @@ import pytest
 from planted import plant, quick
 
 import pyro_scholar as ps
-from pyro_scholar.analysis.fitted import prepare
+from pyro_scholar.analysis.fitted import to_score
 from pyro_scholar.analysis.topics import sides
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyro_scholar.ScholarWarning")
@@ -55,7 +55,7 @@ def test_a_word_stands_under_a_side_with_the_rates_of_the_texts(fit):
 
 
 def test_a_weight_that_the_texts_contradict_puts_no_word_on_a_side(fit):
-    (term,) = sides.terms_of(fit, prepare(fit, None), "interactions")
+    (term,) = sides.terms_of(fit, to_score(fit, None), "interactions")
     topic = TRUTH.order(fit)[0]
     wrong = replace(term, weights=-term.weights)
     assert set(LETTERHEAD) <= {each.word for each in term.by_topic(9, [1])[topic][0].words}
@@ -72,6 +72,6 @@ def test_a_weight_that_the_texts_contradict_puts_no_word_on_a_side(fit):
 )
 def test_documents_have_a_side_of_any_kind_of_term(settings, levels):
     fit = quick(steps=1, **settings).fit(CORPUS)
-    (term,) = sides.terms_of(fit, prepare(fit, None), "interactions")
+    (term,) = sides.terms_of(fit, to_score(fit, None), "interactions")
     expected = np.arange(600) >= 300 if "model" in settings else IS_R
     assert term.levels == levels and (term.codes == expected).all()

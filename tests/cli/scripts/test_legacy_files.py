@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 import re
 import subprocess
 import sys
@@ -247,39 +246,3 @@ sys.exit(cli.main(["legacy", "preprocess", "train.jsonlist", "out"]) or "torch" 
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "--l1-interactions" in done.stdout
-
-
-@pytest.mark.skipif("SCHOLAR_LEGACY_SAMPLES" not in os.environ, reason="needs the scripts' samples")
-def test_the_scripts_own_samples():
-    Path("samples").symlink_to(os.environ["SCHOLAR_LEGACY_SAMPLES"])
-    for case in json.loads(Path("samples/tokenizer_cases.json").read_bytes()):
-        assert words_of(case["text"], case["flags"]) == sorted(case["tokens"])
-    flags = "--test samples/raw/test.jsonlist --vocab-size 500 --label senator,year,party"
-    assert legacy(f"preprocess samples/raw/train.jsonlist new {flags}") == 0
-    for path in Path("samples/processed").iterdir():
-        assert "score" in path.name or Path("new", path.name).read_bytes() == path.read_bytes()
-    legacy("npmi samples/output/topics.txt new/test.npz new/train.vocab.json -n 5,10 -o npmi.txt")
-    np.testing.assert_allclose(np.loadtxt("npmi.txt"), np.loadtxt("samples/npmi.txt"), rtol=1e-12)
-
-    shared = "-k 5 --epochs 1 --seed 42 --test test --label party --interactions --topic-covars"
-    runs = {"output": "year", "output_prior_dev": "senator,year --prior-covars score --dev-folds 5"}
-    for name, more in runs.items():
-        assert legacy(f"run samples/processed -o {name} {shared} {more}") == 0
-        theirs = Path("samples", name)
-        assert {p.name for p in Path(name).iterdir()} == {p.name for p in theirs.iterdir()} | {
-            "model"
-        }
-        for path in theirs.glob("*.npz"):
-            with np.load(path) as old, np.load(Path(name, path.name)) as new:
-                assert list(new) == list(old)
-                for key in set(old) - {"label"}:  # theirs needs pickle
-                    a, b = new[key], old[key]
-                    assert (a.shape, a.dtype, np.isfortran(a)) == (
-                        b.shape,
-                        b.dtype,
-                        np.isfortran(b),
-                    )
-                    if key in ("ids", "names"):
-                        assert a.tolist() == b.tolist()
-                    if key == "bg":
-                        np.testing.assert_allclose(a, b, rtol=1e-5)

@@ -13,7 +13,7 @@ from scipy.special import softmax
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.analysis.fitted import prepare, scorers
+from pyro_scholar.analysis.fitted import scorers, to_score
 from pyro_scholar.core.sites import unwrap
 
 # Scoring with the levels that a minimum count left out.
@@ -115,7 +115,7 @@ def test_files_have_the_scripts_keys_shapes_and_types(output):
 
 def test_files_give_the_saved_models_own_distributions(data, output):
     fit, test = ps.load(output / "model"), ps.Corpus.read(data / "test.npz")
-    (scorer,) = scorers(fit, prepare(fit, test).data)
+    (scorer,) = scorers(fit, to_score(fit, test).data)
     sites = scorer.centre()
     place, size, flags, side = (table(data, "test", n) for n in ("place", "size", "flags", "side"))
     c = np.column_stack([place[["west", "east"]], size, flags])

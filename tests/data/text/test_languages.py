@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from planted import quick
+from planted import quick, vectorize
 
 import pyro_scholar as ps
 from pyro_scholar.data.text.vectorizer import Vectorizer
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error::pyro_scholar.ScholarWarning")
 
 
 def fitted(texts, **options):
-    return Vectorizer.fit(ps.Corpus.from_texts(texts), ps.Preprocessing(min_df=1, **options))
+    return vectorize(texts, min_df=1, **options)
 
 
 def tokens(text, **options):

@@ -6,19 +6,18 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from planted import quick
+from planted import quick, vectorize
 
 import pyro_scholar as ps
 from pyro_scholar.data.text import languages
 from pyro_scholar.data.text.languages import guess_languages, stop_lists
-from pyro_scholar.data.text.vectorizer import Vectorizer
 
 GERMAN = "Die Regierung hat das Gesetz mit den Stimmen der Opposition und der Länder beschlossen"
 ENGLISH = "The government has passed the law with the votes of the opposition and the states"
 
 
 def fitted(texts, **options):
-    return Vectorizer.fit(ps.Corpus.from_texts(texts), ps.Preprocessing(min_df=1, **options))[0]
+    return vectorize(texts, min_df=1, **options)[0]
 
 
 @pytest.mark.parametrize(

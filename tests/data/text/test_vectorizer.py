@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from planted import vectorize
 from scipy import sparse
 
 from pyro_scholar.data.corpus import Corpus, as_corpus
@@ -11,10 +12,6 @@ from pyro_scholar.data.text.vectorizer import Preprocessing, Vectorizer
 from pyro_scholar.errors import InputError, ScholarWarning
 
 TEXTS = ["pear apple apple", " ", "the and of", "zebra", "Apple pear fig", "fig fig fig fig apple"]
-
-
-def fit(data, **options):
-    return Vectorizer.fit(as_corpus(data), Preprocessing(**options))
 
 
 def reload(vectorizer, tokenizer=None):
@@ -26,7 +23,7 @@ def dense(vectorizer, data):
 
 
 def test_every_row_keeps_its_place():
-    vectorizer, counts = fit(TEXTS)
+    vectorizer, counts = vectorize(TEXTS)
     assert vectorizer.vocabulary == ["apple", "fig", "pear"]
     expected = [[2, 0, 1], [0, 0, 0], [0, 0, 0], [0, 0, 0], [1, 1, 1], [1, 4, 0]]
     assert counts.matrix.toarray().tolist() == dense(reload(vectorizer), TEXTS) == expected
@@ -41,7 +38,7 @@ def test_every_row_keeps_its_place():
     ("texts", "rows"), [([], []), ([""], [[0, 0, 0]]), (["kiwi"], [[0, 0, 0]])]
 )
 def test_counting_nothing_known(texts, rows):
-    assert dense(fit(TEXTS)[0], texts) == rows
+    assert dense(vectorize(TEXTS)[0], texts) == rows
 
 
 @pytest.mark.parametrize(
@@ -60,7 +57,7 @@ def test_counting_nothing_known(texts, rows):
     ],
 )
 def test_vocabulary_limits(options, words):
-    assert fit(TEXTS, **options)[0].vocabulary == words.split()
+    assert vectorize(TEXTS, **options)[0].vocabulary == words.split()
 
 
 @pytest.mark.parametrize(
@@ -93,13 +90,13 @@ def test_options_copy_and_pickle():
 
 def test_an_empty_vocabulary_names_its_cause():
     with pytest.raises(InputError, match="min_df="):
-        fit(["apple", "pear"])
+        vectorize(["apple", "pear"])
     with pytest.raises(InputError, match="stop words"):
-        fit(["the", ""])
+        vectorize(["the", ""])
 
 
 def test_saved_state_holds_stop_words_and_phrases():
-    vectorizer, _ = fit(["the state of the union"] * 2, phrases=["State of the Union"])
+    vectorizer, _ = vectorize(["the state of the union"] * 2, phrases=["State of the Union"])
     assert "the" in vectorizer.to_json()["stop_words"]
     assert vectorizer.vocabulary == ["state_of_the_union"]
     assert dense(reload(vectorizer), ["STATE of the union", "state union"]) == [[1], [0]]
@@ -109,35 +106,35 @@ def test_learned_phrases_are_the_planted_ones():
     rng = np.random.default_rng(0)
     words = ["new york", *(letter * 3 for letter in "abcdefghij")]
     texts = [" ".join(rng.choice(words, 20)) for _ in range(50)]
-    vectorizer, counts = fit(texts, phrases=True)
+    vectorizer, counts = vectorize(texts, phrases=True)
     assert vectorizer.vocabulary == [*words[1:], "new_york"]
     assert dense(reload(vectorizer), texts) == counts.matrix.toarray().tolist()
 
 
 def test_your_own_tokenizer_is_needed_at_load():
     texts = ["房间很干净，服务很好", "房间太小了"]
-    vectorizer, _ = fit(texts, tokenizer=list)
+    vectorizer, _ = vectorize(texts, tokenizer=list)
     assert vectorizer.vocabulary == ["房", "间"]
     assert dense(reload(vectorizer, list), ["房房"]) == [[2, 0]]
     assert dense(reload(vectorizer), [["间"]]) == [[0, 1]]
     with pytest.raises(InputError, match=r"load.*tokenizer="):
         dense(reload(vectorizer), texts)
     with pytest.raises(InputError, match="default tokeniser"):
-        reload(fit(TEXTS)[0], list)
+        reload(vectorize(TEXTS)[0], list)
 
 
 def test_tokens_are_used_as_given():
     documents = [["The", "a", "rare"], [], ["a", "The", "a"]]
-    vectorizer, counts = fit(documents)
+    vectorizer, counts = vectorize(documents)
     assert vectorizer.vocabulary == ["The", "a"]
     assert counts.matrix.toarray().tolist() == [[1, 1], [0, 0], [1, 2]]
     assert list(counts.status) == ["ok", "empty", "ok"]
     with pytest.warns(ScholarWarning, match="extra_stop_words= has no effect"):
-        fit(documents, extra_stop_words=["a"])
+        vectorize(documents, extra_stop_words=["a"])
 
 
 def test_counts_are_kept_as_given_and_aligned_by_word():
-    vectorizer, _ = fit(Corpus.from_counts([[1, 2, 0]], ["the", "ox", "never"]))
+    vectorizer, _ = vectorize(Corpus.from_counts([[1, 2, 0]], ["the", "ox", "never"]))
     assert vectorizer.vocabulary == ["the", "ox", "never"]
     new = Corpus.from_counts([[3, 4, 1], [0, 2, 0], [0, 0, 0]], ["ox", "other", "the"])
     counts = vectorizer.count(new)
@@ -148,10 +145,10 @@ def test_counts_are_kept_as_given_and_aligned_by_word():
 
 
 def test_a_bare_matrix_is_matched_by_position():
-    vectorizer, _ = fit(np.eye(3))
+    vectorizer, _ = vectorize(np.eye(3))
     assert vectorizer.vocabulary == ["0", "1", "2"]
     row = sparse.csr_array([[1, 0, 2]])
-    assert dense(vectorizer, row) == dense(fit(TEXTS)[0], row) == [[1, 0, 2]]
+    assert dense(vectorizer, row) == dense(vectorize(TEXTS)[0], row) == [[1, 0, 2]]
     with pytest.raises(InputError, match="2 columns but the model has 3"):
         dense(vectorizer, np.eye(2))
     with pytest.raises(InputError, match="no word names"):
