@@ -34,7 +34,7 @@ class Authors(PyroModule):
         self.background = nn.Buffer(schema.background)
         self.scale = nn.Buffer(schema.prior_scale)
         self.topics = parts.Topics(schema)
-        self.author = schema.group(author)
+        self.author = schema.group(author)  # new
         self.slant = parts.Deviations(schema, "slant", {}, scale=1.0)
 
     def forward(self, batch):
@@ -103,7 +103,7 @@ def test_one_more_global_and_one_more_document_latent_need_no_guide():
     spread = "spread = pyro.sample('spread', dist.HalfNormal(0.5))\n        with batch"
     story = quick(
         model=run(source.replace("with batch", spread))["Mine"],
-        recipe=ps.Recipe.exact(steps=400, draws=0),
+        recipe=ps.Recipe.exact(steps=400, batch_size=128, hidden_size=32, draws=0),
     )
     values = {"topics": PLANTED.topics / 2, "spread": 1.0}
     simulated = story.simulate(CORPUS, length=200, values=values)

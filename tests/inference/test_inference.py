@@ -75,7 +75,7 @@ def test_the_elbo_agrees_with_quadrature(recipe):
     theta = softmax(np.stack([gap, 0 * gap], -1), axis=-1)
     words = log_softmax(fit.background_ + theta @ fit.components_, axis=-1)
     expected = (truth.counts[:, None] * words).sum(-1) @ weights / weights.sum() - kl
-    np.testing.assert_allclose(elbo(fit, data, 300), expected, atol=0.35)
+    np.testing.assert_allclose(elbo(fit, data, 600), expected, atol=0.25)
 
     # What SVI minimises is the same, with the topics' prior.
     topics = stats.norm.logpdf(fit.components_, 0, fit.schema_.topic_scale).sum()

@@ -66,7 +66,8 @@ def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path):
         return
     fit.fit(train).save(tmp_path)
     loaded, results = ps.load(tmp_path), []
-    for steps in (0,) if model == "clusters" else (0, 2):  # a sum cannot be refined
+    is_refined = model in VARIED and model != "clusters"  # a sum cannot be refined
+    for steps in (0, 2) if is_refined else (0,):
         fit.refine_steps = loaded.refine_steps = steps
         theta = fit.transform(new).to_numpy()
         np.testing.assert_allclose(theta.sum(1), 1, rtol=1e-5)

@@ -104,7 +104,7 @@ def test_what_cannot_sum_is_refused_with_a_remedy(unigrams):
 def test_clusters_have_their_means_and_their_members():
     cluster, means = np.arange(400) % 4 == 0, 3.5 * np.eye(2, 4)
     truth = plant(shift=means[cluster * 1], length=100)
-    fit = exact(4, 300, batch_size=200, model="clusters", model_options={"n_clusters": 2}).fit(
+    fit = exact(4, 500, batch_size=200, model="clusters", model_options={"n_clusters": 2}).fit(
         truth.corpus()
     )
     found = centred(mean_of(fit, "means")[:, truth.order(fit)], 1)

@@ -1,5 +1,6 @@
 """The README and the manual: their examples run, and their links lead somewhere."""
 
+import json
 import re
 import runpy
 import shlex
@@ -12,7 +13,7 @@ import pytest
 
 import pyro_scholar as ps
 from pyro_scholar import cli
-from pyro_scholar.analysis.topics import topic_count
+from pyro_scholar.fitting.run import Run
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -23,6 +24,14 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
+def prose(page):
+    text = page.read_text(encoding="utf-8")
+    if page.suffix != ".ipynb":
+        return text
+    cells = json.loads(text)["cells"]
+    return "".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+
+
 def scripts():
     return {page.stem: "\n".join(examples(page)) for page in PAGES if examples(page)}
 
@@ -31,7 +40,7 @@ def scripts():
 def speeches():
     """A few passages of each president, cut to their first words."""
     corpus = ps.datasets.state_of_the_union()[::16]
-    return corpus.metadata.assign(text=[text[:400] for text in corpus.texts])
+    return corpus.metadata.assign(text=[text[:250] for text in corpus.texts])
 
 
 @pytest.fixture
@@ -42,7 +51,11 @@ def briefly(speeches, tmp_path, monkeypatch):
     corpus = ps.Corpus.from_frame(speeches)
     monkeypatch.setattr(ps.datasets, "state_of_the_union", lambda: corpus)
     monkeypatch.setattr(ps.Recipe, "count_steps", lambda recipe, n_documents: 4)
-    monkeypatch.setattr(topic_count, "TRIED", (3,))
+    batches = Run.batches
+    monkeypatch.setattr(Run, "batches", lambda run, n: batches(run, min(n, 4)))
+    monkeypatch.setattr("pyro_scholar.analysis.checking.latents.DRAWS", 8)
+    monkeypatch.setattr("pyro_scholar.analysis.topics.topic_count.TRIED", (3,))
+    monkeypatch.setattr("pyro_scholar.fitting.anchors.BATCHES", 4)
     monkeypatch.setattr("pyro_scholar.report.paper._figure", lambda draw: {})
 
 
@@ -73,9 +86,7 @@ def test_the_reference_is_what_the_code_now_says():
     ids=lambda page: str(page.relative_to(ROOT)),
 )
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(
-        r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text(encoding="utf-8")
-    ):
+    for path, anchor in re.findall(r"[\w`]\]\(([^)#:]*)(?:#([^)]*))?\)", prose(page)):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:

@@ -265,7 +265,7 @@ def test_a_merged_topic_may_take_the_name_of_a_member_only(fit):
         named.merge_topics({"Tax": [0, 1]})
 
 
-def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
+def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path, request):
     (named := copy(fit)).name_topics({0: "=50% & $more_"})
     (tmp_path / "topics-mine.csv").write_text("mine")
     folder = named.publish(tmp_path, effects="treated + age", weights="age")
@@ -290,6 +290,7 @@ def test_a_papers_files_hold_the_librarys_numbers(fit, tmp_path):
         assert b"/FontFile2" in figure.read_bytes() and b"/Type3" not in figure.read_bytes()
     with pytest.raises(ps.InputError, match="overwrite=True"):
         fit.publish(folder)
+    request.getfixturevalue("no_figures")
     fit.publish(folder, effects="treated", overwrite=True)
     assert not list(folder.glob("trends*")) and (folder / "topics-mine.csv").read_text() == "mine"
 

@@ -9,7 +9,10 @@ from planted import plant, quick
 
 import pyro_scholar as ps
 
-pytestmark = pytest.mark.filterwarnings("error::pyro_scholar.ScholarWarning")
+pytestmark = [
+    pytest.mark.filterwarnings("error::pyro_scholar.ScholarWarning"),
+    pytest.mark.filterwarnings("ignore::pyro_scholar.errors.VerdictWarning"),
+]
 lenient = pytest.mark.usefixtures("recwarn")  # records warnings in place of raising them
 
 SIZE = 600

@@ -85,7 +85,7 @@ def test_one_wild_value_leaves_a_heavy_tailed_family_unharmed(family):
     values = X + np.random.default_rng(0).normal(0, 0.3, 1200)
     values[5] = 54321
     corpus = TRUTH.corpus(y=values)
-    fit = quick(steps=150, labels={"y": family}).fit(corpus[:700])
+    fit = quick(labels={"y": family}).fit(corpus[:700])
     table = fit.predict_interval(corpus[700:])
     assert fit.evaluate(corpus[700:])["y.r2"] > 0.7
     assert (table["upper"] - table["lower"]).mean() < 1.4 * 2 * 1.645 * 0.3

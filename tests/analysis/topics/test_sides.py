@@ -27,7 +27,7 @@ CORPUS = TRUTH.corpus(party=PARTY, lean=IS_R + np.arange(600) % 3 / 30, year=np.
 
 @pytest.fixture(scope="module")
 def fit():
-    return quick(content="party", interactions="party").fit(CORPUS)
+    return quick(steps=150, content="party", interactions="party").fit(CORPUS)
 
 
 def test_a_topics_default_words_are_not_its_speakers_letterhead(fit, tmp_path):
