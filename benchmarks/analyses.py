@@ -62,7 +62,6 @@ def search(data: Path, images: Path) -> None:
             f"{(found['found'] == found['of']).sum()} of 20 topics found in all other runs."
         )
         print(result, found.round(2).to_string(), sep="\n")
-    save(ps.plots.search_effects(result.effects("day")), images / "search_effects.png")
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ def test_new_counts_are_aligned_by_word(frame, fitted):
     counts = ps.Corpus.from_counts([[1, 9, 2]], ["pear", "kiwi", "apple"], frame[["group"]][:1])
     with pytest.warns(ps.ScholarWarning, match="75% of the tokens are outside"):
         aligned = fitted.transform(counts)
-    np.testing.assert_allclose(aligned, fitted.transform()[:1], atol=1e-5)
+    np.testing.assert_allclose(aligned, fitted.transform(frame[:1]), atol=1e-5)
 
 
 def test_the_command_gives_a_spreadsheets_file_the_clean_result(tmp_path, capsys):
