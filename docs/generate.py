@@ -17,6 +17,7 @@ from pyro_scholar.analysis.checking.recovery import Recovery
 from pyro_scholar.analysis.checking.simulation import Simulation
 from pyro_scholar.analysis.effects.result import Effects
 from pyro_scholar.analysis.effects.robustness import Search
+from pyro_scholar.analysis.topics.topic_count import TopicCount
 from pyro_scholar.analysis.verdict import Verdict
 from pyro_scholar.cli import scripts
 from pyro_scholar.fitting import scikit
@@ -26,7 +27,7 @@ from pyro_scholar.validation.scores import Scores
 FOLDER = Path(__file__).with_name("reference")
 NOTICE = "<!-- Written by `make docs`. To change it, edit {}. -->"
 # Users are handed these, and never build one.
-RESULTS = (Effects, Search, Scores, Recovery, Simulation, Draws, Verdict, Run)
+RESULTS = (Effects, Search, TopicCount, Scores, Recovery, Simulation, Draws, Verdict, Run)
 # Methods that have no underscore because the library's own layers call them.
 INTERNAL = {
     ps.InputError: ["without_advice"],
@@ -39,6 +40,8 @@ INTERNAL = {
         *("with_policies", "with_recipe", "with_temperatures"),
     ],
 }
+# Attributes of the same kind.
+INTERNAL_ATTRIBUTES = r"\n- `(choices|frame_index|places|study|products|origins|worded)`: .*"
 # Groups of flags that several commands have, and that are listed once.
 SHARED_GROUPS = (
     *("reading the file", "labels and covariates", "the model and the guide"),
@@ -64,7 +67,7 @@ def _paragraph(text):
     for entry in re.split(r"\n(?=\S)", body):
         names, _, meaning = " ".join(entry.split()).partition(": ")
         lines.append(f"- `{names}`: {meaning}")
-    return "\n".join(lines)
+    return re.sub(INTERNAL_ATTRIBUTES, "", "\n".join(lines))
 
 
 def call(name, function, is_method=False):
@@ -97,7 +100,9 @@ def describe(name, value):
     yield as_markdown(inspect.cleandoc(value.__doc__))
     if value is ps.Recipe:
         yield recipe_table()
-    for member, is_method in methods(value) if inspect.isclass(value) else ():
+    # The parts of guides are explained where they are used, in guides/amortized.py.
+    has_methods = inspect.isclass(value) and not name.startswith("variational.")
+    for member, is_method in methods(value) if has_methods else ():
         function = getattr(value, member)
         yield f"#### {value.__name__}.{member}"
         yield call(member, function, is_method)
@@ -124,7 +129,11 @@ def describe_module(title, prefix, module):
 def api_page():
     yield NOTICE.format("the docstrings")
     yield "# API"
-    yield "These are the public names, after `import pyro_scholar as ps`. Any other may change."
+    yield (
+        "These are the public names, after `import pyro_scholar as ps` and `from pyro_scholar "
+        "import parts, variational`. The classes in `pyro_scholar.models` and "
+        "`pyro_scholar.guides` are public too. Anything else may change."
+    )
     yield from describe_module("The package", "ps", ps)
     yield from describe("ps.datasets.state_of_the_union", ps.datasets.state_of_the_union)
     yield "## Results"
@@ -151,7 +160,9 @@ def flag_list(group):
             value = argparse.HelpFormatter("")._format_args(action, action.dest.upper())
             flag = " ".join(filter(None, [", ".join(action.option_strings), value]))
             meaning = (action.help or "") % vars(action)
-            lines.append(f"- `{flag}`: {meaning}".removesuffix(": "))
+            if action.required and action.option_strings:
+                meaning += " (required)"
+            lines.append(f"- `{flag}`: {meaning}")
     return "\n".join(lines)
 
 

@@ -93,7 +93,7 @@ def log_likelihood(
     have no part.
 
     Returns:
-        A row for each input row, by id: `n_tokens`, `log_likelihood` in nats, its Monte Carlo
+        A row for each input row, by id, with `n_tokens`, `log_likelihood` in nats, its Monte Carlo
         `std_error`, and `ess`, the effective number of draws. Where `ess` is below 10, the
         estimate tends to be too low and its error too small. Rows with no known word are NaN.
     """

@@ -144,17 +144,17 @@ def add_model_and_file(parser: ArgumentParser, optional: bool = False) -> None:
     add = parser.add_argument_group(
         "your own code", "A saved model never runs stored code, so name any that the fit used."
     ).add_argument
-    add("--model", metavar="FILE.py", help="the model's file")
-    add("--guide", metavar="FILE.py", help="the guide's file")
+    add("--model", metavar="FILE.py", help="your own model, if the fit used one")
+    add("--guide", metavar="FILE.py", help="your own guide")
     add(
         "--family",
         metavar="LABEL=FILE.py:CLASS",
         type=values.pair,
         action="append",
         default=[],
-        help="a label's family (repeatable)",
+        help="your own family of a label (repeatable)",
     )
-    add("--tokenizer", metavar="FILE.py:FUNCTION", help="the tokeniser")
+    add("--tokenizer", metavar="FILE.py:FUNCTION", help="your own tokeniser")
 
 
 def load(args: Namespace) -> ps.Scholar:

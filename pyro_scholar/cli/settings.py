@@ -95,11 +95,16 @@ def _add_preprocessing(parser: ArgumentParser) -> None:
     add = parser.add_argument_group(
         "from texts to words", "A LIST is 'one,two,three', or a file with one entry on a line."
     ).add_argument
-    add("--stop-words", metavar="LIST", help="or a language, or none (default: auto)")
+    add("--stop-words", metavar="LIST", help="a list, a language, or none (default: auto)")
     add("--extra-stop-words", metavar="LIST", help="words to drop as well")
     add("--min-length", metavar="N", type=int, help="the fewest characters in a word")
     add("--min-df", metavar="N", type=values.number, help="keep words in at least N documents")
-    add("--max-df", metavar="N", type=values.number, help="and at most N; 0.5 is a share of them")
+    add(
+        "--max-df",
+        metavar="N",
+        type=values.number,
+        help="keep words in at most N documents; 0.5 is a share of them",
+    )
     add("--max-words", metavar="N", type=values.count, help="the vocabulary's size; 0 for no limit")
     add(
         "--phrases",

@@ -31,7 +31,7 @@ class Recipe:
         label_scale: If it is set, a label has a regression in that network's place, whose
             coefficients are latents with priors of this scale (see `parts/regression.py`).
 
-    Of the objective, which move the loss away from the ELBO (see `core/objective.py`):
+    Settings of the objective, which move the loss away from the ELBO (see `core/objective.py`):
         kl_weight: The weight of each document's KL term.
         label_share: A label's default weight, as a share of the mean document length. With None
             the weight is 1.
@@ -44,9 +44,9 @@ class Recipe:
             the batch. They then share one draw of the global latents. Unlike Pyro's own option
             of this name, it does not need a model that broadcasts.
 
-    Of the guide:
+    Settings of the guide:
         posterior: "independent" gives each number its own Normal. "structured" keeps the
-            dependence within and between latents, and lets a document's read its labels.
+            dependence within and between latents, and lets the encoder read known labels.
         encoder: "topics" reads a document through the current topics. "embedding" is the
             paper's, which reads raw counts and covariates through embeddings of its own.
         label_regressions: Whether the "topics" encoder also reads what ridge regressions from
@@ -56,9 +56,9 @@ class Recipe:
         dropout: Dropout in the paper's encoder. The model has it too, on r.
         batch_norm: Batch norm on the posterior's mean and log variance.
 
-    Of the optimiser:
+    Settings of the optimiser:
         steps, epochs: The length of training. With neither, N documents get 4√N steps, and from 400
-            to 6,000.
+            to 6,000. With a `tolerance`, the cap is then 3,000.
         tolerance: Above 0, training ends once no latent moves by this many of its posterior's
             standard deviations, and `steps` or `epochs` is only a cap.
         batch_size: Documents in a step.
@@ -72,11 +72,11 @@ class Recipe:
             read through the graph, so with them "nmf" is "graph".
         start_scale, start_smoothing: The size of that start, and its damping of rare words.
 
-    Of the posterior:
+    Settings of the posterior:
         draws: How many draws of the small global latents a sampler makes after training, with the
             topics held (see `inference/reduced`). With 0, only the guide's posterior is left.
 
-    Of predictions:
+    Settings of predictions:
         calibrate: Whether refits set a temperature for the probabilities of a label's levels. With
             None they do if the label weighs over 1 and 100 to 5,000 documents have it.
     """

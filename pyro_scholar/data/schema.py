@@ -148,7 +148,7 @@ class CorpusSchema:
     ) -> Outcome:
         """A column for the model to observe. It is hidden whenever documents are scored.
 
-        `batch[outcome.column(name)]` holds the column `censored`, or one that is `given`.
+        `batch[outcome.column(other)]` holds another column: `censored`, or one that is `given`.
 
         `kind` is as a family's `values`. `batch[outcome]` holds `values, known`. Observe the values
         at the site `outcome.key`, inside `poutine.mask(mask=known)`.

@@ -31,7 +31,9 @@ MIN_LOG_SHARE = -80.0  # a smaller share would round to zero, and Pyro refuses a
 
 
 class Sums:
-    """The part of a messenger guide that does so. With no `names`, it finds the latents itself.
+    """Sums out a document's discrete latents, for a messenger guide.
+
+    With no `names`, it finds the latents itself.
 
     Attributes:
         trained: The copies of the present run, if it is a step of training.

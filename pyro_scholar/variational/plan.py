@@ -185,7 +185,7 @@ def _kind_of_global(site: Any, earlier: Sites, is_structured: bool) -> str:
 
 
 class PlannedGuide(AutoMessenger):
-    """What the default guide asks of Pyro, apart from its mathematics.
+    """The default guide's base. It makes the plan, and calls `get_posterior` at each latent.
 
     Attributes:
         plan: Which posterior each latent has.

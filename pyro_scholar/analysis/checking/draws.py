@@ -70,7 +70,8 @@ def draws(
 
     NUTS runs on the model's own joint density, without the recipe's weights and dropout, and keeps
     any weights that have no prior as they were fitted. Its chains start at the fit, so R-hat does
-    not show whether other topics would fit as well. It warns of divergences, of a site asked for
+    not show whether other topics would fit as well. Compare contrasts, since it also explores
+    shifts that the words cannot decide. It warns of divergences, of a site asked for
     with an R-hat above 1.05 or an effective size below 100, and of any other with an R-hat above
     1.2. It refuses more than 2,000,000 documents x words, or 50,000 latent numbers.
 

@@ -38,6 +38,7 @@ class Effects:
             comparison, as in "party: Whig vs Democratic" or "year: per 10". Splines have no
             rows: read them with `curve`, `contrast` and `test`. Its `attrs["caveats"]`, like those
             of a contrast or a curve, has what the notes say of each term.
+        shares: The shares that were regressed, by id.
         formula, level: As given.
         cluster: The column on which errors are clustered, or None.
         errors: A sentence on how they are clustered, and why.

@@ -41,6 +41,10 @@ class TopicCount:
     """The evidence for a number of topics. `str` gives it as a sentence for a paper's methods.
 
     Attributes:
+        n_topics, range: The number that was chosen, and the least and most that would serve as
+            well.
+        table: For each size, the mean, fewest and most topics that recurred.
+        is_supported, advice: Whether two topics or more recurred, and what to do.
         n_documents: How many were halved.
         tried: The numbers of topics that each half was given.
         recurring: For each of those, how many topics recurred in each halving.

@@ -30,19 +30,18 @@ def components(fit: Fitted) -> np.ndarray:
 def topics(fit: Fitted, n_words: int = 10, by: str | None = None) -> pd.DataFrame:
     """Each topic's top words: `topic`, `rank`, `word` and `weight`, which is the score ranked by.
 
-    Args:
-        by: One of five scores. The default is "typical".
-            "typical": the word's rate p in the documents that the topic leads, times
+    `by` is one of these scores:
+        typical: The default. It is the word's rate p in the documents that the topic leads, times
             (1 - f / p) ** 1.5, where f is its rate in all documents. A word is marked down if
             `content` or `interactions` takes it for the wording of some levels only.
-            "weight": the topic's deviation from the background's log frequency (`components_`).
-            "probability": the word's probability in a document that is half this topic and half
-            an even mix of all. Topics mix before the softmax, so a pure topic is an extreme
-            that no document reaches.
-            "frex": the harmonic mean of the word's percentiles, within the topic, in that
-            probability and in exclusivity (that probability over its sum across topics).
-            "lift": that probability over the word's frequency in the corpus. It is a relative of
-            weight, which unlike weight takes in what the other topics do to the word.
+        weight: The topic's deviation from the background's log frequency (`components_`).
+        probability: The word's probability in a document that is half this topic and half an even
+            mix of all. Topics mix before the softmax, so a pure topic is an extreme that no
+            document reaches.
+        frex: The harmonic mean of the word's percentiles, within the topic, in that probability and
+            in exclusivity (that probability over its sum across topics).
+        lift: That probability over the word's frequency in the corpus. It gives much the same words
+            as weight, so it is no independent check.
     """
     shown, scores = list(shown_topics(fit)), merged_scores(fit, choose_ranking(fit, by, "by"))
     return word_table(fit, scores[shown], {"topic": shown}, n_words)

@@ -31,16 +31,40 @@ def _preprocess(command: ArgumentParser) -> None:
     add("output", metavar="OUTPUT_DIR", type=_path, help="the folder to write")
     add("--label", metavar="A,B", type=_names, default=[], help="fields to one-hot encode")
     add("--test", metavar="FILE", type=_path, help="a second file, with the same vocabulary")
-    add("--train-prefix", metavar="PFX", type=_name, default="train", help=_DEFAULT)
-    add("--test-prefix", metavar="PFX", type=_name, default="test", help=_DEFAULT)
+    add(
+        "--train-prefix",
+        metavar="PFX",
+        type=_name,
+        default="train",
+        help=f"of the training files {_DEFAULT}",
+    )
+    add(
+        "--test-prefix",
+        metavar="PFX",
+        type=_name,
+        default="test",
+        help=f"of the test files {_DEFAULT}",
+    )
     add(
         "--stopwords",
         metavar="NAME",
         default="snowball",
         help="snowball (the default), mallet, None, or NAME for ./stopwords/NAME_stopwords.txt",
     )
-    add("--min-doc-count", metavar="N", type=_whole(0), default=0, help="fewest documents a word")
-    add("--max-doc-freq", metavar="P", type=_number(), default=1.0, help="largest share of them")
+    add(
+        "--min-doc-count",
+        metavar="N",
+        type=_whole(0),
+        default=0,
+        help="the fewest documents that a word must be in",
+    )
+    add(
+        "--max-doc-freq",
+        metavar="P",
+        type=_number(),
+        default=1.0,
+        help="the largest share of documents that it may be in",
+    )
     add("--vocab-size", metavar="N", type=_whole(1), help="keep the N words in most documents")
     add("--min-length", metavar="N", type=_whole(0), default=3, help=f"of a token {_DEFAULT}")
     add("--keep-num", action="store_true", help="keep numbers, and tokens that begin with a-z")
@@ -54,13 +78,38 @@ def _run(command: ArgumentParser) -> None:
     command.usage = "%(prog)s INPUT_DIR [options]"
     add, positive = command.add_argument, _number(above_zero=True)
     add("input", metavar="INPUT_DIR", type=_path, help="a folder that preprocess wrote")
-    add("-o", dest="output", metavar="DIR", type=_path, default="output", help=_DEFAULT)
+    add(
+        "-o",
+        dest="output",
+        metavar="DIR",
+        type=_path,
+        default="output",
+        help=f"the folder to write {_DEFAULT}",
+    )
     add("-k", dest="n_topics", metavar="K", type=_whole(2), default=20, help=f"topics {_DEFAULT}")
     add("-l", dest="rate", type=positive, default=0.002, help=f"Adam's learning rate {_DEFAULT}")
     add("-m", dest="beta1", type=_number(below=1), default=0.99, help=f"Adam's beta1 {_DEFAULT}")
-    add("--batch-size", metavar="N", type=_whole(2), default=200, help=_DEFAULT)
-    add("--epochs", metavar="N", type=_whole(1), default=200, help=_DEFAULT)
-    add("--train-prefix", metavar="PFX", type=_name, default="train", help=_DEFAULT)
+    add(
+        "--batch-size",
+        metavar="N",
+        type=_whole(2),
+        default=200,
+        help=f"documents in a step {_DEFAULT}",
+    )
+    add(
+        "--epochs",
+        metavar="N",
+        type=_whole(1),
+        default=200,
+        help=f"passes over the corpus {_DEFAULT}",
+    )
+    add(
+        "--train-prefix",
+        metavar="PFX",
+        type=_name,
+        default="train",
+        help=f"of the training files {_DEFAULT}",
+    )
     add("--test-prefix", metavar="PFX", type=_name, help="also score this split")
     add("--labels", metavar="NAME", type=_name, help="predict the levels of PFX.NAME.csv")
     add("--prior-covars", metavar="A,B", type=_names, default=[], help="these shift topic shares")
@@ -85,7 +134,12 @@ def _run(command: ArgumentParser) -> None:
     add("--dev-folds", metavar="N", type=_whole(0), default=0, help="hold out one of N folds")
     add("--dev-fold", metavar="I", type=_whole(0), default=0, help="which one, from 0")
     add("--device", metavar="I", type=_whole(0), help="the GPU to train on (default: the CPU)")
-    add("--seed", metavar="N", type=_whole(0, 2**32), help="(default: random, but for the folds)")
+    add(
+        "--seed",
+        metavar="N",
+        type=_whole(0, 2**32),
+        help="the seed (default: random, but for the folds)",
+    )
 
 
 def _npmi(command: ArgumentParser) -> None:
