@@ -2,7 +2,7 @@
 PYTHON ?= python3
 NOTEBOOKS ?= $(sort $(wildcard tutorials/*.ipynb))
 # The manual's pages, and the files that they link to.
-MANUAL := README.md CHANGELOG.md CITATION.cff docs/*.md docs/images docs/reference \
+MANUAL := README.md CHANGELOG.md CITATION.cff docs/*.md docs/images docs/reference docs/site.css \
 	benchmarks/README.md tutorials/README.md tutorials/*.ipynb models/*.py guides/*.py \
 	pyro_scholar/core/objective.py pyro_scholar/*/*/stopwords/README.md
 BIN := .venv/bin
@@ -23,12 +23,14 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Writes docs/reference from the code, and then builds build/site.
+# Writes docs/reference from the code, and then builds build/site. GitHub wants a bar in a table's
+# code escaped, and MkDocs would show the backslash.
 docs: .venv/.installed-dev
 	$(BIN)/python docs/generate.py
 	rm -rf build/manual
 	mkdir -p build/manual
 	tar -c $(MANUAL) | tar -x -C build/manual
+	perl -pi -e 's/\\\|/|/g' build/manual/docs/*.md
 	$(BIN)/mkdocs build --strict
 
 tutorials: .venv/.installed-dev

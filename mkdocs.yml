@@ -5,11 +5,10 @@ docs_dir: build/manual
 site_dir: build/site
 use_directory_urls: false
 theme:
-  name: mkdocs
+  name: readthedocs
   highlightjs: false # it would be fetched from another site
-  navigation_depth: 3
-markdown_extensions:
-  - pymdownx.superfences
+extra_css:
+  - docs/site.css
 validation:
   anchors: warn
 not_in_nav: |
@@ -38,7 +37,7 @@ nav:
       - docs/posterior.md
       - docs/checking.md
   - Reference:
-      - docs/reference/api.md
+      - API: docs/reference/api.md
       - docs/reference/commands.md
       - docs/terms.md
       - docs/limits.md

@@ -21,6 +21,7 @@ GENERATE = runpy.run_path(ROOT / "docs/generate.py")
 
 
 def examples(page):
+    """A block that cannot run, as for want of a download, is marked `py`."""
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
@@ -97,7 +98,7 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page_and_shows_the_real_model():
     readme = PAGES[0].read_text(encoding="utf-8")
     assert all(f"docs/{page.name}" in readme for page in PAGES[1:])
-    (story,) = re.findall(r'^```python title="not run"\n(.*?)^```', readme, re.M | re.S)
+    (story,) = re.findall(r"^```py\n(.*?)^```", readme, re.M | re.S)
     assert textwrap.indent(story, "    ") in (ROOT / "models/unsupervised.py").read_text("utf-8")
 
 

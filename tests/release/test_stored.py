@@ -38,7 +38,7 @@ def outputs(fit):
 def upgraded(source):
     """The user's file, after the step that the changelog gives."""
     manual = (ROOT / "CHANGELOG.md").read_text(encoding="utf-8")
-    (lines,) = re.findall(r'```python title="not run"\n(.*?)```', manual, re.S)
+    (lines,) = re.findall(r"```py\n(.*?)```", manual, re.S)
     source = re.sub(REMOVED_IMPORT, "", source, flags=re.M)
     return source.replace("\nclass ", f"\n{lines}\nclass ", 1)
 
