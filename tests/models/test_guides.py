@@ -56,7 +56,8 @@ PAIRS = [
 
 
 @pytest.mark.parametrize("model, guide, recipe", PAIRS)
-def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path):
+def test_a_pair_trains_saves_reloads_and_scores(model, guide, recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr("pyro_scholar.analysis.fitted.MANY_DRAWS", 4)  # saving predicts any label
     fit = quick(steps=3, model=model, guide=guide, **SETTINGS.get(model, {}))
     fit.recipe = ps.Recipe.exact(steps=3) if recipe == "exact" else fit.recipe
     train, new = CORPUS[:37], CORPUS[37:]

@@ -56,6 +56,7 @@ def briefly(speeches, tmp_path, monkeypatch):
     monkeypatch.setattr(Run, "batches", lambda run, n: batches(run, min(n, 4)))
     monkeypatch.setattr("pyro_scholar.analysis.checking.latents.DRAWS", 8)
     monkeypatch.setattr("pyro_scholar.analysis.topics.topic_count.TRIED", (3,))
+    monkeypatch.setattr("pyro_scholar.analysis.fitted.MANY_DRAWS", 4)
     monkeypatch.setattr("pyro_scholar.fitting.anchors.BATCHES", 4)
     monkeypatch.setattr("pyro_scholar.report.paper._figure", lambda draw: {})
 
