@@ -78,18 +78,24 @@ def call(name, function, is_method=False):
     return "```text\n" + textwrap.fill(line, 96, subsequent_indent="    ") + "\n```"
 
 
-def methods(kind):
-    """Those with a docstring that the package defines, in the class or in a private base."""
+def own_members(kind):
+    """Those that the package defines, in the class or in a base that is not public itself."""
     public = [getattr(module, name) for module in (parts, ps.families) for name in module.__all__]
-    bases = [base for base in kind.__mro__[1:] if base.__module__.startswith("pyro_scholar")]
-    for owner in [kind, *(base for base in bases if base not in public)]:
-        for name, member in vars(owner).items():
-            is_function = inspect.isfunction(member) or isinstance(
-                member, classmethod | staticmethod
-            )
-            is_public = not name.startswith("_") and not name.endswith("_request")
-            if is_function and is_public and member.__doc__ and name not in INTERNAL.get(kind, ()):
-                yield name, inspect.isfunction(member)
+    members = dict(vars(kind))
+    for base in kind.__mro__[1:]:
+        if base.__module__.startswith("pyro_scholar") and base not in public:
+            for name, member in vars(base).items():
+                members.setdefault(name, member)
+    return members
+
+
+def methods(kind):
+    """The public ones that have a docstring, and whether each takes an instance."""
+    for name, member in own_members(kind).items():
+        is_function = inspect.isfunction(member) or isinstance(member, classmethod | staticmethod)
+        is_public = not name.startswith("_") and not name.endswith("_request")
+        if is_function and is_public and member.__doc__ and name not in INTERNAL.get(kind, ()):
+            yield name, inspect.isfunction(member)
 
 
 def describe(name, value):

@@ -4,6 +4,7 @@ After a change on purpose, run this file with Python to write public.txt again.
 """
 
 import inspect
+import runpy
 from argparse import ArgumentParser
 from functools import cached_property
 from importlib import import_module
@@ -19,6 +20,7 @@ from pyro_scholar.fitting.run import Run
 from pyro_scholar.validation.scores import Scores
 
 LISTED = Path(__file__).with_name("public.txt")
+own_members = runpy.run_path(LISTED.parents[2] / "docs/generate.py")["own_members"]
 # What the library's own layers call.
 INTERNAL = {
     "ps.Scholar": ["state_"],
@@ -49,13 +51,6 @@ def call(name, function, is_method=False):
         for p in list(signature.parameters.values())[is_method:]
     ]
     return name + str(inspect.Signature(bare)).replace("Ellipsis", "...")
-
-
-def own_members(kind):
-    """Those that the package defines, in the class or in a base that is not public itself."""
-    public = [getattr(module, name) for module in (parts, ps.families) for name in module.__all__]
-    bases = [b for b in kind.__mro__[1:] if b.__module__.startswith("pyro_") and b not in public]
-    return {name: v for base in [*bases[::-1], kind] for name, v in vars(base).items()}
 
 
 def describe(name, value):

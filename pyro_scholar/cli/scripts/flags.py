@@ -31,13 +31,7 @@ def _preprocess(command: ArgumentParser) -> None:
     add("output", metavar="OUTPUT_DIR", type=_path, help="the folder to write")
     add("--label", metavar="A,B", type=_names, default=[], help="fields to one-hot encode")
     add("--test", metavar="FILE", type=_path, help="a second file, with the same vocabulary")
-    add(
-        "--train-prefix",
-        metavar="PFX",
-        type=_name,
-        default="train",
-        help=f"of the training files {_DEFAULT}",
-    )
+    _add_train_prefix(command)
     add(
         "--test-prefix",
         metavar="PFX",
@@ -103,13 +97,7 @@ def _run(command: ArgumentParser) -> None:
         default=200,
         help=f"passes over the corpus {_DEFAULT}",
     )
-    add(
-        "--train-prefix",
-        metavar="PFX",
-        type=_name,
-        default="train",
-        help=f"of the training files {_DEFAULT}",
-    )
+    _add_train_prefix(command)
     add("--test-prefix", metavar="PFX", type=_name, help="also score this split")
     add("--labels", metavar="NAME", type=_name, help="predict the levels of PFX.NAME.csv")
     add("--prior-covars", metavar="A,B", type=_names, default=[], help="these shift topic shares")
@@ -153,6 +141,11 @@ def _npmi(command: ArgumentParser) -> None:
 
 
 _DEFAULT = "(default: %(default)s)"
+
+
+def _add_train_prefix(command: ArgumentParser) -> None:
+    meaning = f"of the training files {_DEFAULT}"
+    command.add_argument("--train-prefix", metavar="PFX", type=_name, default="train", help=meaning)
 
 
 def _path(text: str) -> Path:

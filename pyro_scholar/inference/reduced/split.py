@@ -3,8 +3,8 @@
 The topics are held, as is any other point estimate or large site, whatever the words read other
 than through theta, and whatever sets the prior of one of those. The rest are sampled.
 
-A sampled latent reaches a document through its inputs (see `story`), or directly, as a label's
-weights do when they multiply theta.
+A sampled latent reaches a document through its inputs (see `story`), or directly, as any
+weights do that multiply theta.
 """
 
 from __future__ import annotations
